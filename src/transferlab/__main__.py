@@ -1,0 +1,3 @@
+from transferlab.cli.main import main
+
+main()

@@ -1,0 +1,50 @@
+"""Click options, made from the settings' declarations. Values stay text until those parse them."""
+
+from typing import Any, Literal, get_args, get_origin
+
+import click
+from pydantic.fields import FieldInfo
+
+from transferlab import wording
+from transferlab.commands import GROUPS
+
+_METAVARS = {bool: "true|false", int: "N", float: "X"}
+
+
+def _metavar(field: FieldInfo) -> str:
+    kinds = (field.annotation, *get_args(field.annotation))
+    for kind in kinds:
+        if get_origin(kind) is Literal:
+            return "|".join(get_args(kind))
+    if get_origin(field.annotation) is tuple:
+        return "N,N"
+    if "Path" in str(field.annotation):
+        return "PATH"
+    return next((text for kind, text in _METAVARS.items() if kind in kinds), "TEXT")
+
+
+def _help(field: FieldInfo) -> str:
+    default: Any = field.default
+    if field.is_required() or default is None:
+        return str(field.description)
+    shown = ",".join(map(str, default)) if isinstance(default, tuple) else wording.number(default)
+    return f"{field.description} [{shown}]"
+
+
+def for_command(command: str) -> list[click.Parameter]:
+    fields = {
+        f.alias or name: f for group in GROUPS[command] for name, f in group.model_fields.items()
+    }
+    options: list[click.Parameter] = [
+        click.Option(
+            [f"--{name.replace('_', '-')}"],
+            metavar=_metavar(field),
+            help=_help(field),
+            required=field.is_required(),
+        )
+        for name, field in fields.items()
+    ]
+    as_json = click.Option(
+        ["--json", "as_json"], is_flag=True, help="Print the result as one JSON object."
+    )
+    return [*options, as_json]

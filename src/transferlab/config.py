@@ -1,0 +1,349 @@
+"""Every setting, declared once. Options, sweep specs, params and config.json derive from these."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from transferlab.paths import user_path
+from transferlab.runtime.errors import InputError, suggestion
+
+Monitor = Literal["accuracy", "balanced_accuracy", "macro_f1", "loss"]
+Auto = BeforeValidator(lambda value: None if value in ("auto", "", "None") else value)
+UserPath = Annotated[Path, AfterValidator(user_path)]
+# What may stand for a data folder: the synthetic study's target images.
+BUILT_IN_LINES = "builtin:lines"
+M = TypeVar("M", bound=BaseModel)
+
+
+def setting(default: Any, help: str, **limits: Any) -> Any:
+    return Field(default, description=help, **limits)
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        protected_namespaces=(),
+        coerce_numbers_to_str=True,
+        populate_by_name=True,
+    )
+
+
+class DeviceOptions(Options):
+    device: Literal["auto", "cpu", "cuda", "mps"] = setting("auto", "Where to compute.")
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
+        "auto", "Number format. auto is bf16 where the hardware has it, else fp32."
+    )
+
+
+# What each recipe changes. The fields' own defaults are the `quick` recipe.
+RECIPES: dict[str, dict[str, Any]] = {
+    "quick": {},
+    "reference": {
+        "freeze_epochs": 5,
+        "epochs": 30,
+        "unfrozen_lr_factor": 0.5,
+        "head_lr_factor": 1.0,
+        "schedule": "constant",
+        "label_smoothing": 0.0,
+        "crop_scale": 0.8,
+    },
+    "lines": {
+        "model_name": "linecnn",
+        "weights": "none",
+        "batch_size": 32,
+        "lr": 0.002,
+        "epochs": 12,
+        "head_lr_factor": 1.0,
+        "weight_decay": 0.0,
+        "frozen_weight_decay": 0.0,
+        "schedule": "constant",
+        "label_smoothing": 0.0,
+        "augment": False,
+        "flip": False,
+        "crop": "none",
+        "rescore_train": True,
+        "monitor": "loss",
+        "precision": "fp32",
+    },
+}
+
+
+def _path_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+class Settings(DeviceOptions):
+    """One training. A recipe supplies whatever is not given."""
+
+    recipe: Literal["quick", "reference", "lines"] = setting(
+        "quick", "The set of defaults: quick, the published Swin-T one, or the synthetic study's."
+    )
+    model_name: str = setting("swin_tiny_patch4_window7_224", "Any timm classifier, or linecnn.")
+    weights: Annotated[str, BeforeValidator(_path_as_text)] = setting(
+        "pretrained", "Starting weights: pretrained (from the hub), a FILE, a RUN, or none."
+    )
+    img_size: Annotated[int | None, Auto] = setting(
+        None, "Side of the model's input. auto is the model's own.", ge=8, le=2048
+    )
+    batch_size: int = setting(16, "Images a step.", ge=1, le=65536)
+    lr: float = setting(1e-4, "Learning rate.", gt=0, le=1e30)
+    epochs: int = setting(10, "Epochs that train all weights, after the frozen ones.", ge=0)
+    freeze_epochs: int = setting(0, "Epochs that train the classifier alone, first.", ge=0)
+    min_steps: int = setting(
+        0, "Pass over a small set several times an epoch, to take this many steps in all.", ge=0
+    )
+    unfrozen_lr_factor: float = setting(1.0, "Multiplies the rate after the frozen phase.", gt=0)
+    head_lr_factor: float = setting(10.0, "Multiplies the classifier's rate.", gt=0)
+    weight_decay: float = setting(1e-5, "AdamW's decay while all weights train.", ge=0)
+    frozen_weight_decay: float = setting(1e-4, "AdamW's decay in the frozen phase.", ge=0)
+    schedule: Literal["cosine", "constant"] = setting("cosine", "The rate over each phase.")
+    warmup: float = setting(0.1, "Share of a cosine phase spent warming up.", ge=0, lt=1)
+    label_smoothing: float = setting(0.1, "Smoothing of the training targets.", ge=0, lt=1)
+    drop_path: Annotated[float | None, Auto] = setting(
+        None, "Stochastic depth. auto is timm's default for the model.", ge=0, lt=1
+    )
+    augment: bool = setting(True, "Crop and flip training images at random.")
+    crop_scale: float = setting(
+        0.4, "Least share of the area that a random crop keeps.", gt=0, le=1
+    )
+    flip: bool = setting(True, "Mirror half the training images. Off where left and right matter.")
+    crop: Literal["center", "none"] = setting(
+        "center", "For scoring and prediction: crop the centre, or squeeze in the whole picture."
+    )
+    class_weight: Literal["none", "balanced"] = setting(
+        "none", "balanced weights each class in the loss by the inverse of its size."
+    )
+    monitor: Monitor = setting(
+        "accuracy", "Validation metric behind checkpoints, early stopping, pruning and verdicts."
+    )
+    patience: int = setting(
+        0, "Stop after this many epochs of the last phase with no new best. 0 never does.", ge=0
+    )
+    rescore_train: bool = setting(
+        False, "Score the training set in eval mode after each epoch. Needs --augment false."
+    )
+    seed: int = setting(42, "Seed of the initial weights and augmentation.", ge=0, lt=2**32)
+    shuffle_seed: Annotated[int | None, Auto] = setting(
+        None, "Seed of the batch order. auto follows --seed.", ge=0, lt=2**32
+    )
+    compile: Literal["auto", "always", "never"] = setting(
+        "auto", "torch.compile. auto uses it on CUDA when the job is long enough to repay it."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_recipe(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return RECIPES.get(str(given.get("recipe")), {}) | given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Settings":
+        if self.epochs + self.freeze_epochs == 0:
+            raise ValueError("epochs and freeze_epochs are both 0, so nothing would train")
+        if self.rescore_train and self.augment:
+            raise ValueError("rescore_train needs augment to be false")
+        return self
+
+    def changed(self, **changes: Any) -> "Settings":
+        return parse(Settings, self.model_dump() | changes)
+
+    def differences(self, other: "Settings") -> dict[str, Any]:
+        """The fields of this training that are not as in the other."""
+        return {name: value for name, value in self if value != getattr(other, name)}
+
+
+def _data_root(path: Path) -> Path:
+    return path if str(path) == BUILT_IN_LINES else user_path(path)
+
+
+class DataOptions(Options):
+    """How a folder becomes training, validation and test sets."""
+
+    data_root: Annotated[Annotated[Path, AfterValidator(_data_root)] | None, Auto] = setting(
+        None, "Folder of images, or a CSV or TSV manifest."
+    )
+    duplicates: Literal["auto", "drop", "keep"] = setting(
+        "auto",
+        "Training images that copy a held-out one. auto drops them, "
+        "but stops to ask if that takes much of a class.",
+    )
+    skip_bad: bool = setting(False, "Leave out unreadable files instead of stopping.")
+    val_fraction: float = setting(
+        0.15, "Share held out for validation, if not given.", gt=0, le=0.45
+    )
+    test_fraction: float = setting(0.15, "Share held out for testing, if not given.", ge=0, le=0.45)
+    group_pattern: Annotated[str | None, Auto] = setting(
+        None, r"Regular expression that finds a group in a file name, such as '^(\d+)'."
+    )
+    path_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of paths.")
+    label_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of labels.")
+    split_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of splits.")
+    group_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of groups.")
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from error
+        return pattern
+
+
+class RunOptions(Options):
+    """Where results go."""
+
+    experiment: str | None = setting(None, "MLflow experiment, created if need be.", min_length=1)
+    save_dir: Annotated[UserPath | None, Auto] = setting(None, "Also copy the results here.")
+    report_images: bool = setting(True, "Show your pictures in what is logged.")
+
+
+class ModelOptions(Options):
+    """What happens to the final model."""
+
+    calibrate: bool = setting(True, "Calibrate confidences on the validation split.")
+    register_as: str | None = setting(
+        None, "Register the model under this name.", alias="register", pattern=r"^[^/:%@]+$"
+    )
+
+
+class FinetuneOptions(Options):
+    checkpoint_seconds: float = setting(
+        60, "Save the state for resuming once this long has passed.", ge=0
+    )
+
+
+def _listed(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+class StudyOptions(Options):
+    workers: int | None = setting(
+        None, "Trainings at once, each in its own process: 1, or all that Ray has room for.", ge=1
+    )
+
+
+class TransferOptions(StudyOptions):
+    budgets: Annotated[
+        tuple[Annotated[int, Field(ge=1)], ...],
+        BeforeValidator(_listed),
+        AfterValidator(lambda budgets: tuple(sorted(set(budgets)))),
+    ] = setting((8, 32), "Labelled images a class, separated by commas.", min_length=1)
+    seeds: int = setting(3, "Replicates of the whole design.", ge=1, le=10_000)
+
+
+class SyntheticOptions(TransferOptions):
+    seeds: int = setting(10, "Replicates. The first is the published run.", ge=1, le=10_000)
+
+
+class SweepOptions(StudyOptions):
+    trials: int | None = setting(None, "Trials in all, counting earlier ones.", ge=1)
+    minutes: float | None = setting(None, "Start no trial after this much searching.", gt=0)
+    seeds: int | None = setting(None, "Seeds that each setting is run with.", ge=1, le=1000)
+    finalists: int | None = setting(
+        None, "Settings that train again on fresh seeds. 0 skips confirmation.", ge=0
+    )
+    confirm_seeds: int | None = setting(None, "Fresh seeds for each finalist.", ge=2, le=1000)
+    study: str | None = setting(None, "Optuna study name.", min_length=1)
+    storage: str | None = setting(None, "Optuna storage URL; also $TRANSFERLAB_STORAGE.")
+    take_over: bool = setting(False, "Continue a study last driven from another host.")
+    ray: str | None = setting(None, "Address of a Ray cluster to train on.")
+    cpus_per_trial: float = setting(1, "Each Ray worker's CPUs.", gt=0)
+    gpus_per_trial: float | None = setting(
+        None, "Each Ray worker's GPUs. The default is 1 if the cluster has any.", ge=0
+    )
+
+
+class PredictOptions(DeviceOptions):
+    top_k: int = setting(3, "Classes to list for each image, in text and CSV.", ge=1)
+    output: UserPath | None = setting(None, "Also write the results to this .csv or .json file.")
+    figure: UserPath | None = setting(None, "Draw each image with its answer, in this .png file.")
+    explain: bool = setting(False, "Draw where the model looked, too.")
+
+
+class EvaluateOptions(DeviceOptions):
+    split: Literal["train", "val", "test", "all"] = setting(
+        "val", "The images to score. A new folder with no splits is scored whole."
+    )
+    figure: UserPath | None = setting(None, "Draw images with their answers, in this .png file.")
+
+
+class CompareOptions(Options):
+    split: Literal["auto", "train", "val", "test", "all"] = setting(
+        "auto", "The predictions to compare. auto prefers val, to spare the test split."
+    )
+    monitor: Monitor | None = setting(None, "The metric. The default is the runs' own.")
+
+
+class CheckOptions(Options):
+    save_dir: UserPath | None = setting(None, "Write a page that shows the copies, and the split.")
+
+
+class ExportOptions(Options):
+    format: Literal["onnx", "timm"] = setting(..., "What to write.")
+    save_dir: UserPath = setting(..., "Where to write it.")
+
+
+class DatasetOptions(Options):
+    source: UserPath | None = setting(None, "Caltech-256 as an archive or folder that you have.")
+
+
+class CacheOptions(Options):
+    clear: bool = setting(False, "Empty it.")
+
+
+def option_names(group: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in group.model_fields.items()]
+
+
+def parse(model: type[M], given: Mapping[str, Any], place: str = "") -> M:
+    """Validate, turning pydantic's report into one short message."""
+    try:
+        return model.model_validate(dict(given))
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            name = place + ".".join(map(str, problem["loc"]))
+            message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+            if problem["type"] == "extra_forbidden":
+                near = suggestion(str(problem["loc"][-1]), option_names(model))
+                problems.append(f"{name}: unknown key.{near}")
+            elif problem["loc"] and problem["type"] != "missing":
+                problems.append(f"{name}: {message} (got {problem['input']!r}).")
+            else:
+                problems.append(f"{name.rstrip('.')}: {message}." if name else f"{message}.")
+        raise InputError("\n".join(problems)) from None
+
+
+def share_out(given: Mapping[str, Any], *groups: type[BaseModel]) -> list[dict[str, Any]]:
+    """Keyword arguments, sorted by the group that declares them. None means not given."""
+    known = [name for group in groups for name in option_names(group)]
+    for name in given:
+        if name not in known:
+            raise InputError(f"Unknown option '{name}'.{suggestion(name, known)}")
+    return [
+        {name: given[name] for name in option_names(group) if given.get(name) is not None}
+        for group in groups
+    ]
+
+
+def plain(*groups: BaseModel) -> dict[str, Any]:
+    """Groups of options as one JSON-ready mapping, under the names that users know."""
+    return {
+        name: value
+        for group in groups
+        for name, value in group.model_dump(mode="json", by_alias=True).items()
+    }

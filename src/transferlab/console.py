@@ -1,0 +1,94 @@
+"""Progress and notes, on standard error."""
+
+import functools
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+T = TypeVar("T")
+
+_USER_INFO = re.compile(r"(?<=://)(?:([^\s/:@]*:)\S*|[^\s/:@]+)@")
+_SECRET_QUERY = re.compile(
+    r"([?&;][\w-]*(?:password|passwd|pwd|token|secret|key|sig|signature)=)[^\s&;]+", re.IGNORECASE
+)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def redact(text: str) -> str:
+    """The text with the passwords and tokens in its URLs masked."""
+    return _SECRET_QUERY.sub(r"\1***", _USER_INFO.sub(r"\1***@", text))
+
+
+def printable(text: str) -> str:
+    """Safe for a terminal: no secrets, and no control codes from file or class names."""
+    return _CONTROL.sub(lambda code: repr(code[0])[1:-1], redact(text))
+
+
+def say(text: str) -> None:
+    # While a bar shows, rich stands in for sys.stderr and keeps these lines above it.
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def say_in_log(text: str) -> None:
+    """A line that stands in for a bar where there is no terminal."""
+    if not sys.stderr.isatty():
+        say(text)
+
+
+@functools.cache
+def say_once(text: str) -> None:
+    say(text)
+
+
+@functools.cache
+def _bars() -> Progress:
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("left"),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=4,
+        speed_estimate_period=300,
+    )
+
+
+def hide_bars() -> None:
+    """For a process that shares its terminal with the one that draws them."""
+    _bars().disable = True
+
+
+@contextmanager
+def bar(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[], None]]:
+    """A bar with the time left, on a terminal only. Yields the function that advances it."""
+    if not sys.stderr.isatty() or _bars().disable:
+        yield lambda: None
+        return
+    bars = _bars()
+    task = bars.add_task(label, total=total, completed=done)
+    bars.start()
+    try:
+        yield lambda: bars.advance(task)
+    finally:
+        bars.remove_task(task)
+        if not bars.tasks:
+            bars.stop()
+
+
+def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+    with bar(label, total) as advance:
+        for item in items:
+            yield item
+            advance()
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")

@@ -1,0 +1,57 @@
+"""Random resized crops and flips, for a whole batch in one resampling."""
+
+import math
+
+import torch
+from torch.nn import functional
+
+from transferlab.config import Settings
+
+_LOG_RATIO = math.log(4 / 3)
+_TRIES = 10
+
+
+def draw(aspects: torch.Tensor, settings: Settings) -> torch.Tensor:
+    """One affine map an image, from the distribution of torchvision's RandomResizedCrop.
+
+    `aspects` are the pictures' true widths over heights, since the cache holds them as squares.
+    """
+    area = torch.empty(len(aspects), _TRIES + 1).uniform_(settings.crop_scale, 1)
+    ratio = torch.empty_like(area).uniform_(-_LOG_RATIO, _LOG_RATIO).exp()
+    # Sides as shares of the picture's own.
+    width, height = (
+        (area * ratio / aspects[:, None]).sqrt(),
+        (area / ratio * aspects[:, None]).sqrt(),
+    )
+    # The last resort is the largest crop whose shape is allowed.
+    allowed = aspects.clamp(3 / 4, 4 / 3)
+    width[:, -1], height[:, -1] = (allowed / aspects).clamp_max(1), (aspects / allowed).clamp_max(1)
+    first_fit = ((width <= 1) & (height <= 1)).int().argmax(1, keepdim=True)
+    sides = torch.cat([width.gather(1, first_fit), height.gather(1, first_fit)], dim=1)
+    centres = (1 - sides) * torch.empty_like(sides).uniform_(-1, 1)
+    mirrored = (torch.rand(len(aspects)) < 0.5) & settings.flip
+    sides[mirrored, 0] *= -1
+    return torch.cat([torch.diag_embed(sides), centres[:, :, None]], dim=2)
+
+
+def apply(pixels: torch.Tensor, maps: torch.Tensor, size: int) -> torch.Tensor:
+    """Floats in 0 to 1, of side `size`."""
+    # The maps only scale and shift, so the grid needs no matrix product (which TF32 would round).
+    steps = (torch.arange(size, device=pixels.device) * 2 + 1) / size - 1
+    x = maps[:, 0, 0, None, None] * steps + maps[:, 0, 2, None, None]
+    y = maps[:, 1, 1, None, None] * steps[:, None] + maps[:, 1, 2, None, None]
+    grid = torch.stack(torch.broadcast_tensors(x, y), dim=-1).clamp(
+        1 / pixels.shape[-1] - 1, 1 - 1 / pixels.shape[-1]
+    )
+    return functional.grid_sample(pixels.float(), grid, align_corners=False) / 255
+
+
+def describe(settings: Settings) -> str:
+    if not settings.augment:
+        return "Augmentation: none."
+    flips = (
+        "and horizontal flips (use --flip false if left and right matter)"
+        if settings.flip
+        else "and no flips"
+    )
+    return f"Augmentation: random crops of {settings.crop_scale:.0%} to 100% of the area, {flips}."

@@ -1,0 +1,62 @@
+"""A data set: classes by name, and audited images in splits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from transferlab.paths import digest
+from transferlab.predictions import Predictions, softmax
+from transferlab.runtime.card import SHORT_HASH
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    path: Path
+    name: str  # The path as reports show it: relative to the data folder.
+    label: str
+    hash: str
+    split: str | None = None
+    group: str = ""
+
+
+def in_order(items: list[Item]) -> list[Item]:
+    """An order that depends on content alone, so that every layout of a set trains alike."""
+    return sorted(items, key=lambda item: (item.label, item.hash, item.name))
+
+
+def images_digest(items: list[Item]) -> str:
+    return digest([(item.label, item.hash) for item in items])
+
+
+def labels_of(items: list[Item], classes: tuple[str, ...]) -> np.ndarray:
+    numbers = {name: number for number, name in enumerate(classes)}
+    return np.array([numbers[item.label] for item in items], dtype=np.int64)
+
+
+def predictions_on(items: list[Item], classes: tuple[str, ...], logits: np.ndarray) -> Predictions:
+    return Predictions(
+        classes,
+        paths=[item.name for item in items],
+        hashes=[item.hash for item in items],
+        groups=[item.group for item in items],
+        labels=labels_of(items, classes),
+        probabilities=softmax(logits),
+    )
+
+
+def short_hashes(splits: dict[str, list[Item]]) -> dict[str, list[str]]:
+    return {split: [item.hash[:SHORT_HASH] for item in items] for split, items in splits.items()}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    root: Path
+    classes: tuple[str, ...]
+    splits: dict[str, list[Item]]  # Only those that hold images.
+    left_out: list[tuple[str, str]]  # Each name with the reason.
+
+    @cached_property
+    def digest(self) -> str:
+        return digest({split: images_digest(items) for split, items in self.splits.items()})

@@ -1,0 +1,68 @@
+"""A stratified split that keeps groups whole and hardly changes when images are added."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from transferlab.data.files import some
+from transferlab.paths import digest
+from transferlab.runtime.errors import InputError
+
+
+def assign(labels: Sequence[str], units: Sequence[str], shares: dict[str, float]) -> list[str]:
+    """A split for each image: one of `shares`, or train. Images of one unit stay together.
+
+    Units stand in the order of their names' hashes. Test is cut from one end of that line and
+    val from the other, so a new image can only shift those next to a cut.
+    """
+    sizes = Counter(labels)
+    contents: dict[str, Counter[str]] = defaultdict(Counter)
+    holders: dict[str, set[str]] = defaultdict(set)
+    for label, unit in zip(labels, units, strict=True):
+        contents[unit][label] += 1
+        holders[label].add(unit)
+    small = sorted(label for label in sizes if len(holders[label]) <= len(shares))
+    if small:
+        raise _too_small(small, shares)
+
+    placed: dict[str, str] = {}
+    filled: dict[str, Counter[str]] = defaultdict(Counter)
+
+    def put(unit: str, split: str) -> None:
+        placed[unit] = split
+        filled[split].update(contents[unit])
+
+    # The rarest class chooses first, since a unit may hold several classes.
+    for label in sorted(sizes, key=lambda label: (len(holders[label]), label)):
+        free = sorted(holders[label] - placed.keys(), key=digest)
+        if free and not filled["train"][label]:
+            # The largest unit must train, or it could leave training with next to nothing.
+            put(max(free, key=lambda unit: (contents[unit][label], _middling(unit))), "train")
+        for later, (split, share) in enumerate(reversed(shares.items())):
+            free = [unit for unit in free if unit not in placed]
+            line = free if split == "test" else free[::-1]
+            spare = len(line) - (len(shares) - 1 - later)
+            for unit in line[: max(spare, 1)]:
+                have = filled[split][label]
+                if not have or have + contents[unit][label] / 2 < share * sizes[label]:
+                    put(unit, split)
+        for unit in free:
+            if unit not in placed:
+                put(unit, "train")
+    if untrained := sorted(sizes.keys() - filled["train"].keys()):
+        raise _too_small(untrained, shares)
+    if any(not filled[split] for split in shares):
+        raise _too_small(sorted(sizes), shares)
+    return [placed[unit] for unit in units]
+
+
+def _middling(unit: str) -> float:
+    """Highest for a unit in the middle of the line, where no cut would have taken it."""
+    return -abs(int(digest(unit), 16) / 16**32 - 0.5)
+
+
+def _too_small(classes: list[str], shares: dict[str, float]) -> InputError:
+    return InputError(
+        f"Too few images to split into {', '.join(['train', *shares])}: class {some(classes, 20)}. "
+        f"A class needs {len(shares) + 1} images that are neither copies nor of one group. "
+        "Add images, remove the class, or give the split yourself."
+    )

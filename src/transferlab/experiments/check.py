@@ -1,0 +1,37 @@
+"""The audit on its own, with a page that shows the copies."""
+
+import numpy as np
+
+from transferlab.config import CheckOptions, DataOptions
+from transferlab.data.audit import audit
+from transferlab.data.dataset import Item
+from transferlab.paths import results_folder
+from transferlab.reports import pages, tables
+from transferlab.results import CheckResult
+from transferlab.runtime.images import decode, to_array
+
+_SETS_SHOWN = 200
+_COPIES_SHOWN = 8
+
+
+def _picture(item: Item) -> np.ndarray:
+    image = decode(item.path, 224)
+    image.thumbnail((224, 224))
+    return to_array(image)
+
+
+def check(data: DataOptions, options: CheckOptions) -> CheckResult:
+    folder = options.save_dir and results_folder(options.save_dir, data.data_root)
+    result = audit(data)
+    if folder:
+        # Those that cross a split or disagree on the label come first.
+        sets = sorted(result.survey.copies, key=lambda c: -len({(i.split, i.label) for i in c}))
+        copies = [
+            [(i, _picture(i)) for i in members[:_COPIES_SHOWN]] for members in sets[:_SETS_SHOWN]
+        ]
+        name = result.dataset.root.name
+        pages.write(
+            folder / "report.html", "check", name=name, result=result.findings, copies=copies
+        )
+        tables.write_split(folder, result.dataset)
+    return result.findings

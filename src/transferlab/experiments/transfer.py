@@ -1,0 +1,67 @@
+"""The transfer study on the user's images: how many labels does each method need?"""
+
+from collections import Counter
+
+import numpy as np
+
+from transferlab import console
+from transferlab.config import DataOptions, RunOptions, Settings, TransferOptions, plain
+from transferlab.data import audit, augment, packs
+from transferlab.data.files import some
+from transferlab.experiments import arms, children, publishing
+from transferlab.experiments.arms import Slot, Study
+from transferlab.experiments.children import Task
+from transferlab.experiments.planner import Planner, resolved
+from transferlab.results import TransferResult
+from transferlab.runtime.errors import InputError
+from transferlab.tracking.recording import Place, Request, record
+from transferlab.workers import homes
+from transferlab.workers.pool import Pool
+
+# Ten epochs of eight images a class are only a few dozen steps, which is too few to converge.
+MIN_STEPS = 200
+
+
+def transfer(
+    place: Place,
+    data: DataOptions,
+    design: TransferOptions,
+    settings: Settings,
+    options: RunOptions,
+) -> TransferResult:
+    if settings.weights == "none" or not settings.epochs:
+        raise InputError("A transfer study needs pretrained --weights, and --epochs above 0.")
+    if "min_steps" not in settings.model_fields_set:
+        settings = settings.changed(min_steps=MIN_STEPS)
+    settings = resolved(settings)
+    dataset = audit.load(data, need_test=True)
+    sizes = Counter(item.label for item in dataset.splits["train"])
+    if small := [f"{c!r} has {n}" for c, n in sorted(sizes.items()) if n < design.budgets[-1]]:
+        raise InputError(
+            f"The budget {design.budgets[-1]} is above a class's training images: "
+            f"{some(small, 20)}. Keep --budgets to {min(sizes.values())} or less."
+        )
+    planner = Planner(dataset)
+    test = planner.job(settings, test=True).test
+    assert test is not None
+
+    def task_for(slot: Slot) -> Task:
+        seed = settings.seed + slot.replicate
+        job = planner.job(settings.changed(seed=seed), test=True, repeats=design.seeds)
+        order = np.random.default_rng(seed).permutation(len(job.train))
+        return arms.arm_task(slot, Task("", "", "", job, dataset.splits, data), order)
+
+    request = Request("transfer", plain(settings, data, design, options), dataset.digest)
+    config = plain(settings, data) | design.model_dump(mode="json", exclude={"workers"})
+    console.say(augment.describe(settings))
+    with (
+        record(place, f"transfer-{settings.model_name}", request, options) as recording,
+        homes.local(design.workers or 1) as workers,
+    ):
+        publishing.announce_pictures(recording, options)
+        publishing.log_start(recording, dataset, config)
+        earlier = children.finished_earlier(recording, ("val", "test"))
+        study = Study(recording, arms.slots(design.seeds, design.budgets), earlier)
+        study.train(Pool(workers), task_for, keep=1)
+        pixels = packs.pixels_of(test.key) if options.report_images else None
+        return study.conclude(f"Transfer with {settings.model_name}", config, pixels, {})

@@ -1,0 +1,71 @@
+"""Where things are kept, and writing files whole or not at all."""
+
+import hashlib
+import json
+import os
+import tempfile
+import uuid
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from transferlab.runtime.errors import InputError
+
+# Set under `mlflow run` when the folder that it was called from cannot be found.
+NO_CALLER = "TRANSFERLAB_NO_CALLER"
+
+
+def cache_dir() -> Path:
+    return platformdirs.user_cache_path("transferlab", ensure_exists=True)
+
+
+def data_dir() -> Path:
+    """For what cannot be made again: undelivered records and the state of unfinished runs."""
+    return platformdirs.user_data_path("transferlab", ensure_exists=True)
+
+
+def user_path(path: str | Path) -> Path:
+    """The absolute form of a path that the user gave."""
+    path = Path(path).expanduser()
+    if not path.is_absolute() and os.environ.get(NO_CALLER):
+        raise InputError(
+            f"The folder that `mlflow run` was called from is unknown, so give {path} in full."
+        )
+    return Path(os.path.abspath(path))
+
+
+def writable_folder(folder: Path) -> Path:
+    """Make a folder for results, so that a bad one is found before the work and not after."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+    return folder
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    """Replace a file so that a crash or a full disk leaves the old one as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def digest(*parts: Any) -> str:
+    """A stable name for JSON-like values, short enough for an MLflow dataset digest."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+def results_folder(folder: Path, data_root: Path | None) -> Path:
+    """A writable --save-dir whose figures and tables will not be read as data next time."""
+    if data_root and folder.resolve().is_relative_to(data_root.resolve()):
+        raise InputError(f"--save-dir {folder} is inside the data folder. Choose one outside it.")
+    return writable_folder(folder)

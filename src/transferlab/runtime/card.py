@@ -1,0 +1,61 @@
+"""What travels with a set of weights."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .formats import FORMAT_VERSION, check_version
+
+SHORT_HASH = 16
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """The architecture, its classes by name, and how a picture is prepared for it."""
+
+    model_name: str
+    img_size: int
+    classes: tuple[str, ...]
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    crop: str
+    # Already folded into the classifier's weights; kept so that it can be undone.
+    temperature: float = 1.0
+    # Short file hashes by split, so that a model is never scored on its own training images.
+    seen: dict[str, list[str]] = field(default_factory=dict, repr=False)
+
+    @property
+    def channels(self) -> int:
+        return len(self.mean)
+
+    @property
+    def resize(self) -> int:
+        """The short side before the centre is cropped."""
+        return int(1.14 * self.img_size) if self.crop == "center" else self.img_size
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **vars(self)}
+
+    def for_readers(self) -> dict[str, Any]:
+        """The card for people and programs that prepare images themselves."""
+        steps = (
+            f"resize the short side to {self.resize}, crop the centre {self.img_size} square"
+            if self.crop == "center"
+            else f"resize the whole picture to {self.img_size} square"
+        )
+        fields = {name: value for name, value in asdict(self).items() if name != "seen"}
+        return {
+            "format_version": FORMAT_VERSION,
+            **fields,
+            "resize": self.resize,
+            "interpolation": "bilinear",
+            "preprocessing": f"Apply the EXIF rotation, lay transparency over white, {steps} "
+            "(Pillow, bilinear), divide by 255, subtract mean, divide by std; layout NCHW.",
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], what: str) -> "ModelCard":
+        fields = dict(stored)
+        check_version(fields.pop("format_version", None), what)
+        for name in ("classes", "mean", "std"):
+            fields[name] = tuple(fields[name])
+        return cls(**fields)

@@ -1,0 +1,113 @@
+"""Decoding, and the one preprocessing function behind validation, prediction and serving."""
+
+import io
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from .card import ModelCard
+from .errors import UnreadableImage, first_line
+
+T = TypeVar("T")
+R = TypeVar("R")
+ImageSource = str | os.PathLike[str] | bytes | Image.Image
+
+MAX_PIXELS = 250_000_000
+# Only raster formats: Pillow would hand EPS, for one, to Ghostscript.
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000")
+# A JPEG is decoded at 1/2, 1/4 or 1/8 scale only while its short side stays this long.
+REDUCED_SIDE = 512
+_LONGEST_ASPECT = 16
+
+pillow_heif.register_heif_opener()
+# Pillow's own limit would refuse the 200-megapixel photos that phones take.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+
+def decode(source: ImageSource, side: int = REDUCED_SIDE) -> Image.Image:
+    """The picture as a viewer shows it, in RGB; a large JPEG keeps at least `side` pixels."""
+    try:
+        if isinstance(source, Image.Image):
+            return _as_seen(source)
+        file = io.BytesIO(source) if isinstance(source, bytes) else Path(source)
+        with Image.open(file, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            image.draft(None, (side, side))
+            return _as_seen(image)
+    except Image.DecompressionBombError:
+        raise UnreadableImage(f"larger than the limit of {MAX_PIXELS:,} pixels") from None
+    except UnidentifiedImageError:
+        raise UnreadableImage("not an image in a supported format") from None
+    except Exception as error:  # Decoders report damage with many exception types.
+        raise UnreadableImage(getattr(error, "strerror", None) or first_line(error)) from error
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    # One scale for every image: stretching each to its own range would erase brightness.
+    values = np.asarray(image, dtype=np.float32)
+    white = 1 if image.mode == "F" else 65535
+    if not (values.min() >= 0 and values.max() <= white):
+        raise ValueError(f"pixel values outside 0 to {white}; save it with 8 or 16 bits")
+    if "transparency" in image.info:
+        values = np.where(values == image.info["transparency"], white, values)
+    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+
+
+def decode_for(card: ModelCard, source: ImageSource) -> Image.Image:
+    image = decode(source, max(REDUCED_SIDE, 2 * card.resize))
+    return image.convert("L") if card.channels == 1 else image
+
+
+def preprocess(card: ModelCard, source: ImageSource) -> np.ndarray:
+    """What the model is shown, as uint8 (channels, size, size), before normalising."""
+    image, size = decode_for(card, source), card.img_size
+    if card.crop == "none":
+        return to_array(image.resize((size, size), Image.Resampling.BILINEAR))
+    # Enlarging a whole sliver would take gigabytes, only for its ends to be cut off.
+    longest = _LONGEST_ASPECT * min(image.size)
+    if max(image.size) > longest:
+        image = _centre(image, min(image.width, longest), min(image.height, longest))
+    width, height = (int(card.resize * side / min(image.size)) for side in image.size)
+    return to_array(_centre(image.resize((width, height), Image.Resampling.BILINEAR), size, size))
+
+
+def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
+    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    return image.crop((left, top, left + width, top + height))
+
+
+def to_array(image: Image.Image) -> np.ndarray:
+    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+
+
+def map_threads(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R]:
+    """`map` on all cores, in order. Unlike `Executor.map`, it holds only `ahead` results."""
+    pool = ThreadPoolExecutor(min(32, os.cpu_count() or 1))
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,99 @@
+"""A trained model, ready to classify."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from . import models, tensorfile
+from .card import ModelCard
+from .devices import Hardware
+from .errors import UnreadableImage
+from .images import ImageSource, map_threads, preprocess
+
+
+@dataclass(frozen=True)
+class Prediction:
+    label: str
+    confidence: float
+    probabilities: dict[str, float]  # Every class, the likeliest first.
+
+
+class Predictor:
+    def __init__(self, card: ModelCard, weights: tensorfile.Tensors, hardware: Hardware) -> None:
+        self.card = card
+        self.hardware = hardware
+        self.model = models.build(card)
+        self.model.load_state_dict(weights)
+        models.place(self.model, hardware).eval().requires_grad_(False)
+        self.normalise = models.Normalise(card).to(hardware.device)
+
+    @classmethod
+    def open(cls, file: Path, device: str = "auto", precision: str = "auto") -> "Predictor":
+        hardware = Hardware.choose(device, precision)
+        weights, header = tensorfile.read(file)
+        return cls(ModelCard.from_json(header, str(file)), weights, hardware)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.card.classes
+
+    def to_bytes(self) -> bytes:
+        return tensorfile.encode(self.model.state_dict(), self.card.to_json())
+
+    def fold_temperature(self, temperature: float) -> None:
+        """Divide the logits by `temperature`, in the weights, so that every consumer gets it."""
+        for layer in models.output_layers(self.model):
+            for parameter in layer.parameters():
+                parameter.div_(temperature)
+        self.card = replace(self.card, temperature=self.card.temperature * temperature)
+
+    def logits(self, pixels: np.ndarray) -> np.ndarray:
+        """Logits of images that `preprocess` has prepared."""
+        chunk = self.hardware.chunk(self.card.img_size)
+        batches = (
+            torch.tensor(pixels[start : start + chunk], device=self.hardware.device)
+            for start in range(0, len(pixels), chunk)
+        )
+        logits = [models.infer(self.model, self.normalise, self.hardware, b) for b in batches]
+        return torch.cat(logits).cpu().numpy()
+
+    def stream(self, images: Iterable[ImageSource]) -> Iterator[Prediction | UnreadableImage]:
+        """One answer an image, in order, holding only a few batches in memory."""
+        chunk = self.hardware.chunk(self.card.img_size)
+        prepared = map_threads(self._prepare, images, ahead=2 * chunk)
+        while batch := list(islice(prepared, chunk)):
+            readable = [pixels for pixels in batch if isinstance(pixels, np.ndarray)]
+            rows = iter(self.logits(np.stack(readable)) if readable else ())
+            for pixels in batch:
+                yield self._answer(next(rows)) if isinstance(pixels, np.ndarray) else pixels
+
+    def predict(self, images: ImageSource | Iterable[ImageSource]) -> list[Prediction]:
+        """Classify paths, encoded bytes or Pillow images. An unreadable one raises."""
+        if isinstance(images, str | os.PathLike | bytes | Image.Image):
+            images = [images]
+        sources = list(images)
+        predictions = []
+        for index, answer in enumerate(self.stream(sources)):
+            if isinstance(answer, UnreadableImage):
+                source = sources[index]
+                name = source if isinstance(source, str | os.PathLike) else f"Image {index}"
+                raise UnreadableImage(f"{name}: {answer}.")
+            predictions.append(answer)
+        return predictions
+
+    def _prepare(self, source: ImageSource) -> np.ndarray | UnreadableImage:
+        try:
+            return preprocess(self.card, source)
+        except UnreadableImage as error:
+            return error
+
+    def _answer(self, logits: np.ndarray) -> Prediction:
+        shares = torch.from_numpy(logits).double().softmax(0).tolist()
+        ranked = sorted(zip(self.classes, shares, strict=True), key=lambda pair: -pair[1])
+        return Prediction(*ranked[0], probabilities=dict(ranked))

@@ -1,0 +1,151 @@
+"""Intervals and verdicts that allow for the images drawn, the seeds run and the questions asked.
+
+docs/statistics.md states the method.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import stats
+
+from transferlab.predictions import Predictions, Tally, merit
+from transferlab.results import Comparison
+from transferlab.runtime.errors import InputError
+
+ALPHA = 0.05
+POWER = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """One setting: its predictions on a fixed set of images, by seed."""
+
+    name: str
+    runs: dict[int, Predictions]
+    metric: str
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return np.array([self.runs[seed].metrics[self.metric] for seed in sorted(self.runs)])
+
+    @property
+    def mean(self) -> float:
+        return float(self.values.mean())
+
+    @property
+    def first(self) -> Predictions:
+        return self.runs[min(self.runs)]
+
+    def jackknife(self, groups: np.ndarray) -> np.ndarray:
+        """The mean over seeds with each group of images left out in turn."""
+        tallies = (Tally.of(run.labels, run.probabilities, groups) for run in self.runs.values())
+        return np.mean([tally.without_each().metric(self.metric) for tally in tallies], axis=0)
+
+
+# A variance and its degrees of freedom.
+Component = tuple[float, float]
+
+
+def _over_images(jackknife: np.ndarray) -> Component:
+    return float((len(jackknife) - 1) * jackknife.var()), max(len(jackknife) - 1, 1)
+
+
+def _over_seeds(values: np.ndarray) -> Component:
+    if len(values) < 2:
+        return 0.0, 1
+    return float(values.var(ddof=1) / len(values)), len(values) - 1
+
+
+def _combine(components: list[Component]) -> tuple[float, float]:
+    """The standard error, and Satterthwaite's degrees of freedom."""
+    variance = sum(part for part, _ in components)
+    spread = sum(part**2 / freedom for part, freedom in components)
+    return variance**0.5, variance**2 / spread if spread else 1.0
+
+
+def interval(contender: Contender) -> tuple[float, float]:
+    """A 95% interval for a setting's metric on new images and new seeds."""
+    jackknife = contender.jackknife(contender.first.group_numbers)
+    mean, groups = contender.mean, len(jackknife)
+    error, freedom = _combine([_over_images(jackknife), _over_seeds(contender.values)])
+    half = error * float(stats.t.isf(ALPHA / 2, freedom))
+    if contender.metric == "loss":
+        return max(0.0, mean - half), mean + half
+    # Wilson's interval, at the number of independent images that would be this precise.
+    size = len(contender.first) if half else groups
+    independent = groups == size and len(contender.runs) == 1 and contender.metric == "accuracy"
+    if half and not independent:
+        size = min(size, max(1, round(mean * (1 - mean) * (stats.norm.isf(ALPHA / 2) / half) ** 2)))
+    low, high = stats.binomtest(round(mean * size), size).proportion_ci(1 - ALPHA, "wilson")
+    return min(float(low), mean), max(float(high), mean)
+
+
+def seed_variance(contenders: Sequence[Contender]) -> Component | None:
+    """The variance from seed to seed, pooled over the settings that have several."""
+    freedom = sum(len(each.values) - 1 for each in contenders)
+    squares = sum(float(each.values.var()) * len(each.values) for each in contenders)
+    return (squares / freedom, freedom) if freedom else None
+
+
+def _seed_components(a: Contender, b: Contender, pooled: Component | None) -> list[Component]:
+    if len(a.runs) > 1 and a.runs.keys() == b.runs.keys():
+        return [_over_seeds(a.values - b.values)]
+    components = [_over_seeds(each.values) for each in (a, b) if len(each.runs) > 1]
+    if pooled and (single := 2 - len(components)):
+        components.append((single * pooled[0], pooled[1]))
+    return components
+
+
+def _shared_groups(a: Contender, b: Contender) -> np.ndarray:
+    first = a.first
+    for run in (*a.runs.values(), *b.runs.values()):
+        if run.hashes != first.hashes or not np.array_equal(
+            np.array(run.classes)[run.labels], np.array(first.classes)[first.labels]
+        ):
+            raise InputError(
+                f"{a.name} and {b.name} were scored on different images or labels, so they cannot "
+                "be compared. Score both on one set with `evaluate`, then compare those runs."
+            )
+    # The coarser grouping is the more cautious, where only one side was told of groups.
+    return min(first.group_numbers, b.first.group_numbers, key=np.max)
+
+
+def compare(
+    pairs: Sequence[tuple[Contender, Contender]],
+    family: int | None = None,
+    pooled: Component | None = None,
+) -> list[Comparison]:
+    """Verdicts on a against b whose intervals hold together at 95%.
+
+    `family` counts the comparisons that could have been made, where the pairs were picked after
+    seeing the results. `pooled` stands in for the seed variance of a setting that ran once.
+    """
+    pooled = pooled or seed_variance(list({each: None for pair in pairs for each in pair}))
+    comparisons = []
+    for a, b in pairs:
+        groups = _shared_groups(a, b)
+        variance, freedom = _over_images(a.jackknife(groups) - b.jackknife(groups))
+        if a.metric != "loss":
+            # One imagined disagreement each way, so that a few images never look certain.
+            variance += 2 / (groups.max() + 1) ** 2
+        seeds = _seed_components(a, b, pooled)
+        error, freedom = _combine([(variance, freedom), *seeds])
+        critical = float(stats.t.isf(ALPHA / 2 / (family or len(pairs)), freedom))
+        difference, half = a.mean - b.mean, critical * error
+        most = np.inf if a.metric == "loss" else 1.0
+        gain = merit(a.metric, difference) if groups.max() > 0 else 0
+        comparisons.append(
+            Comparison(
+                a=a.name,
+                b=b.name,
+                metric=a.metric,
+                difference=difference,
+                interval=(max(difference - half, -most), min(difference + half, most)),
+                verdict="better" if gain > half else "worse" if gain < -half else "unclear",
+                detectable=min(most, (critical + float(stats.t.ppf(POWER, freedom))) * error),
+                allows_for_seeds=bool(seeds),
+            )
+        )
+    return comparisons

@@ -1,0 +1,1 @@
+"""Optuna studies. The only package that imports optuna."""

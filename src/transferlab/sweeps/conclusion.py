@@ -1,0 +1,229 @@
+"""From a finished search to a winner, its model and a verdict."""
+
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from optuna.trial import TrialState
+
+from transferlab import stats, wording
+from transferlab.config import DataOptions, ModelOptions, RunOptions, Settings, plain
+from transferlab.console import redact
+from transferlab.experiments import publishing
+from transferlab.experiments.children import Trained
+from transferlab.experiments.references import weights_file
+from transferlab.predictions import merit
+from transferlab.reports import tables
+from transferlab.reports.model import ModelReport
+from transferlab.results import Ranked, SweepResult, TrialRow, Winner
+from transferlab.runtime.errors import TrainingFailed
+from transferlab.runtime.predictor import Predictor
+from transferlab.stats import Contender
+from transferlab.sweeps import report, selection
+from transferlab.sweeps.confirmation import Confirmation
+from transferlab.sweeps.search import Search, trial_key
+from transferlab.sweeps.spec import Params, Plan
+from transferlab.sweeps.study import RUN_ID, counts
+from transferlab.workers.pool import Pool
+
+
+@dataclass
+class Conclusion:
+    search: Search
+    storage: str
+    options: RunOptions
+    model: ModelOptions
+    earlier_scorings: int
+    hardware: tuple[str, str]  # The driver's device and precision.
+
+    def __post_init__(self) -> None:
+        self._params: dict[str, Params] = {}
+
+    def _name(self, params: Params) -> str:
+        """A setting's name, made longer if rounding would give two settings the same one."""
+        name = wording.setting_name({key: params[key] for key in self.search.plan.distributions})
+        while self._params.setdefault(name, params) != params:
+            name += "'"
+        return name
+
+    def _searched(self) -> list[Contender]:
+        """The settings with a complete trial and no failed one, best first."""
+        search = self.search
+        runs: dict[str, dict[int, Trained]] = {}
+        failed = set()
+        for trial in filter(counts, search.study.get_trials(deepcopy=False)):
+            name, trained = self._name(trial.params), search.trained.get(trial_key(trial.number))
+            if trial.state == TrialState.COMPLETE and trained:
+                runs.setdefault(name, {})[trial.user_attrs["seed"]] = trained
+            elif trial.state == TrialState.FAIL:
+                failed.add(name)
+        return selection.ranked(
+            Contender(
+                name, {s: t.scores["val"] for s, t in seeds.items()}, search.plan.base.monitor
+            )
+            for name, seeds in runs.items()
+            if name not in failed or runs.keys() <= failed
+        )
+
+    def reach(self, pool: Pool) -> SweepResult:
+        search, plan, dataset = self.search, self.search.plan, self.search.planner.dataset
+        searched, baseline = self._searched(), self._name(plan.baseline)
+        if not searched:
+            errors = [t.user_attrs["error"] for t in search.study.trials if "error" in t.user_attrs]
+            raise TrainingFailed(f"Every trial failed. {''.join(errors[-1:])}")
+        finalists: list[Contender] = []
+        tested: list[Contender] = []
+        if plan.spec.finalists:
+            names = [*(each.name for each in searched[: plan.spec.finalists]), baseline]
+            trials = sum(map(counts, search.study.get_trials(deepcopy=False)))
+            confirmation = Confirmation(
+                search, {name: self._params[name] for name in names}, trials
+            )
+            finalists = selection.ranked(confirmation.run(pool))
+            if not finalists:
+                raise TrainingFailed("Every finalist failed on a fresh seed, and the baseline too.")
+            winner = finalists[0]
+            seed = max(
+                winner.runs,
+                key=lambda s: merit(winner.metric, winner.runs[s].metrics[winner.metric]),
+            )
+            trained, file = (
+                confirmation.trained(winner.name, seed),
+                confirmation.weights_file(winner.name, seed),
+            )
+            if "test" in dataset.splits:
+                sides = [
+                    name
+                    for name in dict.fromkeys([winner.name, baseline])
+                    if name not in confirmation.failed
+                ]
+                tested = [confirmation.on_test(name, *self.hardware) for name in sides]
+        else:
+            winner, seed, trained, file = self._best_trial(searched)
+        evidence = selection.Evidence(
+            winner,
+            baseline,
+            search=selection.leader_against_rest(
+                searched, stats.seed_variance(searched + finalists)
+            ),
+            finalists=selection.leader_against_rest(finalists) if finalists else [],
+            confirming=bool(finalists),
+            test=stats.compare([(tested[0], tested[1])])[0] if len(tested) == 2 else None,
+            test_score=tested[0] if tested else None,
+            test_scorings=self.earlier_scorings + sum(len(each.runs) for each in tested),
+        )
+        settings = plan.settings(self._params[winner.name], seed=seed)
+        scores = {"val": trained.scores["val"]} | ({"test": tested[0].runs[seed]} if tested else {})
+        model = ModelReport(
+            f"{winner.name}, seed {seed}", scores, plain(settings, plan.data), trained.outcome
+        )
+        self._publish(file, model)
+        return self._result(evidence, searched, finalists, trained, settings)
+
+    def _best_trial(self, searched: list[Contender]) -> tuple[Contender, int, Trained, Path]:
+        search = self.search
+        trials = {t.number: t for t in search.study.get_trials(False, [TrialState.COMPLETE])}
+        best = trials[search.best_first(list(trials))[0]]
+        trained, file = search.trained[trial_key(best.number)], search.weights_file(best.number)
+        if not file.exists():
+            with weights_file(str(trained.run.id)) as logged:
+                shutil.copyfile(logged, file)
+        name, seed = self._name(best.params), best.user_attrs["seed"]
+        alone = Contender(name, {seed: trained.scores["val"]}, searched[0].metric)
+        return next((each for each in searched if each.name == name), alone), seed, trained, file
+
+    def _publish(self, file: Path, model: ModelReport) -> None:
+        recording, dataset = self.search.recording, self.search.planner.dataset
+        assert model.outcome
+        recording.run.log(model.outcome.metrics())
+        with recording.run.artifacts() as folder:
+            for split, scores in model.scores.items():
+                tables.write_predictions(folder, split, scores)
+                if split == "test":
+                    recording.run.log(
+                        {f"test_{name}": value for name, value in scores.metrics.items()}
+                    )
+            predictor = Predictor.open(file, *self.hardware)
+            publishing.publish(
+                recording, predictor, model, dataset, folder / "winner", self.options, self.model
+            )
+
+    def _ranked(self, each: Contender) -> Ranked:
+        params, interval = self._params[each.name], stats.interval(each)
+        return Ranked(
+            name=each.name, params=params, value=each.mean, interval=interval, seeds=len(each.runs)
+        )
+
+    def _rows(self) -> list[TrialRow]:
+        search, rows = self.search, []
+        for trial in search.study.get_trials(deepcopy=False):
+            attrs, trained = trial.user_attrs, search.trained.get(trial_key(trial.number))
+            run = search.runs.get(trial.number) or (trained and trained.run)
+            scored = trained and trial.state != TrialState.FAIL
+            rows.append(
+                TrialRow(
+                    number=trial.number,
+                    run_id=run.id if run else attrs.get(RUN_ID),
+                    params=trial.params,
+                    seed=attrs.get("seed"),
+                    state=trial.state.name,
+                    value=trained.outcome.best.value(search.plan.base.monitor)
+                    if trained and scored
+                    else None,
+                    note=attrs.get("error", "" if counts(trial) else "interrupted, and run again"),
+                )
+            )
+        # Optuna cannot change a finished trial, so links that an outage delayed go on the study.
+        trials = search.study.get_trials(deepcopy=False)
+        if late := {
+            r.number: r.run_id
+            for r in rows
+            if r.run_id and RUN_ID not in trials[r.number].user_attrs
+        }:
+            search.study.set_user_attr("mlflow_run_ids", late)
+        return rows
+
+    def _result(
+        self,
+        evidence: selection.Evidence,
+        searched: list[Contender],
+        finalists: list[Contender],
+        trained: Trained,
+        settings: Settings,
+    ) -> SweepResult:
+        recording = self.search.recording
+        recording.settle()
+        result = SweepResult(
+            run_id=recording.run_id,
+            study=self.search.study.study_name,
+            storage=redact(self.storage),
+            objective=evidence.winner.metric,
+            trials=self._rows(),
+            ranking=[self._ranked(each) for each in searched],
+            finalists=[self._ranked(each) for each in finalists],
+            best=Winner(
+                **dict(self._ranked(evidence.winner)),
+                run_id=trained.run.id,
+                model_uri=publishing.model_uri(recording),
+                command=_command(self.search.plan, settings),
+            ),
+            exploratory=evidence.finalists + evidence.search,
+            test=evidence.test,
+            confirmed=evidence.confirmed,
+            test_scorings=evidence.test_scorings,
+            verdict=evidence.verdict(),
+        )
+        with recording.run.artifacts() as folder:
+            report.write(folder, result, self.search)
+        return result
+
+
+def _command(plan: Plan, settings: Settings) -> str:
+    data = {name: value for name, value in plan.data if value != getattr(DataOptions(), name)}
+    changes = settings.differences(Settings(recipe=settings.recipe))
+    words = ["transferlab", "finetune"]
+    for name, value in (data | {"recipe": settings.recipe} | changes).items():
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        words += [f"--{name.replace('_', '-')}", "auto" if value is None else text]
+    return redact(shlex.join(words))

@@ -1,0 +1,86 @@
+"""Choosing finalists and a winner, and saying what may be claimed of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from transferlab import stats, wording
+from transferlab.predictions import merit
+from transferlab.results import Comparison
+from transferlab.stats import Contender
+
+_SENTENCES = 8
+
+
+def ranked(contenders: Iterable[Contender]) -> list[Contender]:
+    """Best first by the mean over seeds; on a tie, by the lower loss."""
+
+    def standing(contender: Contender) -> tuple[float, float]:
+        loss = np.mean([run.metrics["loss"] for run in contender.runs.values()])
+        return -round(merit(contender.metric, contender.mean), 12), float(loss)
+
+    return sorted(contenders, key=standing)
+
+
+def leader_against_rest(
+    contenders: list[Contender], pooled: stats.Component | None = None
+) -> list[Comparison]:
+    """The leader is known only afterwards, so the intervals allow for every possible pair."""
+    pairs = [(contenders[0], other) for other in contenders[1:]]
+    return stats.compare(pairs, len(contenders) * (len(contenders) - 1) // 2, pooled)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    winner: Contender
+    baseline: str
+    search: list[Comparison]
+    finalists: list[Comparison]
+    confirming: bool
+    test: Comparison | None
+    test_score: Contender | None
+    test_scorings: int
+
+    @property
+    def confirmed(self) -> bool:
+        return self.test is not None and self.test.verdict == "better"
+
+    def verdict(self) -> str:
+        winner, metric = self.winner, self.winner.metric
+        seeds = f"{len(winner.runs)} fresh seeds" if self.confirming else "the search alone"
+        estimate = wording.estimate(metric, winner.mean, stats.interval(winner))
+        lines = [f"Winner: {winner.name}, with validation {metric} {estimate} from {seeds}."]
+        lines += self._on_test()
+        for title, comparisons in (
+            ("finalists on fresh seeds", self.finalists),
+            ("search", self.search),
+        ):
+            if comparisons:
+                lines.append(f"Exploratory, from the {title}:")
+                lines += [f"  {wording.sentence(each)}" for each in comparisons[:_SENTENCES]]
+                if rest := [each.verdict for each in comparisons[_SENTENCES:]]:
+                    lines.append(f"  Of {len(rest)} more, {rest.count('unclear')} are unclear.")
+        images = f"these {len(winner.first):,} validation images"
+        return "\n".join(lines + wording.caveats(self.finalists or self.search, images))
+
+    def _on_test(self) -> list[str]:
+        if self.test_score is None:
+            why = "there is no test split" if self.confirming else "confirmation was turned off"
+            return [f"Not confirmed, as {why}. Everything here is exploratory."]
+        score = self.test_score
+        estimate = wording.estimate(score.metric, score.mean, stats.interval(score))
+        if self.test:
+            label = "Not confirmed" if self.test.verdict == "unclear" else "Confirmed"
+            claim = (
+                f"{label} on the test split, against the baseline: {wording.sentence(self.test)}"
+            )
+        elif self.winner.name == self.baseline:
+            claim = "The winner is the baseline: the search found nothing that did better."
+        else:
+            claim = "Not confirmed, as the baseline failed to train."
+        return [
+            claim,
+            f"The winner's test {score.metric} is {estimate}. This test split has now been scored "
+            f"{self.test_scorings} times, counting each model.",
+        ]

@@ -1,0 +1,134 @@
+"""Carrying the outbox to the store, in order, on a thread of its own.
+
+A record leaves the outbox only after the store has it, so each action must be safe to repeat.
+"""
+
+import shutil
+import threading
+import time
+from itertools import takewhile
+from typing import Any
+
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from transferlab import console
+from transferlab.runtime.errors import first_line
+from transferlab.tracking import models
+from transferlab.tracking.outbox import Outbox, Record
+from transferlab.tracking.store import PARENT, Store
+
+_KEY = "transferlab.key"
+_PAUSE_SECONDS = 0.5
+
+
+class Courier:
+    def __init__(self, store: Store, outbox: Outbox, experiment_id: str) -> None:
+        self._store, self._outbox, self._experiment = store, outbox, experiment_id
+        self.refusals: list[str] = []
+        self.away_since: float | None = None
+        # An earlier process, or a request that failed, may have created the next run already.
+        self._unsure = True
+        self._reached = 0
+        self._stopped = False
+        self._wake = threading.Event()
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def hurry(self) -> None:
+        self._wake.set()
+
+    def wait(self, patience: float, limit: float = float("inf")) -> bool:
+        """Whether all is delivered. Gives up once the store has been away for `patience`."""
+        deadline = time.monotonic() + limit
+        while self._outbox.pending(self._reached, most=1):
+            now, away = time.monotonic(), self.away_since
+            if now > deadline or (away is not None and now - away > patience):
+                return False
+            if away is None:
+                self.hurry()
+            time.sleep(0.01)
+        return not self.refusals
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.hurry()
+
+    def _work(self) -> None:
+        while not self._stopped:
+            try:
+                self._deliver_pending()
+            except Exception as error:  # Whatever it is, the records are safe and can wait.
+                self._unsure = True
+                if self.away_since is None and not self._stopped:
+                    self.away_since = time.monotonic()
+                    console.say(
+                        f"Cannot reach MLflow, so records wait on disk: {first_line(error)}"
+                    )
+            self._wake.wait(_PAUSE_SECONDS)
+            self._wake.clear()
+
+    def _deliver_pending(self) -> None:
+        while not self._stopped and (records := self._outbox.pending(self._reached)):
+            first = records[0]
+            # One request for all that a run has logged since the last.
+            own = (record for record in records if record.run == first.run)
+            together = list(takewhile(lambda record: record.action == "log", own)) or [first]
+            try:
+                self._deliver(together)
+            except MlflowException as error:
+                if error.get_http_status_code() not in (400, 404):
+                    raise
+                # Waiting cannot help, so it stays for `resume` while the rest goes on.
+                self.refusals.append(first_line(error))
+            else:
+                self._outbox.remove(together)
+                if "folder" in first.body:
+                    shutil.rmtree(self._outbox.folder / first.body["folder"], ignore_errors=True)
+            self._reached = first.number
+            if self.away_since is not None:
+                self.away_since = None
+                console.say("MLflow is back.")
+
+    def _id(self, key: str) -> str:
+        if run_id := self._outbox.id_of(key):
+            return run_id
+        raise MlflowException.invalid_parameter_value("A run could not be created.")
+
+    def _deliver(self, records: list[Record]) -> None:
+        client, (_, key, action, body) = self._store.client, records[0]
+        if action == "create":
+            self._outbox.set_id(key, self._create(key, body))
+            return
+        run_id = self._id(key)
+        if action == "log":
+            bodies = [record.body for record in records]
+            client.log_batch(
+                run_id,
+                [Metric(*m, b["time"], b["step"]) for b in bodies for m in b["metrics"].items()],
+                [Param(*p) for p in {k: v for b in bodies for k, v in b["params"].items()}.items()],
+                [RunTag(*t) for t in {k: v for b in bodies for k, v in b["tags"].items()}.items()],
+                synchronous=True,
+            )
+        elif action == "status":
+            client.set_terminated(run_id, body["status"], body["time"])
+        elif action == "artifacts":
+            client.log_artifacts(run_id, str(self._outbox.folder / body["folder"]))
+        elif action == "discard":
+            root = client.get_run(run_id).info.artifact_uri
+            get_artifact_repository(root, self._store.uri).delete_artifacts(body["path"])
+        elif action == "input":
+            context = [InputTag("mlflow.data.context", body["context"])]
+            client.log_inputs(run_id, [DatasetInput(Dataset(**body["dataset"]), context)])
+        else:
+            folder = self._outbox.folder / body["folder"]
+            models.upload(self._store, self._experiment, run_id, folder, body["register"])
+
+    def _create(self, key: str, body: dict[str, Any]) -> str:
+        if self._unsure:
+            for run in self._store.search([self._experiment], _KEY, key, ViewType.ALL):
+                return run.info.run_id
+            self._unsure = False
+        tags = body["tags"] | {_KEY: key, PARENT: self._id(body["parent"])}
+        run = self._store.client.create_run(self._experiment, body["time"], tags, body["name"])
+        return run.info.run_id

@@ -1,0 +1,268 @@
+"""A top-level run from start to end, with its folder on disk and its true status.
+
+The folder holds the request, the outbox and the state for resuming. Its lock is held for as long
+as the process lives, which is how a dead run is told from a live one.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import mlflow
+from filelock import FileLock, Timeout
+
+from transferlab import console
+from transferlab.config import RunOptions
+from transferlab.paths import results_folder, write_whole
+from transferlab.results import Tracked
+from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
+from transferlab.runtime.formats import read_stored, stored_text
+from transferlab.tracking.delivery import Courier
+from transferlab.tracking.outbox import Outbox
+from transferlab.tracking.runs import DESCRIPTION, Run, own_tags
+from transferlab.tracking.store import PARENT, Store
+
+R = TypeVar("R", bound=Tracked)
+RESULT = "result.json"
+PATIENCE_VARIABLE = "TRANSFERLAB_PATIENCE_SECONDS"
+_HASTE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    """What was asked for: enough to ask again."""
+
+    kind: str
+    options: dict[str, Any]
+    data_digest: str = ""
+    resumable: bool = True
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a command's run goes: a new one, perhaps under a parent, or one to continue."""
+
+    store: Store
+    parent: str | None = None
+    resume: str | None = None
+
+
+class Recording:
+    """The holder of a run's folder. Raises filelock's Timeout if another process is that."""
+
+    def __init__(self, store: Store, run_id: str, wait: float = 0, save_dir: Path | None = None):
+        self.store, self.run_id = store, run_id
+        self.folder = store.work_folder / run_id
+        # The request may hold a database password.
+        store.work_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._lock = FileLock(f"{self.folder}.lock", timeout=wait, thread_local=False)
+        self._lock.acquire()
+        self.folder.mkdir(exist_ok=True)
+        self._outbox = Outbox(self.folder)
+        self._outbox.set_id(run_id, run_id)
+        self.run = Run(self._outbox, run_id, save_dir)
+        self._courier: Courier | None = None
+        self._experiment = ""
+
+    def request(self) -> Request | None:
+        stored = self._read("request.json")
+        return Request(**stored) if stored else None
+
+    def result(self) -> dict[str, Any] | None:
+        """The result, if the work is done and only its delivery is not."""
+        return self._read(RESULT)
+
+    def _read(self, name: str) -> dict[str, Any] | None:
+        file = self.folder / name
+        return read_stored(file.read_text("utf-8"), str(file)) if file.exists() else None
+
+    def connect(self, experiment_id: str) -> None:
+        self._experiment = experiment_id
+        self._courier = Courier(self.store, self._outbox, experiment_id)
+
+    @property
+    def courier(self) -> Courier:
+        assert self._courier, "connect comes first"
+        return self._courier
+
+    @property
+    def unsettled(self) -> bool:
+        return bool(self._outbox.open_runs() or self._outbox.pending(most=1))
+
+    def close_open_runs(self, status: str) -> list[str]:
+        keys = self._outbox.open_runs()
+        for key in keys:
+            done = key == self.run_id and (self.folder / RESULT).exists()
+            Run(self._outbox, key).set_status("FINISHED" if done else status)
+        return keys
+
+    def settle(self, limit: float = float("inf")) -> bool:
+        """Wait until the store has everything so far, unless it stays away."""
+        return self.courier.wait(float(os.environ.get(PATIENCE_VARIABLE, 30)), limit)
+
+    def settle_or_raise(self) -> None:
+        """For reading back what was logged."""
+        if not self.settle() and not self.courier.refusals:
+            raise TransferlabError(
+                "MLflow cannot be reached, and earlier results are needed from it."
+            )
+
+    def finish(self, result: R, description: str) -> R:
+        stored = stored_text(result.model_dump(mode="json"))
+        self.run.log(tags={DESCRIPTION: description})
+        with self.run.artifacts() as folder:
+            (folder / RESULT).write_text(stored)
+        write_whole(self.folder / RESULT, stored)
+        self.close_open_runs("KILLED")
+        return self.deliver(result)
+
+    def deliver(self, result: R) -> R:
+        delivered = self.settle()
+        if self.courier.refusals:
+            raise TransferlabError(
+                f"The work is done, but MLflow refused part of it: {self.courier.refusals[0]}\n"
+                f"Everything is kept in {self.folder}. To try again: {self.resume_command}"
+            )
+        if not delivered:
+            console.say(
+                f"MLflow is still away. Everything is kept in {self.folder}.\n"
+                f"To deliver it: {self.resume_command}"
+            )
+        ui = self.store.how_to_open(self._experiment, self.run_id)
+        return result.model_copy(update={"ui": ui, "delivered": delivered})
+
+    @property
+    def resume_command(self) -> str:
+        return self.store.command(f"transferlab resume {self.run_id}")
+
+    def release(self, resumable: bool = True) -> None:
+        """Let go of the folder, and remove it if nothing in it is needed."""
+        unfinished = (self.folder / "request.json").exists() and not (self.folder / RESULT).exists()
+        keep = self.unsettled or (resumable and unfinished)
+        if self._courier:
+            self._courier.stop()
+        self._outbox.close()
+        if not keep:
+            (self.folder / "request.json").unlink(missing_ok=True)
+            shutil.rmtree(self.folder, ignore_errors=True)
+        self._lock.release()
+
+
+def take(store: Store, run_id: str, save_dir: Path | None = None) -> Recording:
+    try:
+        # Long enough for another command to finish closing this run as a dead one.
+        return Recording(store, run_id, 2 * _HASTE_SECONDS, save_dir)
+    except Timeout:
+        raise InputError(f"Run {run_id} is still running in another process.") from None
+
+
+def _run_for(place: Place, name: str, request: Request, options: RunOptions) -> tuple[str, str]:
+    """The ids of the run and its experiment. `mlflow run` has made the run already."""
+    store = place.store
+    if run_id := place.resume or os.environ.get("MLFLOW_RUN_ID"):
+        info = store.run(run_id).info
+        if info.lifecycle_stage != "active":
+            raise InputError(f"Run {run_id} is deleted. Restore it in MLflow first.")
+        if not place.resume:
+            if options.experiment not in (
+                None,
+                store.client.get_experiment(info.experiment_id).name,
+            ):
+                raise InputError(
+                    "Under `mlflow run`, choose the experiment with --experiment-name."
+                )
+            del os.environ["MLFLOW_RUN_ID"]
+        return run_id, info.experiment_id
+    tags, active = own_tags(request.kind), mlflow.active_run()
+    if parent := place.parent or (active and not options.experiment and active.info.run_id):
+        tags[PARENT], experiment = parent, store.run(parent).info.experiment_id
+    else:
+        experiment = store.experiment_id(options.experiment)
+    return store.client.create_run(experiment, tags=tags, run_name=name).info.run_id, experiment
+
+
+@contextmanager
+def record(place: Place, name: str, request: Request, options: RunOptions) -> Iterator[Recording]:
+    """Own a run. The body ends with `finish`; an exception ends the run as KILLED or FAILED."""
+    if options.save_dir:
+        root = request.options.get("data_root")
+        results_folder(options.save_dir, root and Path(root))
+    with place.store.reachable():
+        run_id, experiment = _run_for(place, name, request, options)
+    recording, keep = take(place.store, run_id, options.save_dir), True
+    try:
+        earlier = recording.request()
+        if earlier and earlier.data_digest != request.data_digest:
+            raise InputError(
+                f"The data has changed since run {run_id} began (its digest was "
+                f"{earlier.data_digest}, and is {request.data_digest}). Put it back, or start anew."
+            )
+        write_whole(recording.folder / "request.json", stored_text(vars(request)))
+        recording.close_open_runs("KILLED")
+        (recording.folder / RESULT).unlink(missing_ok=True)
+        recording.run.set_status("RUNNING")
+        recording.run.log(tags=_first_tags(place, run_id, name, request.kind))
+        recording.connect(experiment)
+        try:
+            yield recording
+        except BaseException as error:
+            keep = _abandon(recording, error, request.resumable)
+            raise
+    finally:
+        recording.release(keep)
+
+
+def _first_tags(place: Place, run_id: str, name: str, kind: str) -> dict[str, str]:
+    """A name that says what differs replaces MLflow's random one, but not the user's."""
+    current = place.store.run(run_id).info.run_name or ""
+    words = current.split("-")
+    random = len(words) == 3 and words[0].isalpha() and words[1].isalpha() and words[2].isdigit()
+    return {"transferlab.kind": kind} | ({"mlflow.runName": name} if random else {})
+
+
+def _abandon(recording: Recording, error: BaseException, resumable: bool) -> bool:
+    """Record how the run ended. Returns whether it can be resumed."""
+    killed = isinstance(error, KeyboardInterrupt)
+    resumable = resumable and not isinstance(error, TrainingFailed)
+    if resumable:
+        console.say(f"To go on from here: {recording.resume_command}")
+    if not killed:
+        recording.run.log(tags={DESCRIPTION: f"Failed: {first_line(error)}"})
+    recording.close_open_runs("KILLED" if killed else "FAILED")
+    recording.settle(_HASTE_SECONDS)
+    return resumable
+
+
+def dead_runs(store: Store) -> Iterator[Request]:
+    """Close the runs whose process is gone, and deliver what waits. Yields their requests."""
+    for file in store.work_folder.glob("*/request.json"):
+        try:
+            recording = Recording(store, file.parent.name)
+        except Timeout:
+            continue
+        try:
+            request = recording.request() if recording.unsettled else None
+            run = request and store.find_run(recording.run_id)
+            if request and run:
+                if recording.close_open_runs("KILLED") and request.resumable:
+                    console.say(f"A run was cut short. To finish it: {recording.resume_command}")
+                recording.connect(run.info.experiment_id)
+                if recording.settle(_HASTE_SECONDS):
+                    yield request
+        except TransferlabError as error:
+            console.say(f"Could not close run {recording.run_id}: {error}")
+        finally:
+            recording.release()
+
+
+def end_launcher_run(store: Store, status: str, description: str, tags: dict[str, str]) -> None:
+    """Close the run that `mlflow run` made, if no recording has taken it."""
+    if run_id := os.environ.pop("MLFLOW_RUN_ID", None):
+        with store.reachable():
+            for name, value in (tags | {DESCRIPTION: console.redact(description)}).items():
+                store.client.set_tag(run_id, name, value)
+            store.client.set_terminated(run_id, status)

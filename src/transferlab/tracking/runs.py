@@ -1,0 +1,128 @@
+"""Logging to a run. Every call only writes to the outbox, so none waits for a server."""
+
+import getpass
+import json
+import shutil
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from transferlab.console import redact
+from transferlab.results import Epoch
+from transferlab.tracking.outbox import Outbox
+from transferlab.tracking.store import KIND
+
+DESCRIPTION = "mlflow.note.content"
+
+
+def _now() -> int:
+    return int(time.time() * 1000)
+
+
+def _texts(values: Mapping[str, Any] | None) -> dict[str, str]:
+    return {name: redact(str(value)) for name, value in (values or {}).items()}
+
+
+def own_tags(kind: str) -> dict[str, str]:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container may run under an id with no name.
+        user = "unknown"
+    return {KIND: kind, "mlflow.user": user, "mlflow.source.name": "transferlab"}
+
+
+class Run:
+    def __init__(self, outbox: Outbox, key: str, save_dir: Path | None = None) -> None:
+        self._outbox, self.key, self._save_dir = outbox, key, save_dir
+
+    @property
+    def id(self) -> str | None:
+        """None until the store has created the run."""
+        return self._outbox.id_of(self.key)
+
+    def child(self, name: str, kind: str, tags: Mapping[str, Any]) -> "Run":
+        key = uuid.uuid4().hex
+        body = {"name": name, "parent": self.key, "tags": own_tags(kind) | _texts(tags)}
+        self._outbox.add(key, "create", body | {"time": _now()})
+        return Run(self._outbox, key)
+
+    def relative(self, run_id: str) -> "Run":
+        """Another run that the store has already, such as a child from an earlier command."""
+        self._outbox.set_id(run_id, run_id)
+        return Run(self._outbox, run_id)
+
+    def log(
+        self,
+        metrics: Mapping[str, float] | None = None,
+        tags: Mapping[str, Any] | None = None,
+        config: Mapping[str, Any] | None = None,
+        epoch: int | None = None,
+    ) -> None:
+        body = {
+            "metrics": dict(metrics or {}),
+            "tags": _texts(tags),
+            "params": {f"config.{name}": value for name, value in _texts(config).items()},
+            "step": epoch or 0,
+            "time": _now(),
+        }
+        self._outbox.add(self.key, "log", body, epoch)
+
+    def log_epoch(self, record: Epoch, system: bool = False) -> None:
+        self.log(record.metrics() | (_system_metrics() if system else {}), epoch=record.epoch)
+
+    def log_dataset(self, source: Path, digest: str, counts: Mapping[str, int]) -> None:
+        dataset = {
+            "name": redact(source.name)[:500] or "images",
+            "digest": digest,
+            "source_type": "local",
+            "source": json.dumps({"uri": str(source)}),
+            "profile": json.dumps(counts),
+        }
+        self._outbox.add(self.key, "input", {"dataset": dataset, "context": "training"})
+
+    @contextmanager
+    def _staged(self, action: str, saved_as: str, **body: Any) -> Iterator[Path]:
+        folder = self._outbox.folder / f"staged-{uuid.uuid4().hex}"
+        folder.mkdir()
+        try:
+            yield folder
+            if self._save_dir:
+                shutil.copytree(folder, self._save_dir / saved_as, dirs_exist_ok=True)
+        except BaseException:
+            shutil.rmtree(folder)
+            raise
+        self._outbox.add(self.key, action, {"folder": folder.name, **body})
+
+    def artifacts(self) -> AbstractContextManager[Path]:
+        """A context that gives a folder, whose files become artifacts as it ends."""
+        return self._staged("artifacts", "")
+
+    def model(self, register: str | None) -> AbstractContextManager[Path]:
+        """A context that gives a folder to save an MLflow model in."""
+        return self._staged("model", "model", register=register)
+
+    def discard(self, artifact: str) -> None:
+        self._outbox.add(self.key, "discard", {"path": artifact})
+
+    def set_status(self, status: str) -> None:
+        self._outbox.add(self.key, "status", {"status": status, "time": _now()})
+
+
+def _system_metrics() -> dict[str, float]:
+    """Under MLflow's names. Its own monitor would bypass the outbox, and miss short runs."""
+    memory = psutil.virtual_memory()
+    found = {
+        "cpu_utilization_percentage": psutil.cpu_percent(),
+        "system_memory_usage_megabytes": memory.used / 1e6,
+        "system_memory_usage_percentage": memory.percent,
+        "process_memory_megabytes": psutil.Process().memory_info().rss / 1e6,
+    }
+    if torch.cuda.is_initialized():
+        found["gpu_0_memory_usage_megabytes"] = torch.cuda.max_memory_reserved() / 1e6
+    return {f"system/{name}": value for name, value in found.items()}

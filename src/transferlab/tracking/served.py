@@ -1,0 +1,44 @@
+"""The script inside every logged model. It runs where transferlab is not installed."""
+
+import base64
+import binascii
+import importlib
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
+
+
+def _content(cell: object) -> bytes:
+    """A cell's bytes. Some request forms leave them in base64; text is never a path or URL."""
+    if not isinstance(cell, str | bytes | bytearray):
+        return b""
+    content = cell.encode() if isinstance(cell, str) else bytes(cell)
+    try:
+        return base64.b64decode(b"".join(content.splitlines()), validate=True)
+    except binascii.Error:
+        return content
+
+
+class Classifier(PythonModel):
+    def load_context(self, context: Any) -> None:
+        runtime = importlib.import_module(f"{context.model_config['runtime']}.predictor")
+        self._predictor = runtime.Predictor.open(Path(context.artifacts["weights"]), "auto", "fp32")
+
+    # Not annotated, as MLflow would take annotations for a schema.
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        rows = []
+        for row, answer in enumerate(self._predictor.stream(map(_content, model_input["image"]))):
+            if isinstance(answer, Exception):
+                raise MlflowException.invalid_parameter_value(
+                    f"The image in row {row} cannot be read: {answer}. "
+                    "Send an image file's bytes, in base64."
+                )
+            rows.append((answer.label, answer.confidence))
+        return pd.DataFrame(rows, columns=["label", "confidence"], index=model_input.index)
+
+
+set_model(Classifier())

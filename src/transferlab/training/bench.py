@@ -1,0 +1,49 @@
+"""What a process keeps from one training to the next: the network, weights and images."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from torch import nn
+
+from transferlab.data.packs import Bank
+from transferlab.runtime import models
+from transferlab.runtime.devices import Hardware
+from transferlab.runtime.tensorfile import Tensors
+from transferlab.training import weights
+from transferlab.training.job import Job
+
+
+class Bench:
+    def __init__(self) -> None:
+        self.bank = lru_cache(maxsize=6)(Bank)
+        self._backbone = lru_cache(maxsize=2)(weights.read_backbone)
+        self._design: object = None
+        self._model = nn.Module()
+
+    def model(self, job: Job, hardware: Hardware) -> tuple[nn.Module, Tensors]:
+        """The network at the job's starting point, whatever it did before; and its features.
+
+        Weights are loaded in place, so that code compiled for this network stays valid.
+        """
+        settings = job.settings
+        design = (replace(job.card, seen={}), settings.drop_path, hardware.device)
+        if design == self._design and job.backbone and _head_is_simple(self._model):
+            weights.restart_classifier(self._model, settings.seed)
+            start = {}
+        else:
+            fresh = weights.new_model(settings, job.card)
+            start = fresh.state_dict()
+            if design != self._design:
+                start = {} if job.backbone else {k: v.clone() for k, v in start.items()}
+                self._design, self._model = design, models.place(fresh, hardware)
+        start |= self._backbone(job.backbone) if job.backbone else {}
+        self._model.load_state_dict(start, strict=False)
+        head = models.classifier_keys(self._model)
+        names = [name for name, _ in self._model.named_parameters() if name not in head]
+        return self._model, {name: start[name] for name in names}
+
+
+def _head_is_simple(model: nn.Module) -> bool:
+    """Whether `restart_classifier` resets all that the backbone's weights do not cover."""
+    simple = list(models.classifier(model)) == models.output_layers(model)
+    return simple and not isinstance(model, models.LineCNN)

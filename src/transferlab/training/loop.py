@@ -1,0 +1,185 @@
+"""Training as a generator of epoch records. One loop serves every model and recipe."""
+
+import math
+import time
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+
+from transferlab import console
+from transferlab.data import augment
+from transferlab.data.packs import Part
+from transferlab.predictions import metrics, softmax
+from transferlab.results import Epoch, Outcome, best_epoch
+from transferlab.runtime import models, tensorfile
+from transferlab.runtime.devices import Hardware
+from transferlab.runtime.errors import TrainingFailed
+from transferlab.runtime.tensorfile import Tensors
+from transferlab.training import schedule
+from transferlab.training.bench import Bench
+from transferlab.training.job import Job
+from transferlab.training.replay import Replay
+from transferlab.training.schedule import Phase
+from transferlab.training.step import Step
+
+Snapshot = tuple[Tensors, dict[str, Any]]
+
+
+class Training:
+    def __init__(self, job: Job, bench: Bench | None = None, saved: Snapshot | None = None) -> None:
+        self.job, self._bench = job, bench or Bench()
+        self.hardware = Hardware.choose(job.settings.device, job.settings.precision)
+        self.model, self._start = self._bench.model(job, self.hardware)
+        normalise = models.Normalise(job.card).to(self.hardware.device)
+        infer = partial(models.infer, self.model, normalise, self.hardware)
+        self._infer = Replay(infer, self.hardware.device)
+        self._sizes = schedule.batch_sizes(job.settings, len(job.train))
+        self.history: list[Epoch] = []
+        self.best_weights: Tensors = {}
+        self.best_logits = np.empty(0)
+        self._optimiser_state: Tensors = {}
+        if saved:
+            self._restore(*saved)
+
+    def epochs(self) -> Iterator[Epoch]:
+        """Train one more epoch for each record asked for."""
+        settings, done = self.job.settings, len(self.history)
+        orders = islice(schedule.orders(settings, len(self.job.train)), done, None)
+        for phase in schedule.phases(settings):
+            if done >= phase.epochs[-1]:
+                continue
+            self._step = Step(self.model, self.job, phase, self.hardware)
+            if done in phase.epochs:
+                self._step.restore(self._optimiser_state)
+            for number in range(max(done + 1, phase.epochs[0]), phase.epochs.stop):
+                if self._out_of_patience():
+                    return
+                yield self._epoch(number, phase, next(orders))
+
+    def _epoch(self, number: int, phase: Phase, order: torch.Tensor) -> Epoch:
+        started = time.perf_counter()
+        # Seeded afresh each epoch, so that a resumed run draws what an unbroken one would.
+        torch.manual_seed(
+            int(np.random.default_rng([self.job.settings.seed, number]).integers(2**63))
+        )
+        loss, accuracy, lr = self._train(number, phase, order)
+        trained = time.perf_counter()
+        logits = self.score(self.job.val)
+        if not (math.isfinite(loss) and np.isfinite(logits).all()):
+            remedy = (
+                "--precision bf16 or fp32" if self.hardware.precision == "fp16" else "a lower --lr"
+            )
+            raise TrainingFailed(
+                f"The loss became NaN or infinite in epoch {number}. Try {remedy}."
+            )
+        if self.job.settings.rescore_train:
+            scores = metrics(self.job.train.labels, softmax(self.score(self.job.train)))
+            loss, accuracy = scores["loss"], scores["accuracy"]
+        val = metrics(self.job.val.labels, softmax(logits))
+        record = Epoch(
+            epoch=number,
+            frozen=phase.frozen,
+            train_loss=loss,
+            train_accuracy=accuracy,
+            **{f"val_{name}": value for name, value in val.items()},
+            lr=lr,
+            epoch_seconds=time.perf_counter() - started,
+            images_per_second=len(order) / (trained - started),
+        )
+        self.history.append(record)
+        if self.best is record:
+            self.best_weights, self.best_logits = _cloned(self.model.state_dict()), logits
+        return record
+
+    def _train(self, number: int, phase: Phase, order: torch.Tensor) -> tuple[float, float, float]:
+        """The epoch's mean loss, accuracy and rate."""
+        settings, part, device = self.job.settings, self.job.train, self.hardware.device
+        bank = self._bench.bank(part.key, device)
+        rows = torch.tensor(part.rows)[order]
+        maps = augment.draw(bank.aspects[rows], settings) if settings.augment else rows
+        columns = (
+            rows.to(bank.pixels.device),
+            maps.to(device),
+            torch.tensor(part.labels)[order].to(device),
+        )
+        steps = len(self._sizes)
+        first = phase.epochs.index(number) * steps
+        factors = [
+            schedule.rate_factor(settings, first + i, steps * len(phase.epochs))
+            for i in range(steps)
+        ]
+        batches = zip(*(column.split(self._sizes) for column in columns), factors, strict=True)
+        sums = torch.zeros(2, device=device)
+        self._step.begin_epoch()
+        for some, their_maps, labels, factor in console.track(batches, f"Epoch {number}", steps):
+            sums += self._step(bank.take(some), their_maps, labels, phase.lr * factor)
+        self._step.end_epoch()
+        loss, right = sums.tolist()
+        return loss / len(order), right / len(order), phase.lr * float(np.mean(factors))
+
+    def score(self, part: Part) -> np.ndarray:
+        """The present weights' logits."""
+        bank = self._bench.bank(part.key, self.hardware.device)
+        rows = torch.tensor(part.rows, device=bank.pixels.device)
+        self.model.eval()
+        batches = rows.split(self.hardware.chunk(self.job.card.img_size))
+        return torch.cat([self._infer(bank.take(some)) for some in batches]).cpu().numpy()
+
+    @property
+    def best(self) -> Epoch:
+        return best_epoch(self.history, self.job.settings.monitor)
+
+    def _out_of_patience(self) -> bool:
+        settings = self.job.settings
+        if not settings.patience or not self.history:
+            return False
+        last_phase = schedule.phases(settings)[-1].epochs.start
+        return len(self.history) - max(self.best.epoch, last_phase - 1) >= settings.patience
+
+    def outcome(self) -> Outcome:
+        moved = [(self.best_weights[k].cpu() - v).abs_().max() for k, v in self._start.items()]
+        trained = self.model if self.job.settings.epochs else models.classifier(self.model)
+        return Outcome(
+            history=self.history,
+            best=self.best,
+            train_size=len(self.job.train),
+            seconds=sum(epoch.epoch_seconds for epoch in self.history),
+            trainable_parameters=sum(p.numel() for p in trained.parameters()),
+            total_parameters=sum(p.numel() for p in self.model.parameters()),
+            feature_change=float(max(moved)),
+            device=self.hardware.device.type,
+            precision=self.hardware.precision,
+        )
+
+    def checkpoint(self) -> bytes:
+        """The best weights with their card."""
+        return tensorfile.encode(self.best_weights, self.job.card.to_json())
+
+    def snapshot(self) -> Snapshot:
+        """A copy of all that is needed to go on from the epoch just ended."""
+        best_is_last = self.best is self.history[-1]
+        groups = {
+            "best": self.best_weights,
+            "model": {} if best_is_last else _cloned(self.model.state_dict()),
+            "optimiser": _cloned(self._step.state()),
+            "logits": {"val": torch.from_numpy(self.best_logits)},
+        }
+        tensors = {f"{g}:{k}": v for g, group in groups.items() for k, v in group.items()}
+        return tensors, {"history": [epoch.model_dump() for epoch in self.history]}
+
+    def _restore(self, tensors: Tensors, header: dict[str, Any]) -> None:
+        def group(name: str) -> Tensors:
+            return {k.partition(":")[2]: v for k, v in tensors.items() if k.startswith(f"{name}:")}
+
+        self.history = [Epoch(**epoch) for epoch in header["history"]]
+        self.best_weights, self.best_logits = group("best"), group("logits")["val"].numpy()
+        self.model.load_state_dict(group("model") or self.best_weights)
+        self._optimiser_state = group("optimiser")
+
+
+def _cloned(tensors: Tensors) -> Tensors:
+    return {name: value.detach().clone() for name, value in tensors.items()}

@@ -1,0 +1,53 @@
+"""Writing a training's state for resuming, off the training thread."""
+
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+from transferlab.paths import write_whole
+from transferlab.runtime import tensorfile
+from transferlab.training.loop import Snapshot
+
+
+class Saver:
+    """Saves the latest snapshot when one is due, and on the way out of an exception."""
+
+    def __init__(self, file: Path, every_seconds: float) -> None:
+        self._file, self._every = file, every_seconds
+        self._last = time.monotonic()
+        self._unsaved: Snapshot | None = None
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def load(self) -> Snapshot | None:
+        return tensorfile.read(self._file) if self._file.exists() else None
+
+    def offer(self, snapshot: Snapshot) -> None:
+        self._unsaved = snapshot
+        if self._writing and self._writing.done():
+            self._wait()
+        if time.monotonic() - self._last >= self._every:
+            self._start()
+
+    def _start(self) -> None:
+        self._wait()
+        if snapshot := self._unsaved:
+            self._writing = self._thread.submit(
+                lambda: write_whole(self._file, tensorfile.encode(*snapshot))
+            )
+            self._unsaved, self._last = None, time.monotonic()
+
+    def _wait(self) -> None:
+        """Raises what the last write raised, such as a full disk."""
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def __enter__(self) -> "Saver":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._thread:
+            if kind is not None:
+                self._start()
+            self._wait()

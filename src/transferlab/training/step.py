@@ -1,0 +1,154 @@
+"""One optimiser step: augment, forward, backward and update, with no value read from the device."""
+
+import math
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from transferlab import console
+from transferlab.data import augment
+from transferlab.runtime import models
+from transferlab.runtime.devices import Hardware
+from transferlab.runtime.errors import TrainingFailed, first_line
+from transferlab.runtime.tensorfile import Tensors
+from transferlab.training import compiling
+from transferlab.training.job import Job
+from transferlab.training.replay import Replay
+from transferlab.training.schedule import Phase
+
+
+class Step:
+    """The step of one phase, with that phase's own optimiser."""
+
+    def __init__(self, model: nn.Module, job: Job, phase: Phase, hardware: Hardware) -> None:
+        self._model, self._job, self._phase, self._hardware = model, job, phase, hardware
+        device, settings = hardware.device, job.settings
+        self._normalise = models.Normalise(job.card).to(device)
+        self._head = models.classifier(model)
+        model.requires_grad_(not phase.frozen)
+        self._head.requires_grad_(True)
+        head = set(self._head.parameters())
+        rest = [p for p in model.parameters() if p.requires_grad and p not in head]
+        groups = [(list(self._head.parameters()), settings.head_lr_factor), (rest, 1.0)]
+        on_cuda = device.type == "cuda"
+        self._optimiser = torch.optim.AdamW(
+            [
+                # In a device tensor, a rate can change without a new capture.
+                {"params": p, "factor": f, "lr": torch.zeros((), device=device) if on_cuda else 0.0}
+                for p, f in groups
+                if p
+            ],
+            weight_decay=phase.weight_decay,
+            fused=True,
+            capturable=on_cuda,
+        )
+        self._scaler = torch.amp.GradScaler(device.type, enabled=hardware.precision == "fp16")
+        self._class_weights = _class_weights(job).to(device)
+        self._divisible = phase.frozen or not models.has_batch_norm(model)
+        # A CPU gives no error when memory runs out, so there a large batch is divided at once.
+        on_cpu = device.type == "cpu" and self._divisible
+        self._chunk = hardware.chunk(job.card.img_size) if on_cpu else settings.batch_size + 1
+        use_compiler = not phase.frozen and compiling.pays(job, hardware)
+        self._compiled = compiling.compiled(model) if use_compiler else None
+        self._replay = Replay(self._run, device)
+
+    def begin_epoch(self) -> None:
+        # In eval mode, a frozen backbone's BatchNorm statistics stay as they are.
+        self._model.train(not self._phase.frozen)
+        self._head.train()
+
+    def __call__(
+        self, pixels: torch.Tensor, maps: torch.Tensor, labels: torch.Tensor, lr: float
+    ) -> torch.Tensor:
+        """Train on a batch. Returns its summed loss and its number of right answers."""
+        for group in self._optimiser.param_groups:
+            if isinstance(group["lr"], torch.Tensor):
+                group["lr"].fill_(lr * group["factor"])
+            else:
+                group["lr"] = lr * group["factor"]
+        while True:
+            try:
+                return self._replay(pixels, maps, labels)
+            except torch.OutOfMemoryError:
+                self._halve(len(labels))
+            except torch._dynamo.exc.TorchDynamoException as error:
+                console.say_once(f"Running without torch.compile: {first_line(error)}")
+                self._compiled = None
+            self._replay = Replay(self._run, self._hardware.device)
+
+    def _halve(self, batch: int) -> None:
+        if not self._divisible or self._chunk == 1:
+            why = "" if self._divisible else ", and BatchNorm gives other results on parts of one"
+            raise TrainingFailed(
+                f"A batch of {batch} does not fit in the device's memory{why}. "
+                "Lower --batch-size or --img-size."
+            )
+        self._chunk = math.ceil(min(self._chunk, batch) / 2)
+        console.say_once(
+            f"Memory is short, so gradients add up over parts of {self._chunk} images."
+        )
+
+    def _run(self, pixels: torch.Tensor, maps: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        self._optimiser.zero_grad()
+        weight = self._class_weights[labels].sum()
+        parts = zip(*(each.split(self._chunk) for each in (pixels, maps, labels)), strict=True)
+        sums = torch.stack([self._backward(*part, weight) for part in parts]).sum(0)
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        # Freed now, so that graphs of different shapes can share their memory.
+        self._optimiser.zero_grad()
+        return torch.stack([sums[0] * len(labels), sums[1]])
+
+    def _backward(
+        self, pixels: torch.Tensor, maps: torch.Tensor, labels: torch.Tensor, weight: torch.Tensor
+    ) -> torch.Tensor:
+        settings = self._job.settings
+        if settings.augment:
+            pixels = augment.apply(pixels, maps, self._job.card.img_size)
+        # A short last batch is not worth a compilation of its own.
+        usual = len(labels) == min(self._chunk, settings.batch_size)
+        network = self._compiled if usual and self._compiled is not None else self._model
+        with self._hardware.autocast():
+            logits = network(self._normalise(pixels)).float()
+        losses = functional.cross_entropy(
+            logits, labels, reduction="none", label_smoothing=settings.label_smoothing
+        )
+        # Weighted by each image's own class: torch's weights would skew the smoothed targets.
+        loss = (losses * self._class_weights[labels]).sum() / weight
+        self._scaler.scale(loss).backward()
+        return torch.stack([loss.detach(), (logits.argmax(1) == labels).sum()])
+
+    def end_epoch(self) -> None:
+        if self._compiled is not None:
+            compiling.mark_warm(self._job, self._hardware)
+
+    def state(self) -> Tensors:
+        state = {
+            f"{index}/{name}": value
+            for index, moments in self._optimiser.state_dict()["state"].items()
+            for name, value in moments.items()
+        }
+        scaler = self._scaler.state_dict().items()
+        return state | {f"scaler/{k}": torch.tensor(v, dtype=torch.float64) for k, v in scaler}
+
+    def restore(self, state: Tensors) -> None:
+        parameters = [p for group in self._optimiser.param_groups for p in group["params"]]
+        scaler = self._scaler.state_dict()
+        for key, value in state.items():
+            owner, name = key.split("/")
+            if owner != "scaler":
+                parameter = parameters[int(owner)]
+                # The fused update needs each moment laid out in memory as its parameter is.
+                like = parameter if name != "step" else value.to(parameter.device)
+                self._optimiser.state[parameter][name] = torch.empty_like(like).copy_(value)
+            elif name in scaler:
+                scaler[name] = type(scaler[name])(value.item())
+        self._scaler.load_state_dict(scaler)
+
+
+def _class_weights(job: Job) -> torch.Tensor:
+    sizes = torch.tensor(job.train.labels).bincount(minlength=len(job.card.classes)).float()
+    if job.settings.class_weight == "none":
+        return torch.ones_like(sizes)
+    return sizes.mean() / sizes.clamp_min(1)

@@ -1,0 +1,146 @@
+"""Checking a model's name and size, and getting its starting weights."""
+
+import hashlib
+import sys
+from pathlib import Path
+
+import timm
+import torch
+from safetensors.torch import load_file, save
+from torch import nn
+
+from transferlab.config import Settings
+from transferlab.data import cache, lines
+from transferlab.paths import digest, write_whole
+from transferlab.runtime import models, tensorfile
+from transferlab.runtime.card import ModelCard
+from transferlab.runtime.errors import InputError, first_line, suggestion
+from transferlab.runtime.tensorfile import Tensors
+
+_FILE = "backbone.safetensors"
+
+
+def make_card(settings: Settings, classes: tuple[str, ...], file: Path | None = None) -> ModelCard:
+    """The card for these settings. Weights from an earlier run bring their own normalisation."""
+    name = settings.model_name
+    if name == models.LINE_CNN:
+        return ModelCard(
+            name, settings.img_size or lines.SIZE, classes, (0.0,), (1.0,), settings.crop
+        )
+    if not timm.is_model(name):
+        near = suggestion(name, timm.list_models())
+        raise InputError(f"Unknown model '{name}'.{near} timm.list_models() gives the names.")
+    try:
+        defaults = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    except RuntimeError:
+        tags = ", ".join(timm.list_pretrained(f"{name.partition('.')[0]}.*"))
+        raise InputError(f"Unknown model '{name}'. Its weights are named: {tags}.") from None
+    origin = (tensorfile.header(file) if file else None) or vars(defaults)
+    if origin.get("model_name", name).partition(".")[0] != name.partition(".")[0]:
+        raise InputError(f"Those weights are for --model-name {origin['model_name']}, not {name}.")
+    size = settings.img_size or defaults.input_size[-1]
+    return ModelCard(
+        name, size, classes, tuple(origin["mean"]), tuple(origin["std"]), settings.crop
+    )
+
+
+def new_model(settings: Settings, card: ModelCard) -> nn.Module:
+    """A stock network whose random weights follow from the seed alone."""
+    torch.manual_seed(settings.seed)
+    extra = {} if settings.drop_path is None else {"drop_path_rate": settings.drop_path}
+    model = models.build(card, **extra)
+    restart_classifier(model, settings.seed)
+    return model
+
+
+def restart_classifier(model: nn.Module, seed: int) -> None:
+    """Swin's small start for every timm classifier.
+
+    MobileNet's own scales with one over the classes, which is far too large for a few.
+    """
+    if isinstance(model, models.LineCNN):
+        return
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for layer in models.output_layers(model):
+            layer.weight.copy_(0.02 * torch.randn(layer.weight.shape, generator=generator))
+            if layer.bias is not None:
+                layer.bias.zero_()
+
+
+def check_fits(settings: Settings, card: ModelCard) -> None:
+    """Try the network once, so that an impossible size is refused before any run begins."""
+
+    def attempt(folder: Path) -> None:
+        try:
+            model = new_model(settings, card).eval()
+            with torch.no_grad():
+                model(torch.zeros(1, card.channels, card.img_size, card.img_size))
+        except (AssertionError, RuntimeError, TypeError, ValueError, ZeroDivisionError) as error:
+            extra = "" if settings.drop_path is None else " with this --drop-path"
+            raise InputError(
+                f"{card.model_name} cannot take images of size {card.img_size}{extra}: "
+                f"{first_line(error)}\nChoose another --img-size; auto is the model's own."
+            ) from error
+        if settings.batch_size == 1 and models.has_batch_norm(model):
+            raise InputError(f"{card.model_name} has BatchNorm, so --batch-size must be 2 or more.")
+
+    facts = (card.model_name, card.img_size, settings.drop_path is None, settings.batch_size == 1)
+    cache.ensure(f"fits-{digest(timm.__version__, facts)}", attempt)
+
+
+def backbone(card: ModelCard, file: Path | None) -> str:
+    """Put weights from a file, or else from the hub, in the cache, fitted to the card's size."""
+    source = "hub"
+    if file:
+        with file.open("rb") as stream:
+            source = hashlib.file_digest(stream, "sha256").hexdigest()
+
+    def fill(folder: Path) -> None:
+        model = _from_file(card, file) if file else _from_hub(card)
+        head = models.classifier_keys(model)
+        weights = {k: v.contiguous() for k, v in model.state_dict().items() if k not in head}
+        write_whole(folder / _FILE, save(weights))
+
+    key = f"weights-{digest(timm.__version__, card.model_name, card.img_size, source)}"
+    cache.ensure(key, fill)
+    return key
+
+
+def read_backbone(key: str) -> Tensors:
+    return load_file(cache.path(key) / _FILE)
+
+
+def _from_hub(card: ModelCard) -> nn.Module:
+    remedy = "Give --weights FILE, or --weights none to start at random."
+    if card.model_name == models.LINE_CNN:
+        raise InputError(f"{card.model_name} has no pretrained weights. {remedy}")
+    try:
+        return models.build(card, pretrained=True)
+    except Exception as error:  # The hub's client raises many kinds.
+        raise InputError(
+            f"Could not get pretrained weights for {card.model_name}: {first_line(error)}\n{remedy}"
+        ) from error
+
+
+def _from_file(card: ModelCard, file: Path) -> nn.Module:
+    # timm's own loader forgives missing weights whenever the classifier is new.
+    model = models.build(card)
+    own = tensorfile.read(file)[0] if tensorfile.header(file) else None
+    try:
+        weights = own or timm.models.load_state_dict(str(file), weights_only=True)
+        if adapt := getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None):
+            weights = adapt(weights, model)
+        head = models.classifier_keys(model)
+        features = {name: value for name, value in weights.items() if name not in head}
+        missing, unexpected = model.load_state_dict(features, strict=False)
+    except Exception as error:  # So do the readers of the several formats.
+        raise InputError(
+            f"{file} does not hold weights for {card.model_name}: {' '.join(str(error).split())[:200]}"
+        ) from error
+    if wrong := sorted(set(missing) - head) + unexpected:
+        raise InputError(
+            f"{file} does not hold weights for {card.model_name}: {len(wrong)} names do not "
+            f"match, such as {wrong[0]}. Check --model-name."
+        )
+    return model

@@ -1,0 +1,1 @@
+"""Where a training runs: in this process, in a local process or in a Ray actor."""

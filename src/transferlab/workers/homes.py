@@ -1,0 +1,114 @@
+"""Homes for a worker on this machine: this process, or one of its own."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+
+import transferlab
+from transferlab.workers.worker import Worker, WorkerDied
+
+
+class Home(Protocol):
+    def open(self) -> Future[Any]:
+        """Start a worker, in place of any earlier one. Done once it can take a job."""
+
+    def call(self, method: str, *arguments: object) -> Future[Any]:
+        """Run one of `Worker`'s methods. Fails with WorkerDied if the worker is lost."""
+
+    def close(self) -> None: ...
+
+
+class InProcess:
+    def open(self) -> Future[Any]:
+        self._worker = Worker()
+        future: Future[Any] = Future()
+        future.set_result(None)
+        return future
+
+    def call(self, method: str, *arguments: object) -> Future[Any]:
+        future: Future[Any] = Future()
+        try:
+            future.set_result(self._worker.call(method, *arguments))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def close(self) -> None:
+        vars(self).pop("_worker", None)
+
+
+class LocalProcess:
+    """Not multiprocessing: that would run a user's script again in every worker."""
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        self._environment = environment
+        self._thread = ThreadPoolExecutor(1)
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def open(self) -> Future[Any]:
+        self._stop()
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "transferlab.workers.serve"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=self._environment,
+            start_new_session=True,  # Ctrl-C is for the driver, which then stops its workers.
+        )
+        return self._thread.submit(self._exchange, self._process, None)
+
+    def call(self, method: str, *arguments: object) -> Future[Any]:
+        return self._thread.submit(self._exchange, self._process, (method, *arguments))
+
+    @staticmethod
+    def _exchange(process: Any, request: object) -> Any:
+        try:
+            if request:
+                pickle.dump(request, process.stdin)
+                process.stdin.flush()
+            answer = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise WorkerDied(f"A worker ended with status {process.wait()}.") from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _stop(self) -> None:
+        if self._process:
+            with suppress(BrokenPipeError), self._process:
+                self._process.kill()
+
+    def close(self) -> None:
+        self._stop()
+        self._thread.shutdown()
+
+
+def _environments(workers: int) -> Iterator[dict[str, str]]:
+    inherited = {name: value for name, value in os.environ.items() if name != "MLFLOW_RUN_ID"}
+    paths = [str(Path(transferlab.__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
+    inherited["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    inherited.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // workers)))
+    gpus = [str(index) for index in range(torch.cuda.device_count())]
+    if gpus and "CUDA_VISIBLE_DEVICES" in inherited:
+        gpus = inherited["CUDA_VISIBLE_DEVICES"].split(",")
+    for index in range(workers):
+        yield inherited | ({"CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]} if gpus else {})
+
+
+@contextmanager
+def local(workers: int) -> Iterator[list[Home]]:
+    homes: list[Home] = (
+        [InProcess()] if workers == 1 else [*map(LocalProcess, _environments(workers))]
+    )
+    try:
+        yield homes
+    finally:
+        for home in homes:
+            home.close()
