@@ -1,4 +1,4 @@
-"""Starting under `mlflow run`, which runs its child in the project's folder or a temporary clone."""
+"""Starting under `mlflow run`, which runs its child in the project folder or a temporary clone."""
 
 import os
 import signal

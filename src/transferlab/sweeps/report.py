@@ -85,7 +85,7 @@ def _published(search: Search, complete: list[TrialRow]) -> dict[str, Any] | Non
         caltech.VAL,
     )
     note = (
-        "These are the published classes and sizes, but which images were held out is not published."
+        "These are the published classes and sizes; which images were held out is not known."
         if same
         else "This data is not the published set, so the figures cannot be compared directly."
     )

@@ -10,7 +10,7 @@ from transferlab.predictions import merit
 from transferlab.results import Comparison
 from transferlab.stats import Contender
 
-_SENTENCES = 8
+_SENTENCES = 6
 
 
 def ranked(contenders: Iterable[Contender]) -> list[Contender]:
@@ -52,15 +52,15 @@ class Evidence:
         estimate = wording.estimate(metric, winner.mean, stats.interval(winner))
         lines = [f"Winner: {winner.name}, with validation {metric} {estimate} from {seeds}."]
         lines += self._on_test()
-        for title, comparisons in (
-            ("finalists on fresh seeds", self.finalists),
-            ("search", self.search),
-        ):
+        stages = {"finalists on fresh seeds": self.finalists, "search": self.search}
+        for title, comparisons in stages.items():
             if comparisons:
                 lines.append(f"Exploratory, from the {title}:")
                 lines += [f"  {wording.sentence(each)}" for each in comparisons[:_SENTENCES]]
                 if rest := [each.verdict for each in comparisons[_SENTENCES:]]:
-                    lines.append(f"  Of {len(rest)} more, {rest.count('unclear')} are unclear.")
+                    lines.append(
+                        f"  {len(rest)} more in the report, {rest.count('unclear')} unclear."
+                    )
         images = f"these {len(winner.first):,} validation images"
         return "\n".join(lines + wording.caveats(self.finalists or self.search, images))
 

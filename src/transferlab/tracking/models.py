@@ -6,7 +6,6 @@ import shutil
 import sys
 import tempfile
 import uuid
-import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -34,8 +33,7 @@ def save(predictor: Predictor, folder: Path) -> None:
     example = io.BytesIO()
     Image.radial_gradient("L").resize((32, 32)).save(example, "PNG")
     path_before = list(sys.path)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*type hints")
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         code, weights = Path(scratch, package), Path(scratch, "model.safetensors")
         code.mkdir()
         for file in sources:

@@ -54,7 +54,9 @@ class Place:
 class Recording:
     """The holder of a run's folder. Raises filelock's Timeout if another process is that."""
 
-    def __init__(self, store: Store, run_id: str, wait: float = 0, save_dir: Path | None = None):
+    def __init__(
+        self, store: Store, run_id: str, wait: float = 0, save_dir: Path | None = None
+    ) -> None:
         self.store, self.run_id = store, run_id
         self.folder = store.work_folder / run_id
         # The request may hold a database password.

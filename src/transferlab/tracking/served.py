@@ -28,8 +28,7 @@ class Classifier(PythonModel):
         runtime = importlib.import_module(f"{context.model_config['runtime']}.predictor")
         self._predictor = runtime.Predictor.open(Path(context.artifacts["weights"]), "auto", "fp32")
 
-    # Not annotated, as MLflow would take annotations for a schema.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         rows = []
         for row, answer in enumerate(self._predictor.stream(map(_content, model_input["image"]))):
             if isinstance(answer, Exception):

@@ -135,9 +135,8 @@ def _from_file(card: ModelCard, file: Path) -> nn.Module:
         features = {name: value for name, value in weights.items() if name not in head}
         missing, unexpected = model.load_state_dict(features, strict=False)
     except Exception as error:  # So do the readers of the several formats.
-        raise InputError(
-            f"{file} does not hold weights for {card.model_name}: {' '.join(str(error).split())[:200]}"
-        ) from error
+        why = " ".join(str(error).split())[:200]
+        raise InputError(f"{file} does not hold weights for {card.model_name}: {why}") from error
     if wrong := sorted(set(missing) - head) + unexpected:
         raise InputError(
             f"{file} does not hold weights for {card.model_name}: {len(wrong)} names do not "
