@@ -159,7 +159,9 @@ def resume(run: str) -> results.Tracked:
         if kind and info.status == "FINISHED":
             console.say(f"Run {run} is finished already.")
             result = read_stored(store.read(stored, RESULT), f"Run {run}")
-            return _RESULTS[kind](**result | {"ui": store.how_to_open(info.experiment_id, run)})
+            return _RESULTS[kind].model_validate(
+                result | {"ui": store.how_to_open(info.experiment_id, run)}
+            )
         raise InputError(
             f"Run {run} ({info.status}) has left nothing to resume for this user on this machine. "
             "Resume it where it ran, or run its command again."
@@ -190,9 +192,8 @@ def classify(
     (how,) = parse_all("predict", options)
     from transferlab.experiments.predict import predict
 
-    return predict(
-        os.fspath(run), [images] if isinstance(images, str | os.PathLike) else images, how
-    )
+    paths = [images] if isinstance(images, str | os.PathLike) else images
+    return predict(os.fspath(run), [os.fspath(path) for path in paths], how)
 
 
 def predict(

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from transferlab.config import DataOptions
 from transferlab.data.files import (
@@ -61,7 +62,7 @@ def _header(text: str, options: DataOptions) -> _Header | None:
     return None
 
 
-def _reader(text: str, delimiter: str) -> "csv.Reader":
+def _reader(text: str, delimiter: str) -> Any:
     return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 
 

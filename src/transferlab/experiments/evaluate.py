@@ -55,7 +55,7 @@ def evaluate(
             run_id=recording.run_id,
             split=split,
             count=len(items),
-            **scores.metrics,
+            **dict[str, Any](scores.metrics),
             accuracy_interval=accuracy_interval(scores),
             uncalibrated_loss=before.metrics["loss"],
             calibration_error=errors[1],

@@ -22,21 +22,21 @@ from transferlab.runtime.predictor import Predictor
 _DRAWN = 96
 
 
-def _files(given: Sequence[str | os.PathLike[str]]) -> list[str]:
+def _files(given: Sequence[str]) -> list[str]:
     files = []
-    for each in map(os.fspath, given):
+    for each in given:
         path = user_path(each)
         if path.is_dir():
             files += [os.path.join(each, file.relative_to(path)) for file in images_under(path)]
         else:
             files.append(each)
     if not files:
-        raise InputError(f"There are no images in {', '.join(map(os.fspath, given))}.")
+        raise InputError(f"There are no images in {', '.join(given)}.")
     return files
 
 
 def predict(
-    reference: str, given: Sequence[str | os.PathLike[str]], options: PredictOptions
+    reference: str, given: Sequence[str], options: PredictOptions
 ) -> Iterator[Classified | Unreadable]:
     """Checks its input at once, then yields each answer as it comes."""
     files = _files(given)

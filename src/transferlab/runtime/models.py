@@ -38,7 +38,7 @@ class LineCNN(nn.Module):
         return self.forward_head(self.forward_features(images))
 
 
-def size_arguments(model_name: str, img_size: int) -> dict[str, int]:
+def size_arguments(model_name: str, img_size: int) -> dict[str, Any]:
     """Swin and ViT must be told their input size, and ResNet refuses to be."""
     defaults = timm.models.get_pretrained_cfg(model_name)
     return {"img_size": img_size} if defaults and defaults.fixed_input_size else {}

@@ -63,7 +63,7 @@ def sweep(place: Place, arguments: Params) -> SweepResult:
     again = {**given, **plain(how, options, model), "spec": spec, "study": name, "storage": url}
     request = Request("sweep", again | {"take_over": False}, dataset.digest)
 
-    with studies.own(url, name, _direction(base.monitor), how.take_over) as study:
+    with studies.own(url, name, base.monitor, how.take_over) as study:
         studies.check_same(study, definition)
         parent = study.user_attrs.get(studies.RUN_ID)
         if parent:
@@ -97,10 +97,6 @@ def sweep(place: Place, arguments: Params) -> SweepResult:
             result = Conclusion(search, url, options, model, scorings, hardware).reach(pool)
             recording.run.log(tags={_CONCLUDED: _extent(study, plan)})
             return recording.finish(result, result.verdict)
-
-
-def _direction(monitor: str) -> str:
-    return "minimize" if monitor == "loss" else "maximize"
 
 
 def _check_networks(plan: Plan, planner: Planner) -> None:
@@ -173,5 +169,5 @@ def _already_concluded(
 def close_dead_study(store: Store, request: Request) -> None:
     """For a sweep whose driver has died: end its trials as its runs were ended."""
     url, name = request.options["storage"], request.options["study"]
-    with suppress(studies.Busy), studies.own(url, name, "maximize") as study:
+    with suppress(studies.Busy), studies.own(url, name, "accuracy") as study:
         studies.close_dead_trials(study, store)

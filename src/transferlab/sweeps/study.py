@@ -85,7 +85,7 @@ class Busy(InputError):
 
 
 @contextmanager
-def own(url: str, name: str, direction: str, take_over: bool = False) -> Iterator[optuna.Study]:
+def own(url: str, name: str, monitor: str, take_over: bool = False) -> Iterator[optuna.Study]:
     busy = Busy(f"The study {name} is being driven by another process. Wait for it, or stop it.")
     lock = FileLock(data_dir() / "locks" / digest(redact(url), name), timeout=3)
     try:
@@ -95,7 +95,10 @@ def own(url: str, name: str, direction: str, take_over: bool = False) -> Iterato
     try:
         storage = _connect(url)
         study = optuna.create_study(
-            storage=storage, study_name=name, direction=direction, load_if_exists=True
+            storage=storage,
+            study_name=name,
+            direction="minimize" if monitor == "loss" else "maximize",
+            load_if_exists=True,
         )
         me = _me()
         last = study.user_attrs.get("driver", me)

@@ -105,7 +105,11 @@ class Courier:
             bodies = [record.body for record in records]
             client.log_batch(
                 run_id,
-                [Metric(*m, b["time"], b["step"]) for b in bodies for m in b["metrics"].items()],
+                [
+                    Metric(k, v, b["time"], b["step"])
+                    for b in bodies
+                    for k, v in b["metrics"].items()
+                ],
                 [Param(*p) for p in {k: v for b in bodies for k, v in b["params"].items()}.items()],
                 [RunTag(*t) for t in {k: v for b in bodies for k, v in b["tags"].items()}.items()],
                 synchronous=True,

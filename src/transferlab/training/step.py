@@ -93,7 +93,7 @@ class Step:
         self._optimiser.zero_grad()
         weight = self._class_weights[labels].sum()
         parts = zip(*(each.split(self._chunk) for each in (pixels, maps, labels)), strict=True)
-        sums = torch.stack([self._backward(*part, weight) for part in parts]).sum(0)
+        sums = torch.stack([self._backward(weight, *part) for part in parts]).sum(0)
         self._scaler.step(self._optimiser)
         self._scaler.update()
         # Freed now, so that graphs of different shapes can share their memory.
@@ -101,7 +101,7 @@ class Step:
         return torch.stack([sums[0] * len(labels), sums[1]])
 
     def _backward(
-        self, pixels: torch.Tensor, maps: torch.Tensor, labels: torch.Tensor, weight: torch.Tensor
+        self, weight: torch.Tensor, pixels: torch.Tensor, maps: torch.Tensor, labels: torch.Tensor
     ) -> torch.Tensor:
         settings = self._job.settings
         if settings.augment:

@@ -1,0 +1,202 @@
+"""The jobs that transferlab does, written from stock parts. Each prints one JSON object.
+
+`plain` is the usual tutorial script. `tuned` is the best that the same parts allow, and
+`compiled` is `tuned` under torch.compile.
+"""
+
+import argparse
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader
+from torchvision import datasets, transforms
+
+MODEL = "swin_tiny_patch4_window7_224"
+CUDA = torch.cuda.is_available()
+DEVICE = "cuda" if CUDA else "cpu"
+ROWS = [(8, 1e-4), (16, 1e-4), (32, 1e-4), (64, 1e-4), (128, 1e-4), (16, 5e-5), (16, 1e-5)]
+TO_INPUT = [
+    transforms.ToTensor(),
+    transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
+]
+SCORING = transforms.Compose([transforms.Resize(255), transforms.CenterCrop(224), *TO_INPUT])
+AUGMENTING = transforms.Compose(
+    [transforms.RandomResizedCrop(224, (0.8, 1)), transforms.RandomHorizontalFlip(), *TO_INPUT]
+)
+
+
+def loader(folder: Path, transform: Any, batch: int, tuned: bool, shuffle: bool) -> DataLoader:
+    cores = os.cpu_count() or 1
+    workers = min(12, cores) if tuned and CUDA else min(2, cores)
+    images = datasets.ImageFolder(folder, transform)
+    options = {"persistent_workers": tuned, "pin_memory": CUDA, "num_workers": workers}
+    return DataLoader(images, batch, shuffle, **options)
+
+
+def autocast(tuned: bool) -> torch.autocast:
+    wanted = CUDA or (tuned and torch.cpu._is_avx512_bf16_supported())
+    return torch.autocast(DEVICE, torch.bfloat16, enabled=wanted)
+
+
+def train(args: argparse.Namespace, batch: int = 16, lr: float = 1e-4) -> dict[str, Any]:
+    """The `reference` recipe, tracked, keeping the best weights."""
+    import mlflow
+
+    tuned = args.style != "plain"
+    torch.manual_seed(args.seed)
+    torch.backends.cudnn.benchmark = tuned
+    timm.layers.set_fused_attn(True, experimental=tuned and CUDA)
+    training = loader(args.data / "train", AUGMENTING, batch, tuned, shuffle=True)
+    validation = loader(args.data / "val", SCORING, 64 if CUDA else batch, tuned, shuffle=False)
+    model = timm.create_model(MODEL, pretrained=True, num_classes=len(training.dataset.classes))
+    model.to(DEVICE, memory_format=torch.channels_last if tuned else torch.contiguous_format)
+    compiled = torch.compile(model, mode="reduce-overhead") if args.style == "compiled" else model
+    best, seconds = 0.0, []
+    phases = [(args.freeze_epochs, lr, 1e-4, model.head), (args.epochs, lr / 2, 1e-5, model)]
+    with mlflow.start_run():
+        for epochs, rate, decay, part in phases:
+            model.requires_grad_(False)
+            part.requires_grad_(True)
+            optimiser = torch.optim.AdamW(
+                part.parameters(), rate, weight_decay=decay, fused=tuned or None
+            )
+            for _ in range(epochs):
+                began = time.perf_counter()
+                model.train()
+                for images, labels in training:
+                    network = compiled if part is model and len(labels) == batch else model
+                    with autocast(tuned):
+                        logits = network(images.to(DEVICE, non_blocking=tuned))
+                        loss = cross_entropy(logits, labels.to(DEVICE, non_blocking=tuned))
+                    optimiser.zero_grad()
+                    loss.backward()
+                    optimiser.step()
+                model.eval()
+                with torch.no_grad(), autocast(tuned):
+                    right = [model(x.to(DEVICE)).argmax(1) == y.to(DEVICE) for x, y in validation]
+                accuracy = torch.cat(right).float().mean().item()
+                seconds.append(time.perf_counter() - began)
+                mlflow.log_metrics(
+                    {"train_loss": loss.item(), "val_accuracy": accuracy}, len(seconds)
+                )
+                if accuracy >= best:
+                    best = accuracy
+                    torch.save(model.state_dict(), "best.pt")
+        mlflow.log_artifact("best.pt")
+    return {"accuracy": best, "epoch_seconds": seconds}
+
+
+def study(args: argparse.Namespace) -> dict[str, Any]:
+    import optuna
+
+    def objective(trial: optuna.Trial) -> float:
+        batch, lr = trial.suggest_int("batch", 8, 128), trial.suggest_float("lr", 1e-5, 1e-4)
+        return train(args, batch, lr)["accuracy"]
+
+    rows = optuna.create_study(direction="maximize", storage="sqlite:///optuna.db")
+    for batch, lr in ROWS:
+        rows.enqueue_trial({"batch": batch, "lr": lr})
+    rows.optimize(objective, len(ROWS))
+    return {"accuracy": rows.best_value}
+
+
+@torch.no_grad()
+def predict(args: argparse.Namespace) -> dict[str, Any]:
+    model = timm.create_model(f"local-dir:{args.model}", pretrained=True).eval()
+    names, images = model.pretrained_cfg["label_names"], datasets.ImageFolder(args.data, SCORING)
+    chosen = torch.cat([model(batch).argmax(1) for batch, _ in DataLoader(images, 32)])
+    right = [names[c] == images.classes[t] for c, t in zip(chosen, images.targets, strict=True)]
+    return {"accuracy": sum(right) / len(right)}
+
+
+def synthetic(args: argparse.Namespace) -> dict[str, Any]:
+    """The synthetic study with no tracking, files, statistics or figures."""
+    from transferlab.data.lines import generate
+    from transferlab.runtime.models import LineCNN
+
+    def tensors(name: str, replicate: int = 0) -> tuple[torch.Tensor, torch.Tensor]:
+        pixels = torch.tensor(generate(name, replicate)[0])
+        return pixels, torch.arange(4).repeat_interleave(len(pixels) // 4)
+
+    def fit(model: LineCNN, data: Any, val: Any, epochs: int, lr: float, seed: int) -> None:
+        order = torch.Generator().manual_seed(seed)
+        batches = DataLoader(torch.utils.data.TensorDataset(*data), 32, True, generator=order)
+        optimiser, kept = torch.optim.Adam(model.parameters(), lr), []
+        for _ in range(epochs):
+            for images, labels in batches:
+                optimiser.zero_grad()
+                cross_entropy(model(images), labels).backward()
+                optimiser.step()
+            with torch.no_grad():
+                losses = [cross_entropy(model(x), y).item() for x, y in (data, val)]
+            kept.append((losses[1], {k: v.clone() for k, v in model.state_dict().items()}))
+        model.load_state_dict(min(kept, key=lambda each: each[0])[1])
+
+    source_val, val, test = map(tensors, ("source-val", "target-val", "target-test"))
+    scores = []
+    for replicate in range(20):
+        shift, pool = 10_000 * replicate, tensors("target-train", replicate)
+        torch.manual_seed(900 + shift)
+        source = LineCNN(4, 24)
+        fit(source, tensors("source-train", replicate), source_val, 10, 0.003, 903 + shift)
+        for k in (8, 32):
+            for method in ("scratch", "frozen", "finetune"):
+                torch.manual_seed(1000 + k + shift)
+                model = LineCNN(4, 24)
+                if method != "scratch":
+                    model.features.load_state_dict(source.features.state_dict())
+                model.features.requires_grad_(method != "frozen")
+                subset = [each[torch.arange(256) % 64 < k] for each in pool]
+                fit(model, subset, val, 12, 0.002, 1200 + k + shift)
+                scores.append((model(test[0]).argmax(1) == test[1]).float().mean().item())
+    return {"accuracy": sum(scores) / len(scores)}
+
+
+def fastai(args: argparse.Namespace) -> dict[str, Any]:
+    """The same model, data, phases and rates through fastai's own learner and loaders."""
+    from fastai.vision import all as fv
+
+    fv.set_seed(args.seed)
+    crop = fv.RandomResizedCrop(224, min_scale=0.8)
+    data = fv.ImageDataLoaders.from_folder(
+        args.data, "train", "val", item_tfms=crop, batch_tfms=fv.Flip(), bs=16
+    )
+    data.train.drop_last = False
+    model = timm.create_model(MODEL, pretrained=True, num_classes=data.c)
+    data.add_tfms([fv.Normalize.from_stats(*fv.imagenet_stats)], "after_batch")
+
+    def body_and_head(network: Any) -> list[list[torch.Tensor]]:
+        named = list(network.named_parameters())
+        return [[p for n, p in named if n.startswith("head.") == head] for head in (False, True)]
+
+    learner = fv.Learner(data, model, splitter=body_and_head, metrics=fv.accuracy, train_bn=False)
+    learner, seconds, scores = learner.to_bf16() if CUDA else learner, [], []
+    with learner.no_bar(), learner.no_logging():
+        for epochs, rate, groups in ((args.freeze_epochs, 1e-4, 1), (args.epochs, 5e-5, 0)):
+            learner.freeze_to(groups)
+            for _ in range(epochs):
+                began = time.perf_counter()
+                learner.fit(1, rate, wd=1e-5)
+                seconds.append(time.perf_counter() - began)
+                scores.append(float(learner.recorder.values[-1][-1]))
+    return {"accuracy": max(scores), "epoch_seconds": seconds}
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (train, study, predict, synthetic, fastai)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument("--style", choices=["plain", "tuned", "compiled"], default="plain")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("--freeze-epochs", type=int, default=5)
+    parser.add_argument("--epochs", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=42)
+    arguments = parser.parse_args()
+    print(json.dumps(jobs[arguments.job](arguments)))

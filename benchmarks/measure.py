@@ -1,0 +1,61 @@
+"""Timing a whole process, and watching its memory."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+PRODUCT = [sys.executable, "-m", "transferlab"]
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    peak_gb: float  # Resident memory that no file backs, over the process and its children.
+    printed: dict[str, Any]
+
+
+def measure(words: list[Any], folder: Path) -> Measured:
+    """Run a command whose caches and store are in `folder`. Only the hub's download is shared."""
+    folder.mkdir(parents=True, exist_ok=True)
+    usual = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+    environment = {
+        "HF_HOME": str(usual / "huggingface"),
+        **os.environ,
+        "XDG_CACHE_HOME": str(folder / "cache"),
+        "XDG_DATA_HOME": str(folder / "data"),
+        "TORCHINDUCTOR_CACHE_DIR": str(folder / "compiled"),
+        "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+    }
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        began, peak = time.perf_counter(), 0
+        process = psutil.Popen(
+            [*map(str, words)], cwd=folder, env=environment, stdout=out, stderr=err
+        )
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [each.memory_info() for each in (process, *process.children(True))]
+                peak = max(peak, sum(each.rss - getattr(each, "shared", 0) for each in family))
+            time.sleep(0.1)
+        seconds = time.perf_counter() - began
+        out.seek(0)
+        err.seek(0)
+        if process.returncode:
+            print(err.read()[-3000:], file=sys.stderr)
+            raise subprocess.CalledProcessError(process.returncode, words)
+        return Measured(seconds, peak / 1e9, json.loads(out.read().splitlines()[-1]))
+
+
+def table(header: list[str], rows: list[list[Any]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, cells))} |")
+    print(flush=True)

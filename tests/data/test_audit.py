@@ -1,0 +1,129 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import SHARED, needs_shared, picture, write_classes
+
+import transferlab
+from transferlab import InputError, check
+from transferlab.config import DataOptions, Settings
+from transferlab.data import audit, cache, duplicates, packs
+from transferlab.training.weights import make_card
+
+
+@pytest.fixture
+def root(photos, tmp_path):
+    return shutil.copytree(photos, tmp_path / "photos")
+
+
+def load(root, **options):
+    return audit.load(DataOptions(data_root=root, **options))
+
+
+def test_copies_of_held_out_images_leave_training_and_no_file_changes(root, tmp_path):
+    held = Image.open(root / "val/red/1-2-0.png")
+    held.resize((200, 160)).save(root / "train/red/larger.jpg", quality=70)
+    held.save(root / "train/blue/mislabelled.bmp")
+    before = sorted(root.rglob("*"))
+    found = check(root, save_dir=tmp_path / "audit")
+    assert sorted(found.dropped) == ["train/blue/mislabelled.bmp", "train/red/larger.jpg"]
+    assert found.duplicates == found.conflicting
+    assert found.counts["train"] == 33
+    assert check(root, duplicates="keep").counts["train"] == 35
+    assert sorted(root.rglob("*")) == before
+    assert (tmp_path / "audit/report.html").read_text().count("data:image/jpeg") == 3
+
+
+def test_the_same_shape_in_another_colour_is_no_copy(root):
+    grey = np.asarray(picture(99).convert("L"))[..., None]
+    for folder, tint in (("train/red", (1, 0.3, 0.3)), ("val/blue", (0.3, 0.3, 1))):
+        Image.fromarray((grey * tint).astype(np.uint8)).save(root / folder / "tinted.png")
+        Image.new("RGB", (9, 9), folder.split("/")[1]).save(root / folder / "flat.png")
+    assert check(root).duplicates == []
+
+
+def test_losing_much_of_a_class_is_the_users_choice(root):
+    for index in range(5):
+        shutil.copy(root / "test/red/2-2-0.png", root / f"train/red/frame{index}.png")
+    with pytest.raises(InputError, match=r"5 of 16 in 'red'.*--duplicates"):
+        load(root)
+    assert len(load(root, duplicates="drop").left_out) == 5
+
+
+def test_copies_are_found_across_tiles():
+    thumbnails = np.random.default_rng(0).integers(0, 250, (2500, 32, 32, 3), dtype=np.uint8)
+    thumbnails[2400], thumbnails[1100] = thumbnails[3] + 2, thumbnails[1101] + 1
+    numbers = duplicates.copy_sets(thumbnails, np.arange(2500))
+    assert (numbers[2400], numbers[1100]) == (numbers[3], numbers[1101])
+    assert len(set(numbers)) == 2498
+
+
+def test_a_made_split_keeps_groups_and_copies_together(tmp_path):
+    write_classes(tmp_path, ["a", "b"], 20)
+    shutil.copy(tmp_path / "a/0-0-0.png", tmp_path / "a/0-0-77.png")
+    splits = load(tmp_path, group_pattern=r"(\d+)\.png").splits
+    split_of = {item.name: split for split, items in splits.items() for item in items}
+    assert set(split_of.values()) == {"train", "val", "test"}
+    assert all(split_of[f"a/0-0-{i}.png"] == split_of[f"b/0-1-{i}.png"] for i in range(20))
+    assert split_of["a/0-0-0.png"] == split_of["a/0-0-77.png"]
+
+
+def test_groups_that_cross_a_given_split_are_reported(root):
+    assert check(root, group_pattern=r"-(\d+)\.png").crossing_groups == list("012345")
+
+
+def test_classes_go_by_name(root):
+    shutil.rmtree(root / "val/blue")
+    dataset = load(root)
+    card = make_card(Settings(recipe="lines"), dataset.classes)
+    assert set(packs.pack(dataset.splits["val"], card).labels) == {1, 2}
+    (root / "test/red").rename(root / "test/Red")
+    with pytest.raises(InputError, match="In test but not in train: class 'Red'"):
+        load(root)
+
+
+def test_every_unreadable_file_is_listed_and_can_be_skipped(root):
+    (root / "train/red/empty.jpg").touch()
+    (root / "val/red/cut.png").write_bytes((root / "val/red/1-2-0.png").read_bytes()[:200])
+    (root / "test/red/gone.jpg").symlink_to("nowhere")
+    with pytest.raises(InputError, match=r"(?s)3 files.*gone.*empty.*cut.*--skip-bad"):
+        load(root)
+    assert len(load(root, skip_bad=True).left_out) == 3
+
+
+def test_the_cache_is_never_stale(root):
+    def pixels():
+        dataset = load(root)
+        card = make_card(Settings(recipe="lines"), dataset.classes)
+        return np.array(packs.pixels_of(packs.pack(dataset.splits["val"], card).key))
+
+    file = root / "val/red/edited.bmp"
+    picture(1).save(file)
+    before, stamp = pixels(), file.stat()
+    picture(2).save(file)
+    os.utime(file, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    assert file.stat().st_size == stamp.st_size
+    assert pixels().sum() != before.sum()
+    file.unlink()
+    assert len(pixels()) == len(before) - 1
+
+
+def test_the_cache_evicts_the_least_recent_and_can_be_cleared(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "0.0000025")
+    for age, key in enumerate(("aa", "bb", "aa", "cc")):
+        monkeypatch.setattr(cache, "_in_use", set())  # As if each were another process.
+        os.utime(cache.ensure(key, lambda f: (f / "x").write_bytes(bytes(1000))), (age, age))
+    assert sorted(os.listdir(cache.path(""))) == ["aa", "cc"]
+    transferlab.cache(clear=True)
+    assert os.listdir(cache.path("")) == []
+
+
+@needs_shared
+def test_the_known_copies_in_real_data():
+    found = [set(copies) for copies in check(SHARED / "objects16").duplicates]
+    for name, first, second in (("trilobite", 44, 77), ("grand-piano", 2, 77)):
+        assert {f"Images/{name}/image_{n:04}.jpg" for n in (first, second)} in found
+    assert check(SHARED / "knees").duplicates == []

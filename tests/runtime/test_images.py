@@ -1,0 +1,97 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import SHARED, needs_shared, picture
+from torchvision import transforms
+
+from transferlab.runtime.card import ModelCard
+from transferlab.runtime.errors import UnreadableImage
+from transferlab.runtime.images import decode, preprocess
+
+CARD = ModelCard("resnet18", 64, ("a", "b"), (0.5,) * 3, (0.5,) * 3, "center")
+
+
+def saved(image, kind, **options):
+    stream = io.BytesIO()
+    image.save(stream, kind, **options)
+    return stream.getvalue()
+
+
+def gap(a, b):
+    return np.abs(np.asarray(a, float) - np.asarray(b, float)).mean()
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [("JPEG", "CMYK"), ("TIFF", "CMYK"), ("PNG", "P"), ("GIF", "P"), ("BMP", "RGB")]
+    + [(kind, "RGB") for kind in ("WEBP", "AVIF", "HEIF")],
+)
+def test_formats_and_modes(kind, mode):
+    image = picture(0).quantize() if mode == "P" else picture(0).convert(mode)
+    assert (
+        gap(decode(saved(image, kind, **({} if kind == "TIFF" else {"quality": 95}))), picture(0))
+        < 6
+    )
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+def test_exif_rotation(kind):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    sideways = picture(0).transpose(Image.Transpose.ROTATE_90)
+    assert gap(decode(saved(sideways, kind, exif=exif)), picture(0)) < 6
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF"])
+def test_sixteen_bits_keep_their_brightness(kind):
+    grey = np.asarray(picture(0).convert("L")) // 4
+    deep = Image.fromarray(grey.astype(np.uint16) * 257)
+    assert np.array_equal(np.asarray(decode(saved(deep, kind)))[..., 0], grey)
+
+
+def test_what_transparency_hides_stays_hidden():
+    image = picture(0)
+    image.putalpha(0)
+    assert np.asarray(decode(saved(image, "PNG"))).min() == 255
+
+
+@pytest.mark.parametrize("size", [(80, 64), (51, 333), (300, 197), (20, 20)])
+def test_preprocessing_is_torchvisions(size):
+    image = picture(0, size=size)
+    expected = transforms.CenterCrop(64)(transforms.Resize(72)(image))
+    assert np.array_equal(preprocess(CARD, image).transpose(1, 2, 0), np.asarray(expected))
+
+
+def test_a_large_jpeg_is_decoded_small_to_the_same_effect():
+    content = saved(picture(0, size=(4000, 3000)), "JPEG")
+    assert decode(content).size == (1000, 750)
+    assert gap(preprocess(CARD, content), preprocess(CARD, Image.open(io.BytesIO(content)))) < 1
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [16_000, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    content = bytearray(saved(picture(0), "PNG"))
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    with pytest.raises(UnreadableImage, match="limit of 250,000,000 pixels"):
+        decode(bytes(content))
+
+
+@needs_shared
+def test_the_public_test_images():
+    folder = SHARED / "formats"
+    for file in folder.glob("*/*"):
+        if "LICENSE" not in file.name:
+            assert preprocess(CARD, file).shape == (3, 64, 64), file
+    upright = preprocess(CARD, folder / "exif/Landscape_1.jpg")
+    assert all(gap(preprocess(CARD, file), upright) < 4 for file in folder.glob("exif/*.jpg"))
+    assert all(
+        gap(decode(f), decode(folder / "pillow/hopper.png")) < 12 for f in folder.glob("*/hopper.*")
+    )
+    assert np.asarray(decode(folder / "pngsuite/tbwn0g16.png"))[0, 0].min() == 255
+    assert 60 < np.asarray(decode(folder / "pngsuite/basn0g16.png")).mean() < 200

@@ -1,0 +1,102 @@
+import ast
+import copy
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+from transferlab import InputError, runtime
+from transferlab.runtime import models, swin, tensorfile
+from transferlab.runtime.card import ModelCard
+from transferlab.runtime.devices import Hardware
+from transferlab.runtime.explain import heat_maps
+from transferlab.runtime.predictor import Predictor
+
+CPU = Hardware.choose("cpu", "fp32")
+SWIN = ModelCard("swin_tiny_patch4_window7_224", 64, ("a", "b"), (0.5,) * 3, (0.5,) * 3, "center")
+
+
+@pytest.mark.parametrize(("size", "drop_path"), [(112, 0.0), (112, 0.7), (72, 0.1)])
+def test_the_fast_swin_block_is_timms(size, drop_path):
+    torch.manual_seed(0)
+    small = {"embed_dim": 24, "depths": (2, 2, 2, 2), "drop_path_rate": drop_path}
+    stock = models.build(replace(SWIN, img_size=size), **small)
+    fast = models.place(copy.deepcopy(stock), CPU)
+    assert any(isinstance(block, swin.CpuBlock) for block in fast.modules())
+    assert fast.state_dict().keys() == stock.state_dict().keys()
+    images, results = torch.randn(3, 3, size, size), []
+    for model in (stock, fast):
+        torch.manual_seed(1)
+        logits = model(images)
+        logits.square().sum().backward()
+        with torch.no_grad():
+            results.append([logits, model.eval()(images), *(p.grad for p in model.parameters())])
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_mobilenets_conv_head_is_not_its_classifier():
+    model = models.build(replace(SWIN, model_name="mobilenetv3_small_050"))
+    assert models.classifier_keys(model) == {"classifier.weight", "classifier.bias"}
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_vit", "test_convnext", "levit_128s"])
+def test_temperature_and_heat_maps_on_several_families(name):
+    card = replace(SWIN, model_name=name)
+    weights = {
+        k: v + 0.02 * torch.rand(v.shape) if v.is_floating_point() else v
+        for k, v in models.build(card).state_dict().items()
+    }
+    predictor = Predictor(card, weights, CPU)
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 3, 64, 64), dtype=np.uint8)
+    before = predictor.logits(pixels)
+    predictor.fold_temperature(2)
+    np.testing.assert_allclose(predictor.logits(pixels), before / 2, atol=1e-5)
+    heat = heat_maps(predictor, pixels)
+    assert heat.shape == (2, 64, 64)
+    assert 0 <= heat.min() <= heat.max() <= 1
+
+
+def test_a_heat_map_points_at_the_evidence():
+    card = ModelCard("linecnn", 24, ("a", "b"), (0.0,), (1.0,), "none")
+    weights = {
+        k: torch.full_like(v, 0.1 * ("bias" not in k))
+        for k, v in models.build(card).state_dict().items()
+    }
+    weights["classifier.weight"][1] = 0
+    pixels = np.zeros((1, 1, 24, 24), np.uint8)
+    pixels[..., 2:7, 17:22] = 255
+    heat = heat_maps(Predictor(card, weights, CPU), pixels)[0]
+    assert heat[4, 19] > 0.7
+    assert heat[19, 4] == 0
+
+
+def test_damaged_and_newer_files_are_refused(tmp_path):
+    file, content = tmp_path / "w.safetensors", tensorfile.encode({"w": torch.ones(9)}, {})
+    for broken in (content[:-5], content[:-1] + b"x", b""):
+        file.write_bytes(broken)
+        with pytest.raises(InputError, match="damaged"):
+            tensorfile.read(file)
+    file.write_bytes(content)
+    with safe_open(file, "pt") as stored:
+        metadata = stored.metadata() | {"transferlab": json.dumps({"format_version": 2})}
+    save_file({"w": torch.ones(9)}, file, metadata)
+    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+        tensorfile.read(file)
+
+
+def test_the_runtime_needs_only_what_a_saved_model_lists():
+    imported = set()
+    for file in Path(runtime.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.partition(".")[0])
+    allowed = {"torch", "torchvision", "timm", "PIL", "pillow_heif", "numpy", "safetensors"}
+    assert imported - sys.stdlib_module_names <= allowed

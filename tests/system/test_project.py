@@ -1,0 +1,147 @@
+"""The MLproject, the command line and the documented commands."""
+
+import json
+import os
+import pty
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+from click.testing import CliRunner
+from support import ROOT, TINY, all_runs, artifact, environment, flags, run
+
+from transferlab import InputError, paths
+from transferlab.cli.main import cli
+from transferlab.commands import GROUPS, parse_all
+from transferlab.config import Settings
+
+PROJECT = yaml.safe_load((ROOT / "MLproject").read_text())
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_conda_yaml_and_pyproject_agree():
+    conda = yaml.safe_load((ROOT / "conda.yaml").read_text())["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert conda[-1]["pip"] == project["dependencies"]
+
+
+def test_entry_points_are_commands_and_declare_no_setting():
+    assert PROJECT["entry_points"].keys() == {
+        "main",
+        "demo",
+        "synthetic",
+        "finetune",
+        "transfer",
+        "sweep",
+        "evaluate",
+        "predict",
+    }
+    for name, entry in PROJECT["entry_points"].items():
+        assert entry["command"].split()[2] == ("demo" if name == "main" else name)
+        assert not entry.get("parameters", {}).keys() & Settings.model_fields.keys()
+
+
+def test_mlflow_run_from_a_git_url_works_in_the_callers_folder(client, photos, tmp_path):
+    repository = tmp_path / "a repository"
+    shutil.copytree(ROOT / "src", repository / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("MLproject", "conda.yaml"):
+        shutil.copy(ROOT / name, repository)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "test"]):
+        run(*git, *words, cwd=repository)
+    shutil.copytree(photos, "my photos")
+
+    def launch(entry, **options):
+        words = [word for name, value in options.items() for word in ("-P", f"{name}={value}")]
+        return run(
+            "mlflow", "run", f"file://{repository}", "-e", entry, "--env-manager", "local", *words
+        )
+
+    done = launch(
+        "finetune", data_root="my photos", lr="1e-4", epochs=1, save_dir="my results", **TINY
+    )
+    (only,) = all_runs(client)
+    assert (only.info.status, only.data.params["config.lr"]) == ("FINISHED", "0.0001")
+    assert only.info.run_name.startswith("test_resnet-quick")
+    assert (tmp_path / "my results/report.html").exists()
+    assert "mlflow ui" in done.stdout and "horizontal flips" in done.stderr
+    assert (
+        "my photos/val/red"
+        in launch("predict", run=only.info.run_id, images="my photos/val").stdout
+    )
+    assert artifact(client, all_runs(client)[0].info.run_id, "predictions.csv").exists()
+
+
+def test_with_no_known_caller_a_relative_path_is_refused(monkeypatch):
+    monkeypatch.setenv(paths.NO_CALLER, "1")
+    with pytest.raises(InputError, match="in full"):
+        parse_all("finetune", {"data_root": "photos"})
+
+
+def test_help_imports_neither_torch_nor_mlflow():
+    imported = run(
+        sys.executable, "-X", "importtime", "-m", "transferlab", "finetune", "--help"
+    ).stderr
+    assert not re.search(r"\| +(torch|mlflow)$", imported, re.MULTILINE)
+
+
+@pytest.mark.parametrize("words", [["--lr", "-1"], ["--batchsize", "8"], ["--data_root", "absent"]])
+def test_bad_input_is_status_2_and_leaves_nothing(words, tmp_path):
+    done = run("transferlab", "finetune", *words, status=2, cwd=tmp_path)
+    assert (
+        "Traceback" not in done.stderr
+        and words[-1 if "--data_root" in words else 0][2:] in done.stderr
+    )
+    assert (done.stdout, os.listdir(tmp_path)) == ("", [])
+
+
+def test_a_terminal_gets_bars_and_standard_output_gets_only_json(client, photos):
+    ours, theirs = pty.openpty()
+    words = ["transferlab", "finetune", *flags(data_root=photos, **TINY, epochs=1), "--json"]
+    env, shown = environment(TERM="xterm"), b""
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=theirs, env=env) as process:
+        os.close(theirs)
+        with pytest.raises(OSError), open(ours, "rb", 0) as terminal:
+            while piece := terminal.read(4096):
+                shown += piece
+        assert json.loads(process.stdout.read())["best_epoch"] == 1
+    assert re.search(rb"Epoch 1.*left", shown)
+
+
+def documented():
+    texts = [CliRunner().invoke(cli, [name, "--help"]).output for name in GROUPS]
+    texts += [page.read_text("utf-8").replace("\\\n", " ") for page in PAGES]
+    return sorted(
+        {
+            c
+            for text in texts
+            for c in re.findall(r"^ *transferlab ([a-z].*)$", text, re.MULTILINE)
+            if c.split()[0] in GROUPS
+        }
+    )
+
+
+@pytest.mark.parametrize("line", documented())
+def test_documented_commands_have_valid_options(line):
+    name, *words = shlex.split(line, comments=True)
+    with cli.make_context("transferlab", [name]) as parent:
+        given = cli.commands[name].make_context(name, words, parent).params
+    arguments = {"as_json", "run", "runs", "images", "spec", "name", "folder"}
+    assert len(parse_all(name, {k: v for k, v in given.items() if k not in arguments})) == len(
+        GROUPS[name]
+    )
+
+
+def test_every_command_has_an_example():
+    assert {line.split()[0] for line in documented()} == GROUPS.keys() == cli.commands.keys()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_in_the_docs_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,64 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from transferlab import InputError
+from transferlab.commands import parse_all
+from transferlab.config import RECIPES, Settings, parse, plain
+from transferlab.console import printable, redact
+
+
+def test_an_option_beats_the_recipe_which_beats_the_default():
+    settings = Settings(recipe="reference", epochs=3)
+    assert (settings.epochs, settings.freeze_epochs, settings.batch_size) == (3, 5, 16)
+
+
+@given(
+    recipe=st.sampled_from(list(RECIPES)),
+    lr=st.floats(1e-9, 10),
+    size=st.none() | st.integers(8, 512),
+    flip=st.booleans(),
+)
+def test_settings_survive_being_written_as_text(recipe, lr, size, flip):
+    settings = Settings(recipe=recipe, lr=lr, img_size=size, flip=flip)
+    assert (
+        parse(Settings, {name: str(value) for name, value in plain(settings).items()}) == settings
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"lr": 0}, "lr: .*greater than 0"),
+        ({"lr": "nan"}, "lr"),
+        ({"batch_size": -1}, "batch_size"),
+        ({"img_size": 0}, "img_size"),
+        ({"epochs": 0}, "nothing would train"),
+        ({"flip": "perhaps"}, "flip"),
+        ({"recipe": "best"}, "'quick'"),
+        ({"batchsize": 8}, "Did you mean 'batch_size'"),
+        ({"group_pattern": "("}, "not a regular expression"),
+    ],
+)
+def test_bad_options_are_named(options, cause):
+    with pytest.raises(InputError, match=cause):
+        parse_all("finetune", options)
+
+
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        ("postgresql://me:s3cret@db/x", "postgresql://me:***@db/x"),
+        ("at postgresql://me:s3/c@ret@db/x now", "at postgresql://me:***@db/x now"),
+        ("https://s3cret@host/", "https://***@host/"),
+        ("https://host/?a=1&access_token=s3cret&b=2", "https://host/?a=1&access_token=***&b=2"),
+        ("models:/shapes@best", "models:/shapes@best"),
+        ("sqlite:////home/me@work/mlflow.db", "sqlite:////home/me@work/mlflow.db"),
+    ],
+)
+def test_secrets_in_urls_are_masked(text, masked):
+    assert redact(text) == masked
+
+
+def test_names_cannot_drive_the_terminal():
+    assert printable("a\x1b[2Jb") == "a\\x1b[2Jb"
