@@ -70,17 +70,20 @@ def one_study(
     """The noise-free accuracy of the best of the three finalists, and the epochs spent."""
     study = optuna.create_study(direction="maximize", pruner=pruner)
     rng, spent, complete = np.random.default_rng(seed), 0, []
-    for point in plan.points:
-        study.enqueue_trial(point)
     for slot in range(30):
-        study.sampler = strategy.sampler(sampler, seed, slot)
+        listed = plan.points[slot : slot + 1]
+        study.enqueue_trial(
+            listed[0]
+            if listed
+            else strategy.propose(study, plan.distributions, sampler, seed, slot)
+        )
         trial = study.ask(plan.distributions)
         settings, truth = plan.settings(trial.params), forest.predict([features(trial.params)])[0]
         curve, frozen = truth + rng.normal(0, SEED_NOISE), settings.freeze_epochs
         judged = strategy.first_judged_epoch(frozen, EPOCHS, settling_epochs(settings)) - frozen
         for step, value in enumerate(curve, 1):
             trial.report(value, step)
-            if slot >= len(plan.points) and judged <= step < EPOCHS and trial.should_prune():
+            if not listed and judged <= step < EPOCHS and trial.should_prune():
                 study.tell(trial, state=optuna.trial.TrialState.PRUNED)
                 break
         else:

@@ -87,7 +87,7 @@ def test_a_signal_to_mlflow_run_ends_the_run_as_killed(client, photos, number, m
         for process in [launcher, *(family if number == signal.SIGINT else [])]:
             process.send_signal(number)
         wait_for(lambda: all(map(is_gone, [launcher, *family])))
-    assert client.get_run(run.info.run_id).info.status == "KILLED"
+    wait_for(lambda: client.get_run(run.info.run_id).info.status == "KILLED", 30)
     assert logged(f"transferlab resume {run.info.run_id}")()
     assert (Store().work_folder / run.info.run_id / "state.safetensors").exists()
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -36,6 +37,11 @@ INITDB = shutil.which("initdb") or max(
     Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None
 )
 PASSWORD = "s3cret-word"
+RAY = {
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(),
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
 
 
 def test_a_run_outlives_its_server_and_resume_delivers_it(client, photos, tmp_path, monkeypatch):
@@ -115,8 +121,7 @@ def ray_node(folder, name, *words):
     """With a cache of its own, as a node on another machine would have."""
     env = environment(
         XDG_CACHE_HOME=str(folder / name),
-        RAY_USAGE_STATS_ENABLED="0",
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        **RAY,
     )
     words += (
         "--block",
@@ -126,7 +131,8 @@ def ray_node(folder, name, *words):
     )
     log = folder / f"{name}.log"
     with started("ray", "start", *words, log=log, env=env) as process:
-        wait_for(lambda: "Ray runtime started" in log.read_text())
+        wait_for(lambda: "Ray runtime started" in log.read_text() or process.poll())
+        assert not process.poll(), log.read_text()
         yield process
 
 
@@ -149,7 +155,7 @@ def test_a_team_sweep_on_ray_survives_the_loss_of_a_node(photos, tmp_path):
     ):
         env = environment(
             MLFLOW_TRACKING_URI=server.replace("//", f"//me:{PASSWORD}@"),
-            RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+            **RAY,
         )
         options = flags(data_root=photos, ray=address, storage=f"{database}/optuna", study="team")
         options += flags(trials=6, epochs=30, finalists=1, confirm_seeds=2, save_dir="out")

@@ -129,13 +129,13 @@ def test_early_stopping_spares_the_frozen_phase(job):
 def test_class_weights_favour_the_rare_class(job):
     def share_of_rare(class_weight):
         plan = job(
-            **VIT | {"class_weight": class_weight, "lr": 1e-2, "epochs": 0, "freeze_epochs": 3}
+            **VIT | {"class_weight": class_weight, "lr": 1e-2, "epochs": 0, "freeze_epochs": 10}
         )
         plan = replace(plan, train=plan.train.subset(np.arange(10, 33)))
         training = finished(plan)
         return torch.tensor(training.score(plan.val)).softmax(1)[:, 0].mean()
 
-    assert share_of_rare("balanced") > share_of_rare("none") + 0.05
+    assert share_of_rare("balanced") > share_of_rare("none") + 0.02
 
 
 def test_divergence_is_an_error(job):

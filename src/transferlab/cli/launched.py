@@ -1,13 +1,17 @@
-"""Starting under `mlflow run`, which runs its child in the project folder or a temporary clone."""
+"""Running under `mlflow run`, which starts its child in the project folder or a temporary clone."""
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
+from transferlab.cli.main import INTERRUPTED, main
 from transferlab.paths import NO_CALLER
 
 
@@ -19,22 +23,44 @@ def _launcher() -> psutil.Process:
     raise psutil.NoSuchProcess(os.getppid())
 
 
-def _stop_when_gone(launcher: psutil.Process) -> None:
+def _stop_when_gone(launcher: psutil.Process, gone: threading.Event) -> None:
     # SIGTERM ends `mlflow run` itself without a word to its child.
     with suppress(psutil.NoSuchProcess):
         while launcher.is_running() and launcher.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.3)
+    gone.set()
     signal.raise_signal(signal.SIGTERM)
 
 
-def adopt_caller() -> None:
-    """Move to the folder that `mlflow run` was called from, and stop when it does."""
-    if "MLFLOW_RUN_ID" not in os.environ:
-        return
+def _keep_killed(run_id: str) -> None:
+    script = Path(__file__).parents[1] / "tracking" / "keep_killed.py"
+    helper = subprocess.Popen(
+        [sys.executable, "-P", script, run_id],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    assert helper.stdout
+    helper.stdout.readline()
+
+
+def launched() -> None:
+    """The command line, in the folder that `mlflow run` was called from."""
+    run_id, gone = os.environ.get("MLFLOW_RUN_ID"), threading.Event()
+    if run_id:
+        try:
+            launcher = _launcher()
+            os.chdir(launcher.cwd())
+        except (psutil.Error, OSError):
+            os.environ[NO_CALLER] = "1"
+        else:
+            threading.Thread(target=_stop_when_gone, args=(launcher, gone), daemon=True).start()
+    # Between the command's own handling and the exit, the launcher's SIGTERM means nothing.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     try:
-        launcher = _launcher()
-        os.chdir(launcher.cwd())
-    except (psutil.Error, OSError):
-        os.environ[NO_CALLER] = "1"
-    else:
-        threading.Thread(target=_stop_when_gone, args=(launcher,), daemon=True).start()
+        main()
+    except SystemExit as end:
+        if end.code == INTERRUPTED and run_id and not gone.is_set():
+            _keep_killed(run_id)
+        raise

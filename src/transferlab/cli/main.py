@@ -14,6 +14,8 @@ from transferlab.commands import parse_all
 from transferlab.results import Record, Unreadable
 from transferlab.runtime.errors import InputError, TransferlabError
 
+INTERRUPTED = 130
+
 
 @click.group(
     context_settings={
@@ -115,7 +117,7 @@ def main() -> None:
             cli.main(prog_name="transferlab", standalone_mode=False)
     except (KeyboardInterrupt, click.Abort):
         console.say("Interrupted.")
-        sys.exit(130)
+        sys.exit(INTERRUPTED)
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)

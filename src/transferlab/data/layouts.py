@@ -32,20 +32,20 @@ def discover(root: Path, options: DataOptions) -> Listing:
         return _with_unlisted(manifests.read(found, options))
     if by_split := lists.find(children):
         return _with_unlisted(lists.read(root, by_split))
+    # Beside class folders, a table that is no manifest is a stray file. Elsewhere it was meant.
+    rejected = manifests.rejected(children, options)
+    if rejected and len(folders) < 2:
+        raise InputError(rejected[0])
+    notes = [f"Not used: {reason}" for reason in rejected]
     if by_split := _split_folders(folders):
-        listing = Listing(root, "split folders", [])
+        listing = Listing(root, "split folders", [], notes)
         for split, folder in by_split.items():
             _add_classes(listing, folder, split)
         return listing
-    if len(folders) > 1:
-        listing = Listing(root, "class folders", [])
-        _add_classes(listing, root, None)
-        return listing
-    if folders and any(child.is_dir() for child in visible(folders[0])):
+    if len(folders) == 1 and any(map(holds_images, visible(folders[0]))):
         return discover(folders[0], options)
-    manifests.explain_rejected(children, options)
     if folders:
-        listing = Listing(root, "class folders", [])
+        listing = Listing(root, "class folders", [], notes)
         _add_classes(listing, root, None)
         return listing
     if any(map(is_image, children)):

@@ -82,8 +82,8 @@ def find(children: list[Path], options: DataOptions) -> list[Path]:
     files = [
         file for file, header in headers.items() if header and "confidence" not in header.cells
     ]
-    if not files and _named(options):
-        explain_rejected(children, options)
+    if not files and _named(options) and (reasons := rejected(children, options)):
+        raise InputError(reasons[0])
     if len(files) > 1 and not all(file.stem.lower() in SPLIT_NAMES for file in files):
         raise InputError(
             f"{files[0].parent} holds several manifests ({some([file.name for file in files])}). "
@@ -92,16 +92,18 @@ def find(children: list[Path], options: DataOptions) -> list[Path]:
     return files
 
 
-def explain_rejected(children: list[Path], options: DataOptions) -> None:
-    """Raise if a table that lists images was passed over because of its header."""
-    for file, start in _tables(children).items():
-        if any(suffix in start.lower() for suffix in SUFFIXES) and not _header(start, options):
-            raise _no_header(file, start, options)
+def rejected(children: list[Path], options: DataOptions) -> list[str]:
+    """Why each table that names images is not a manifest."""
+    return [
+        _no_header(file, start, options)
+        for file, start in _tables(children).items()
+        if any(suffix in start.lower() for suffix in SUFFIXES) and not _header(start, options)
+    ]
 
 
-def _no_header(file: Path, text: str, options: DataOptions) -> InputError:
+def _no_header(file: Path, text: str, options: DataOptions) -> str:
     named = _named(options)
-    return InputError(
+    return (
         f"{file} has no header with the columns '{named.get('path', 'path')}' and "
         f"'{named.get('label', 'label')}'; it starts {text.strip()[:80]!r}. "
         "Add one, or name yours with --path-column and --label-column."
@@ -124,7 +126,7 @@ def _add(listing: Listing, file: Path, options: DataOptions, file_split: str | N
     text = read_text(file)
     header = _header(text, options)
     if header is None:
-        raise _no_header(file, text, options)
+        raise InputError(_no_header(file, text, options))
     for role, name in _named(options).items():
         if role not in header.columns:
             raise InputError(f"{file} has no column '{name}', which --{role}-column names.")

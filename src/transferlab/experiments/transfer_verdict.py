@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from itertools import combinations
+from statistics import mean
 
 from transferlab import stats, wording
 from transferlab.experiments.children import Trained
 from transferlab.reports.transfer import METHODS
 from transferlab.results import Arm, Cell, Comparison, TransferResult
+
+_FITTED = 0.8
 
 
 def judge(
@@ -39,6 +42,16 @@ def judge(
             "worse": "More labels did not pay off",
         }
         lines.append(f"{paying[growth[0].verdict]}: {wording.sentence(growth[0])}")
+    unfit = [
+        side.name
+        for key, side in sides.items()
+        if mean(t.outcome.history[-1].train_accuracy for t in cells[key]) < _FITTED
+    ]
+    if unfit:
+        lines.append(
+            f"Still below {_FITTED:.0%} on their own training images, so longer training could "
+            f"change their rank: {', '.join(unfit)}."
+        )
     lines += wording.caveats(comparisons, f"{len(pairs[0][0].first):,} test images")
     return TransferResult(
         run_id=run_id,

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 
 import optuna
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import TrialState
 
 from transferlab import console, wording
 from transferlab.experiments import children
@@ -86,10 +86,11 @@ class Search:
     def _ask(self, slot: int) -> optuna.Trial:
         check_still_owned(self.study)
         setting, replicate = divmod(slot, self.plan.spec.seeds)
-        seed = self.plan.base.seed
-        self.study.sampler = strategy.sampler(self.plan.spec.sampler, seed, slot)
-        if known := self._known_params(setting):
-            self.study.enqueue_trial(known)
+        seed, kind = self.plan.base.seed, self.plan.spec.sampler
+        self.study.enqueue_trial(
+            self._known_params(setting)
+            or strategy.propose(self.study, self.plan.distributions, kind, seed, slot)
+        )
         trial = self.study.ask(self.plan.distributions)
         trial.set_user_attr("seed", seed + replicate)
         trial.set_user_attr("slot", slot)
@@ -127,7 +128,8 @@ class Search:
         frozen, monitor = settings.freeze_epochs, settings.monitor
         judged = strategy.first_judged_epoch(frozen, settings.epochs, settling_epochs(settings))
         listed = trial.user_attrs["slot"] // self.plan.spec.seeds < len(self.plan.spec.points)
-        reported = set(self._frozen(trial).intermediate_values)  # By an attempt whose worker died.
+        # By an attempt whose worker died.
+        reported = set(self.study.get_trials(deepcopy=False)[trial.number].intermediate_values)
 
         def stop(epoch: Epoch) -> bool:
             nonlocal state
@@ -152,9 +154,6 @@ class Search:
             run.log(tags={STATE_TAG: state.name, VALUE_TAG: value})
         outcome = f"{state.name.lower()}, validation {monitor} {wording.score(monitor, value)}"
         self._end(trial, outcome, partial(tell, self.study, trial, state, value))
-
-    def _frozen(self, trial: optuna.Trial) -> FrozenTrial:
-        return self.study.get_trials(deepcopy=False)[trial.number]
 
     def _failed(self, trial: optuna.Trial, error: TransferlabError) -> None:
         if run := self.runs.get(trial.number):

@@ -1,5 +1,6 @@
 """Reading and validating a sweep's YAML spec."""
 
+import math
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -83,9 +84,14 @@ class Plan:
 
     @property
     def trials(self) -> int | None:
-        """How many in all; None where only time sets the limit."""
+        """How many in all, and no more than there are to try; None if only time limits them."""
         listed = len(self.points) * self.spec.seeds
-        return self.spec.trials if self.searches else min(listed, self.spec.trials or listed)
+        if self.searches:
+            sizes = [len(getattr(each, "choices", ())) for each in self.distributions.values()]
+            if not all(sizes):
+                return self.spec.trials
+            listed = math.prod(sizes) * self.spec.seeds
+        return min(listed, self.spec.trials or listed)
 
     def settings(self, params: Params, **more: Any) -> Settings:
         return parse(Settings, self.fixed | params | more)

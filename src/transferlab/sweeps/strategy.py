@@ -1,21 +1,45 @@
 """Samplers and pruners, as set up for studies of a few dozen trials."""
 
+from typing import Any
+
+import optuna
 from optuna import pruners, samplers
+from optuna.distributions import BaseDistribution
 
 from transferlab.paths import digest
 
 # Optuna's default of ten would spend a third of a 30-trial study on random points.
 STARTUP_TRIALS = 5
+_REDRAWS = 1000
 
 
-def sampler(kind: str, seed: int, slot: int) -> samplers.BaseSampler:
-    """A new sampler for each trial, so that a study that stops and goes on draws the same."""
-    seed = int(digest(seed, slot)[:8], 16)
+def _sampler(kind: str, seed: int) -> samplers.BaseSampler:
     if kind == "gp":
         return samplers.GPSampler(seed=seed, n_startup_trials=STARTUP_TRIALS)
     if kind == "tpe":
         return samplers.TPESampler(seed=seed, n_startup_trials=STARTUP_TRIALS)
     return samplers.RandomSampler(seed)
+
+
+def propose(
+    study: optuna.Study, space: dict[str, BaseDistribution], kind: str, seed: int, slot: int
+) -> dict[str, Any]:
+    """A setting that has not been tried: with the same seed, a repeat would teach nothing.
+
+    Each slot gets a new sampler, so that a study that stops and goes on draws the same. It draws
+    in a copy of the study, since a draw cannot be taken back.
+    """
+    seed = int(digest(seed, slot)[:8], 16)
+    tried = [trial for trial in study.get_trials(deepcopy=False) if trial.params]
+    scratch = optuna.create_study(direction=study.direction, sampler=_sampler(kind, seed))
+    scratch.add_trials(tried)
+    params, known = scratch.ask(space).params, [trial.params for trial in tried]
+    scratch.sampler = samplers.RandomSampler(seed)
+    for _ in range(_REDRAWS):
+        if params not in known:
+            break
+        params = scratch.ask(space).params
+    return params
 
 
 def pruner(kind: str) -> pruners.BasePruner:

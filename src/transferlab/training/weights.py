@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import warnings
 from pathlib import Path
 
 import timm
@@ -97,7 +98,10 @@ def backbone(card: ModelCard, file: Path | None) -> str:
             source = hashlib.file_digest(stream, "sha256").hexdigest()
 
     def fill(folder: Path) -> None:
-        model = _from_file(card, file) if file else _from_hub(card)
+        with warnings.catch_warnings():
+            # timm's resizing of position tables warns of its own use of torch.
+            warnings.filterwarnings("ignore", module="timm.layers.interpolate")
+            model = _from_file(card, file) if file else _from_hub(card)
         head = models.classifier_keys(model)
         weights = {k: v.contiguous() for k, v in model.state_dict().items() if k not in head}
         write_whole(folder / _FILE, save(weights))

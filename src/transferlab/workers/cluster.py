@@ -101,7 +101,7 @@ def connect(
             logging_level=logging.ERROR,
             log_to_driver=False,
         )
-    except (ConnectionError, ValueError) as error:
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot reach Ray at {address}: {first_line(error)}") from error
     homes: list[Home] = []
     try:
