@@ -231,9 +231,7 @@ def _listed(value: Any) -> Any:
 
 
 class StudyOptions(Options):
-    workers: int | None = setting(
-        None, "Trainings at once, each in its own process: 1, or all that Ray has room for.", ge=1
-    )
+    workers: int | None = setting(None, "Trainings at once, each in a process of its own.", ge=1)
 
 
 class TransferOptions(StudyOptions):

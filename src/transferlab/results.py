@@ -154,7 +154,8 @@ class SweepResult(Tracked):
     ranking: list[Ranked]
     finalists: list[Ranked]
     best: Winner
-    exploratory: list[Comparison]
+    search_comparisons: list[Comparison]
+    finalist_comparisons: list[Comparison]
     test: Comparison | None
     confirmed: bool
     test_scorings: int

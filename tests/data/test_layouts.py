@@ -72,7 +72,13 @@ def test_val_is_cut_from_train_where_only_test_is_given(clean):
 
 @pytest.mark.parametrize(
     "line",
-    ["{path}\t{number}\n", "{path}   {number} \r\n\r\n", "{path}\n", "Images/{path}\t{name}\n"],
+    [
+        "{path}\t{number}\n",
+        "{path}   {number} \r\n\r\n",
+        "{path} {number}.0\n",
+        "{path}\n",
+        "Images/{path}\t{name}\n",
+    ],
 )
 def test_list_files(clean, flat, line):
     root, rows = flat
@@ -149,6 +155,21 @@ def test_an_unclear_manifest_names_the_cause(flat, text, cause):
     for given in (flat[0], flat[0] / "list.csv"):
         with pytest.raises(InputError, match=cause):
             check(given)
+
+
+def test_a_word_among_class_numbers_is_refused(flat):
+    (flat[0] / "train.txt").write_text("NA/0-1-0.png 1\nNA/0-1-1.png #N/A\n007/0-0-0.png 0")
+    with pytest.raises(InputError, match="line 2: '#N/A'"):
+        check(flat[0])
+
+
+def test_a_no_break_space_makes_no_new_class_and_an_empty_manifest_is_named(clean, flat):
+    root, rows = flat
+    body = "".join(f"{p};{n.replace(' ', chr(160))};{s}\n" for p, n, s in rows)
+    (root / "list.csv").write_text(f"path;label;split\n{body}", "utf-8")
+    same(root, clean)
+    (root / "list.csv").write_text("")
+    assert "list.csv is empty" in check(root).notes[0]
 
 
 def test_saved_predictions_are_not_taken_for_labels(clean):

@@ -40,6 +40,18 @@ def test_the_fast_swin_block_is_timms(size, drop_path):
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
+def test_the_fast_swin_block_trains_in_bf16_as_timms_does():
+    stock = models.build(replace(SWIN, img_size=32), embed_dim=24, drop_path_rate=0.5)
+    images, results = torch.randn(4, 3, 32, 32), []
+    for model in (models.place(copy.deepcopy(stock), CPU), stock):
+        torch.manual_seed(1)
+        with Hardware.choose("cpu", "bf16").autocast():
+            logits = model(images).float()
+        logits.sum().backward()
+        results.append([logits, model.head.fc.weight.grad / 4])
+    torch.testing.assert_close(*results, atol=0.1, rtol=0.05)
+
+
 def test_mobilenets_conv_head_is_not_its_classifier():
     model = models.build(replace(SWIN, model_name="mobilenetv3_small_050"))
     assert models.classifier_keys(model) == {"classifier.weight", "classifier.bias"}

@@ -37,13 +37,16 @@ def discover(root: Path, options: DataOptions) -> Listing:
     if rejected and len(folders) < 2:
         raise InputError(rejected[0])
     notes = [f"Not used: {reason}" for reason in rejected]
+    notes += [f"Not used: {child} is empty." for child in children if _is_empty_list(child)]
     if by_split := _split_folders(folders):
         listing = Listing(root, "split folders", [], notes)
         for split, folder in by_split.items():
             _add_classes(listing, folder, split)
         return listing
     if len(folders) == 1 and any(map(holds_images, visible(folders[0]))):
-        return discover(folders[0], options)
+        listing = discover(folders[0], options)
+        listing.notes += notes
+        return listing
     if folders:
         listing = Listing(root, "class folders", [], notes)
         _add_classes(listing, root, None)
@@ -54,6 +57,12 @@ def discover(root: Path, options: DataOptions) -> Listing:
             "or add a CSV file with the columns path and label."
         )
     raise InputError(f"{root} holds no images. Use JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF.")
+
+
+def _is_empty_list(path: Path) -> bool:
+    """What a failed export leaves."""
+    table = path.suffix.lower() in (".csv", ".tsv") or path.stem.lower() in SPLIT_NAMES
+    return table and path.is_file() and path.stat().st_size == 0
 
 
 def _split_folders(folders: list[Path]) -> dict[str, Path]:

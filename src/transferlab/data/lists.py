@@ -61,6 +61,7 @@ def read(root: Path, files: dict[str, Path]) -> Listing:
     rows = [row for split, file in files.items() for row in _rows(file, split)]
     check_count(len(rows), root)
     folders = _class_folders(rows)
+    _check_no_stray_word(rows, folders)
     names = _listed_names(root, rows) or _folder_names(rows, folders, listing.notes)
     of_folder = {
         f: names.get(r.label, r.label) for r, f in zip(rows, folders, strict=True) if r.label
@@ -106,9 +107,29 @@ def _class_folders(rows: list[_Row]) -> list[str]:
     return folders
 
 
-def _numbers(rows: list[_Row]) -> set[str]:
+def _number(label: str) -> int | None:
+    """The class number that a label spells, as 3, 3.0 or 3e0."""
+    try:
+        return int(float(label)) if float(label).is_integer() else None
+    except ValueError:
+        return None
+
+
+def _numbers(rows: list[_Row]) -> dict[str, int]:
+    """Each label's number, if all are numbers."""
     labels = {row.label for row in rows if row.label}
-    return labels if all(label.isdecimal() for label in labels) else set()
+    numbers = {label: n for label in labels if (n := _number(label)) is not None}
+    return numbers if len(numbers) == len(labels) else {}
+
+
+def _check_no_stray_word(rows: list[_Row], folders: list[str]) -> None:
+    labelled = [(row, folder) for row, folder in zip(rows, folders, strict=True) if row.label]
+    numbered = {folder for row, folder in labelled if folder and _number(row.label) is not None}
+    for row, folder in labelled:
+        if folder in numbered and _number(row.label) is None:
+            raise InputError(
+                f"{row.place}: {row.label!r} is not a class number, as the others are."
+            )
 
 
 def _folder_names(rows: list[_Row], folders: list[str], notes: list[str]) -> dict[str, str]:
@@ -117,7 +138,8 @@ def _folder_names(rows: list[_Row], folders: list[str], notes: list[str]) -> dic
     names = dict(pairs)
     if not _numbers(rows) or not all(names.values()):
         return {}
-    if len(pairs) == len(names) == len(set(names.values())):
+    numbered = {(_number(label), folder) for label, folder in pairs}
+    if len(numbered) == len(dict(numbered)) == len({folder for _, folder in pairs}):
         return names
     notes.append("The lists' labels do not match their folders, so classes are named by number.")
     return {}
@@ -134,7 +156,7 @@ def _listed_names(root: Path, rows: list[_Row]) -> dict[str, str]:
     lines = [line.strip() for line in read_text(files[0]).splitlines() if line.strip()]
     leading = [re.fullmatch(r"(\d+)[\s:,]+(.+)", line) for line in lines]
     trailing = [re.fullmatch(r"(.+?)[\s:,]+(\d+)", line) for line in lines]
-    used = {int(number) for number in numbers}
+    used = set(numbers.values())
     readings = [
         {int(match[1]): match[2] for match in leading if match},
         {int(match[2]): match[1] for match in trailing if match},
@@ -148,4 +170,4 @@ def _listed_names(root: Path, rows: list[_Row]) -> dict[str, str]:
             f"Cannot tell which of the {len(lines)} names in {files[0]} go with the labels "
             f"{min(used)} to {max(used)}. Write each line as a number and then its name."
         )
-    return {number: readings[0][int(number)] for number in numbers}
+    return {label: readings[0][number] for label, number in numbers.items()}

@@ -160,6 +160,7 @@ def _row(cells: list[str], header: _Header, place: str) -> dict[str, str] | None
             f"{place} has more cells than the header. Quote any that holds {header.delimiter!r}."
         )
     row = {role: "".join(cells[column : column + 1]) for role, column in header.columns.items()}
+    row |= {role: row[role].replace("\N{NO-BREAK SPACE}", " ") for role in row if role != "path"}
     for role, value in row.items():
         if "\n" in value:
             raise InputError(f"{place}: the {role} runs over several lines. Is a quote left open?")

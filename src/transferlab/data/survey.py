@@ -1,6 +1,5 @@
 """What is in a data folder: each image read, labelled, and tied to its copies and its group."""
 
-import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -83,7 +82,7 @@ def _sets(numbers: np.ndarray) -> list[list[int]]:
 
 def _text(name: str) -> str:
     """File names need not be valid Unicode, but whatever is logged must be."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _name(path: Path, root: Path) -> str:

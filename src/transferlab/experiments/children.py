@@ -17,7 +17,7 @@ from transferlab.results import Epoch, Outcome
 from transferlab.runtime.errors import first_line
 from transferlab.runtime.formats import read_stored, stored_text
 from transferlab.tracking.recording import Recording
-from transferlab.tracking.runs import DESCRIPTION, Run
+from transferlab.tracking.runs import Run
 from transferlab.tracking.store import TEST_DIGEST
 from transferlab.training.job import Job
 from transferlab.workers.pool import Steps
@@ -55,7 +55,7 @@ def child_run(parent: Run, task: Task) -> Iterator[Run]:
     try:
         yield run
     except Exception as error:
-        run.log(tags={DESCRIPTION: first_line(error)})
+        run.describe(first_line(error))
         run.set_status("KILLED" if isinstance(error, WorkerDied) else "FAILED")
         raise
     run.set_status("FINISHED")

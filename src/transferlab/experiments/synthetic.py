@@ -76,7 +76,7 @@ def synthetic(
     config = design.model_dump(mode="json", exclude={"workers"})
     with (
         record(place, f"synthetic-{design.seeds}-seeds", request, options) as recording,
-        homes.local(design.workers or 1) as workers,
+        homes.local(design.workers or _workers(design, settings)) as workers,
     ):
         recording.run.log(config=config)
         plan, pool = _Design(settings, recording.folder), Pool(workers)
@@ -99,6 +99,12 @@ def synthetic(
             "test_images": {row: _listed(test[row]) for row in sorted(shown)},
         }
         return study.conclude("Synthetic transfer", config, lines.to_bytes(test), extra)
+
+
+def _workers(design: SyntheticOptions, settings: Settings) -> int:
+    """So small a network gains more from a process a core than from threads, once that starts."""
+    cores = torch.get_num_threads() if settings.device == "cpu" else 1
+    return max(1, min(cores, design.seeds // 4))
 
 
 def _pretrain(study: Study, plan: _Design, pool: Pool, replicates: int) -> None:

@@ -26,7 +26,7 @@ def ranking(ranked: Sequence[Ranked], objective: str) -> bytes:
 
 
 def history(trials: Sequence[TrialRow], objective: str) -> bytes:
-    figure, ((plot,),) = grid(1, 1, 5, 3.4)
+    figure, ((plot,),) = grid(1, 1, 4.8, 3.4)
     for state, marker in (("COMPLETE", "o"), ("PRUNED", "x")):
         points = [(t.number, t.value) for t in trials if t.state == state and t.value is not None]
         if points:
@@ -48,7 +48,7 @@ def batch_by_rate(points: Sequence[tuple[int, float, float]], objective: str) ->
         cells[batch, rate].append(value)
     batches, rates = np.array(list(cells)).T
     means = [float(np.mean(values)) for values in cells.values()]
-    figure, ((plot,),) = grid(1, 1, 5, 3.4)
+    figure, ((plot,),) = grid(1, 1, 4.8, 3.4)
     colours = "viridis_r" if objective == "loss" else "viridis"
     dots = plot.scatter(rates, batches, 130, means, cmap=colours, edgecolors="0.3")
     figure.colorbar(dots, label=f"validation {objective}")
@@ -62,7 +62,7 @@ def batch_by_rate(points: Sequence[tuple[int, float, float]], objective: str) ->
 
 
 def importance(shares: Mapping[str, float]) -> bytes:
-    figure, ((plot,),) = grid(1, 1, 5, 1 + 0.3 * len(shares))
+    figure, ((plot,),) = grid(1, 1, 4.8, 1 + 0.3 * len(shares))
     plot.barh(list(shares)[::-1], list(shares.values())[::-1])
     plot.set(xlabel="importance (PED-ANOVA; rough with few trials)")
     return png(figure)

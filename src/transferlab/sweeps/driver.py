@@ -132,7 +132,7 @@ def _link_to_parent(store: Store, study: optuna.Study, parent: str) -> None:
             "Use its tracking store, or begin another study with --study."
         )
     link = f"#/experiments/{store.run(parent).info.experiment_id}/runs/{parent}"
-    description = f"Continues the study {study.study_name}, in run [{parent}]({link})."
+    description = f"Continues the study in run [{parent}]({link})."
     end_launcher_run(store, "FINISHED", description, {"transferlab.continues": parent})
 
 

@@ -24,7 +24,7 @@ from transferlab.runtime.formats import read_stored, stored_text
 from transferlab.tracking.delivery import Courier
 from transferlab.tracking.outbox import Outbox
 from transferlab.tracking.runs import DESCRIPTION, Run, own_tags
-from transferlab.tracking.store import PARENT, Store
+from transferlab.tracking.store import KIND, PARENT, Store
 
 R = TypeVar("R", bound=Tracked)
 RESULT = "result.json"
@@ -115,7 +115,7 @@ class Recording:
 
     def finish(self, result: R, description: str) -> R:
         stored = stored_text(result.model_dump(mode="json"))
-        self.run.log(tags={DESCRIPTION: description})
+        self.run.describe(description)
         with self.run.artifacts() as folder:
             (folder / RESULT).write_text(stored)
         write_whole(self.folder / RESULT, stored)
@@ -223,7 +223,7 @@ def _first_tags(place: Place, run_id: str, name: str, kind: str) -> dict[str, st
     current = place.store.run(run_id).info.run_name or ""
     words = current.split("-")
     random = len(words) == 3 and words[0].isalpha() and words[1].isalpha() and words[2].isdigit()
-    return {"transferlab.kind": kind} | ({"mlflow.runName": name} if random else {})
+    return {KIND: kind} | ({"mlflow.runName": name} if random else {})
 
 
 def _abandon(recording: Recording, error: BaseException, resumable: bool) -> bool:
@@ -233,7 +233,7 @@ def _abandon(recording: Recording, error: BaseException, resumable: bool) -> boo
     if resumable:
         console.say(f"To go on from here: {recording.resume_command}")
     if not killed:
-        recording.run.log(tags={DESCRIPTION: f"Failed: {first_line(error)}"})
+        recording.run.describe(f"Failed: {first_line(error)}")
     recording.close_open_runs("KILLED" if killed else "FAILED")
     recording.settle(_HASTE_SECONDS)
     return resumable

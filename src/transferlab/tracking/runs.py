@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import re
 import shutil
 import time
 import uuid
@@ -27,6 +28,12 @@ def _now() -> int:
 
 def _texts(values: Mapping[str, Any] | None) -> dict[str, str]:
     return {name: redact(str(value)) for name, value in (values or {}).items()}
+
+
+def markdown(text: str) -> str:
+    """Lines of plain text as a list for a run's description, with no character taken as markup."""
+    escaped = re.sub(r"([\\`*_\[\]<>#|~&$])", r"\\\1", redact(text))
+    return re.sub(r"(?m)^( *)", r"\1- ", escaped)
 
 
 def own_tags(kind: str) -> dict[str, str]:
@@ -72,6 +79,9 @@ class Run:
             "time": _now(),
         }
         self._outbox.add(self.key, "log", body, epoch)
+
+    def describe(self, text: str) -> None:
+        self.log(tags={DESCRIPTION: markdown(text)})
 
     def log_epoch(self, record: Epoch, system: bool = False) -> None:
         self.log(record.metrics() | (_system_metrics() if system else {}), epoch=record.epoch)

@@ -43,6 +43,8 @@ class Step:
             fused=True,
             capturable=on_cuda,
         )
+        # The calls before a capture are meant, and need no warning.
+        self._optimiser._warned_capturable_if_run_uncaptured = True
         self._scaler = torch.amp.GradScaler(device.type, enabled=hardware.precision == "fp16")
         self._class_weights = _class_weights(job).to(device)
         self._divisible = phase.frozen or not models.has_batch_norm(model)
