@@ -52,6 +52,18 @@ def test_losing_much_of_a_class_is_the_users_choice(root):
     assert len(load(root, duplicates="drop").left_out) == 5
 
 
+def test_a_set_of_look_alikes_can_be_split_once_the_user_says_so(tmp_path):
+    for tint, name in enumerate("ab"):
+        (tmp_path / name).mkdir()
+        for index in range(10):
+            frame = picture(0, tint)
+            frame.putpixel((index, 0), (0, 0, 0))
+            frame.save(tmp_path / name / f"{index}.png")
+    with pytest.raises(InputError, match="--duplicates keep"):
+        load(tmp_path)
+    assert len(load(tmp_path, duplicates="keep").splits) == 3
+
+
 def test_copies_are_found_across_tiles():
     thumbnails = np.random.default_rng(0).integers(0, 250, (2500, 32, 32, 3), dtype=np.uint8)
     thumbnails[2400], thumbnails[1100] = thumbnails[3] + 2, thumbnails[1101] + 1

@@ -56,6 +56,7 @@ def test_a_run_outlives_its_server_and_resume_delivers_it(client, photos, tmp_pa
             )
             wait_for(lambda: "epoch 5/" in log.read_text())
         assert process.wait() == 0, log.read_text()
+    assert "your pictures will go to" in log.read_text()
     result = json.loads(log.read_text().splitlines()[-1])
     assert not result["delivered"] and f"transferlab resume {result['run_id']}" in log.read_text()
     with mlflow_server(tmp_path, backend, port):

@@ -9,13 +9,10 @@ from transferlab.console import count
 from transferlab.data import splits
 from transferlab.data.dataset import Dataset, Item, in_order
 from transferlab.data.files import SPLITS, some
-from transferlab.data.survey import Survey, survey
+from transferlab.data.survey import Survey, is_much_of, survey
 from transferlab.results import CheckResult
 from transferlab.runtime.errors import InputError
 
-# Dropping more of a class than this is the user's decision.
-LARGE_SHARE = 0.2
-_FEW = 2
 _IMBALANCED = 3
 
 
@@ -34,7 +31,9 @@ def audit(options: DataOptions, need_test: bool = False) -> Audit:
     try:
         items = _with_splits(found.items, options, need_test)
     except InputError as error:
-        problems.append(str(error))
+        alike = found.copies and options.duplicates != "keep"
+        hint = " If some only look like copies, use --duplicates keep." if alike else ""
+        problems.append(f"{error}{hint}")
         items = [replace(item, split=item.split or "train") for item in found.items]
     dropped = _leaks(found, items) if options.duplicates != "keep" else []
     problems += _drop_problems(items, dropped, options)
@@ -117,9 +116,7 @@ def _drop_problems(items: list[Item], dropped: list[Item], options: DataOptions)
     sizes = Counter(item.label for item in items if item.split == "train")
     losses = Counter(item.label for item in dropped)
     if options.duplicates == "auto":
-        hit = [
-            c for c, n in losses.items() if n > max(_FEW, LARGE_SHARE * sizes[c]) or n == sizes[c]
-        ]
+        hit = [c for c, n in losses.items() if is_much_of(n, sizes[c]) or n == sizes[c]]
         remedy = "Choose --duplicates drop, or --duplicates keep and accept flattered scores."
     else:
         hit = [label for label, lost in losses.items() if lost == sizes[label]]

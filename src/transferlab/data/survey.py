@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -63,13 +63,29 @@ def survey(options: DataOptions) -> Survey:
     crossing = sorted(group for group, splits in splits_of.items() if group and len(splits) > 1)
 
     copy_numbers = duplicates.copy_sets(scanned.thumbnails, rows)
-    for members in _sets(duplicates.merge(copy_numbers.tolist(), [i.group for i in items])):
+    ties = _ties(items, copy_numbers, options)
+    for members in _sets(duplicates.merge(ties, [item.group for item in items])):
         named = [items[member].group for member in members if items[member].group]
         unit = min(named or [items[member].hash for member in members])
         for member in members:
             items[member] = replace(items[member], group=unit)
     copies = [[items[member] for member in members] for members in _sets(copy_numbers)]
     return Survey(listing.root, listing.layout, items, copies, crossing, unreadable, listing.notes)
+
+
+def is_much_of(part: int, class_size: int) -> bool:
+    return part > max(2, 0.2 * class_size)
+
+
+def _ties(items: list[Item], copy_numbers: np.ndarray, options: DataOptions) -> list[int | str]:
+    """Under `keep`, a crowd of look-alikes is taken for different images; only equal files tie."""
+    ties: list[int | str] = copy_numbers.tolist()
+    if options.duplicates != "keep":
+        return ties
+    sizes = Counter(item.label for item in items)
+    shares = Counter(zip(ties, (item.label for item in items), strict=True))
+    crowds = {tie for (tie, label), part in shares.items() if is_much_of(part, sizes[label])}
+    return [item.hash if tie in crowds else tie for item, tie in zip(items, ties, strict=True)]
 
 
 def _sets(numbers: np.ndarray) -> list[list[int]]:

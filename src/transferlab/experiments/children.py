@@ -99,8 +99,9 @@ def log_outcome(run: Run, folder: Path, outcome: Outcome, config: dict[str, Any]
 
 def log_scores(run: Run, folder: Path, split: str, scores: Predictions, items: list[Item]) -> None:
     tables.write_predictions(folder, split, scores)
-    if split == "test":
-        metrics = {f"test_{name}": value for name, value in scores.metrics.items()}
+    # A folder scored whole may be some study's test split, so that counts as a scoring too.
+    if split in ("test", "all"):
+        metrics = {f"{split}_{name}": value for name, value in scores.metrics.items()}
         run.log(metrics, tags={TEST_DIGEST: images_digest(items)})
 
 

@@ -60,7 +60,7 @@ def evaluate(
             uncalibrated_loss=before.metrics["loss"],
             calibration_error=errors[1],
         )
-        recording.run.log({f"{split}_{k}": v for k, v in scores.metrics.items()}, config=config)
+        recording.run.log(scores.metrics, config=config)
         report = ModelReport(f"Evaluation of {console.redact(reference)}", {split: scores}, config)
         basis = "on the split that it was fitted to" if split == "val" else "on these images"
         figure = figures.calibration({"before": before, "after": scores})

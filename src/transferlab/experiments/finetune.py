@@ -45,14 +45,17 @@ def finetune(
         f"Model: {settings.model_name} at size {settings.img_size}, weights {settings.weights}, "
         f"on {settings.device} in {settings.precision}.\n{augment.describe(settings)}"
     )
-    with record(place, name, request, options) as recording:
+    with (
+        record(place, name, request, options) as recording,
+        Saver(recording.folder / "state.safetensors", saving.checkpoint_seconds) as saver,
+    ):
         run = recording.run
         publishing.announce_pictures(recording, options)
         publishing.log_start(recording, dataset, config)
         if options.report_images and settings.augment:
             with run.artifacts() as folder:
                 (folder / "augmented.png").write_bytes(_augmented(job))
-        training = _train(recording, job, saving)
+        training = _train(recording, job, saver)
         outcome = training.outcome()
         with run.artifacts() as folder:
             write_whole(folder / CHECKPOINT, training.checkpoint())
@@ -70,20 +73,20 @@ def finetune(
         return recording.finish(result, wording.finetune_summary(result))
 
 
-def _train(recording: Recording, job: Job, saving: FinetuneOptions) -> Training:
+def _train(recording: Recording, job: Job, saver: Saver) -> Training:
     total = job.settings.freeze_epochs + job.settings.epochs
-    with Saver(recording.folder / "state.safetensors", saving.checkpoint_seconds) as saver:
-        training = Training(job, saved=saver.load())
-        for epoch in training.history:  # The outbox drops those that it has had.
-            recording.run.log_epoch(epoch)
-        if training.history:
-            console.say(f"Going on after epoch {len(training.history)}.")
-        with console.bar("Training", total, len(training.history)) as advance:
-            for epoch in training.epochs():
-                saver.offer(training.snapshot())
-                recording.run.log_epoch(epoch, system=True)
-                console.say(wording.epoch_line(epoch, total))
-                advance()
+    training = Training(job, saved=saver.load())
+    for epoch in training.history:  # The outbox drops those that it has had.
+        recording.run.log_epoch(epoch)
+    if training.history:
+        console.say(f"Going on after epoch {len(training.history)}.")
+    with console.bar("Training", total, len(training.history)) as advance:
+        for epoch in training.epochs():
+            saver.offer(training.snapshot())
+            recording.run.log_epoch(epoch, system=True)
+            console.say(wording.epoch_line(epoch, total))
+            advance()
+    saver.wait()
     if len(training.history) < total:
         console.say(f"Stopped early, after {job.settings.patience} epochs with no new best.")
     return training

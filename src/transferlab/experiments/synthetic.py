@@ -60,7 +60,7 @@ class _Design:
 
     def arm(self, slot: Slot) -> Task:
         k, file = slot.per_class, self.source_file(slot.replicate)
-        full = self._task("target", slot.replicate, 1000 + k, 1200 + k, weights=file.stem)
+        full = self._task("target", slot.replicate, 1000 + k, 1200 + k, weights="source")
         full = replace(full, job=replace(full.job, backbone=weights.backbone(self.card, file)))
         return arms.arm_task(slot, full, np.arange(len(full.job.train)))
 

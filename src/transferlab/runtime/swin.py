@@ -38,6 +38,8 @@ class CpuBlock(SwinTransformerBlock):
         self.register_buffer("inverse", order.argsort(), persistent=False)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if x.shape[1] * x.shape[2] != len(self.order):
+            return super().forward(x)
         tokens = self._add(x.flatten(1, 2), self._attend, self.drop_path1)
         tokens = self._add(tokens, lambda kept: self.mlp(self.norm2(kept)), self.drop_path2)
         return tokens.view(x.shape)

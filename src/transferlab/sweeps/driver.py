@@ -15,7 +15,7 @@ from transferlab.experiments import children, publishing
 from transferlab.experiments.planner import Planner, resolved
 from transferlab.paths import digest
 from transferlab.results import SweepResult
-from transferlab.runtime.errors import InputError
+from transferlab.runtime.errors import InputError, TransferlabError
 from transferlab.runtime.formats import read_stored
 from transferlab.sweeps import study as studies
 from transferlab.sweeps.conclusion import Conclusion
@@ -89,8 +89,8 @@ def sweep(place: Place, arguments: Params) -> SweepResult:
             hardware = ("auto", "auto") if how.ray else (base.device, base.precision)
             try:
                 search.run(pool)
-            except KeyboardInterrupt:
-                recording.close_open_runs("KILLED")
+            except BaseException:
+                recording.close_open_runs("KILLED", keep_top=True)
                 if recording.settle(limit=3):
                     studies.close_dead_trials(study, place.store)
                 raise
@@ -169,5 +169,6 @@ def _already_concluded(
 def close_dead_study(store: Store, request: Request) -> None:
     """For a sweep whose driver has died: end its trials as its runs were ended."""
     url, name = request.options["storage"], request.options["study"]
-    with suppress(studies.Busy), studies.own(url, name, "accuracy") as study:
+    # Its own next command closes them too, so a storage out of reach need not stop this one.
+    with suppress(TransferlabError), studies.own(url, name, "accuracy") as study:
         studies.close_dead_trials(study, store)

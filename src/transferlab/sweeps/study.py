@@ -80,13 +80,11 @@ def _alive(driver: dict[str, Any]) -> bool:
         return False
 
 
-class Busy(InputError):
-    """Another driver has the study."""
-
-
 @contextmanager
 def own(url: str, name: str, monitor: str, take_over: bool = False) -> Iterator[optuna.Study]:
-    busy = Busy(f"The study {name} is being driven by another process. Wait for it, or stop it.")
+    busy = InputError(
+        f"The study {name} is being driven by another process. Wait for it, or stop it."
+    )
     lock = FileLock(data_dir() / "locks" / digest(redact(url), name), timeout=3)
     try:
         lock.acquire()
@@ -103,7 +101,7 @@ def own(url: str, name: str, monitor: str, take_over: bool = False) -> Iterator[
         me = _me()
         last = study.user_attrs.get("driver", me)
         if last["host"] != me["host"] and not take_over:
-            raise Busy(
+            raise InputError(
                 f"The study {name} was last driven from {last['host']}. "
                 "If that driver has stopped, continue here with --take-over true."
             )

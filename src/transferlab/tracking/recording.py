@@ -95,8 +95,8 @@ class Recording:
     def unsettled(self) -> bool:
         return bool(self._outbox.open_runs() or self._outbox.pending(most=1))
 
-    def close_open_runs(self, status: str) -> list[str]:
-        keys = self._outbox.open_runs()
+    def close_open_runs(self, status: str, keep_top: bool = False) -> list[str]:
+        keys = [key for key in self._outbox.open_runs() if not (keep_top and key == self.run_id)]
         for key in keys:
             done = key == self.run_id and (self.folder / RESULT).exists()
             Run(self._outbox, key).set_status("FINISHED" if done else status)
@@ -253,7 +253,7 @@ def dead_runs(store: Store) -> Iterator[Request]:
                 if recording.close_open_runs("KILLED") and request.resumable:
                     console.say(f"A run was cut short. To finish it: {recording.resume_command}")
                 recording.connect(run.info.experiment_id)
-                if recording.settle(_HASTE_SECONDS):
+                if recording.courier.wait(patience=0):
                     yield request
         except TransferlabError as error:
             console.say(f"Could not close run {recording.run_id}: {error}")

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import mlflow
 from mlflow import MlflowClient
@@ -63,11 +62,8 @@ class Store:
 
     @property
     def is_remote(self) -> bool:
-        return not self.file and urlsplit(self.uri).hostname not in (
-            "localhost",
-            "127.0.0.1",
-            "::1",
-        )
+        """Loopback counts, as it is often a tunnel to another machine."""
+        return self.file is None
 
     @property
     def work_folder(self) -> Path:

@@ -25,19 +25,19 @@ class Saver:
     def offer(self, snapshot: Snapshot) -> None:
         self._unsaved = snapshot
         if self._writing and self._writing.done():
-            self._wait()
+            self.wait()
         if time.monotonic() - self._last >= self._every:
             self._start()
 
     def _start(self) -> None:
-        self._wait()
+        self.wait()
         if snapshot := self._unsaved:
             self._writing = self._thread.submit(
                 lambda: write_whole(self._file, tensorfile.encode(*snapshot))
             )
             self._unsaved, self._last = None, time.monotonic()
 
-    def _wait(self) -> None:
+    def wait(self) -> None:
         """Raises what the last write raised, such as a full disk."""
         writing, self._writing = self._writing, None
         if writing:
@@ -50,4 +50,4 @@ class Saver:
         with self._thread:
             if kind is not None:
                 self._start()
-            self._wait()
+            self.wait()
