@@ -234,7 +234,7 @@ class StudyOptions(Options):
     workers: int | None = setting(None, "Trainings at once, each in a process of its own.", ge=1)
 
 
-class TransferOptions(StudyOptions):
+class BudgetOptions(StudyOptions):
     budgets: Annotated[
         tuple[Annotated[int, Field(ge=1)], ...],
         BeforeValidator(_listed),
@@ -243,7 +243,13 @@ class TransferOptions(StudyOptions):
     seeds: int = setting(3, "Replicates of the whole design.", ge=1, le=10_000)
 
 
-class SyntheticOptions(TransferOptions):
+class TransferOptions(BudgetOptions):
+    scratch_lr: Annotated[float | None, Auto] = setting(
+        None, "The rate from scratch. auto is 10 x --lr with BatchNorm, else 2 x.", gt=0
+    )
+
+
+class SyntheticOptions(BudgetOptions):
     seeds: int = setting(10, "Replicates. The first is the published run.", ge=1, le=10_000)
 
 

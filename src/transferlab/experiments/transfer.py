@@ -13,13 +13,24 @@ from transferlab.experiments.arms import Slot, Study
 from transferlab.experiments.children import Task
 from transferlab.experiments.planner import Planner, resolved
 from transferlab.results import TransferResult
+from transferlab.runtime import models
 from transferlab.runtime.errors import InputError
 from transferlab.tracking.recording import Place, Request, record
+from transferlab.training.job import Job
 from transferlab.workers import homes
 from transferlab.workers.pool import Pool
 
 # Ten epochs of eight images a class are only a few dozen steps, which is too few to converge.
 MIN_STEPS = 200
+
+
+def _from_scratch(job: Job, design: TransferOptions) -> Settings:
+    """Random weights have far to go: at a fine-tune's rate and length they stay near chance."""
+    settings = job.settings
+    # Transformers, which have no BatchNorm, are less steady at high rates.
+    factor = 10 if models.has_batch_norm(models.build(job.card)) else 2
+    lr = design.scratch_lr or factor * settings.lr
+    return settings.changed(lr=lr, head_lr_factor=1, min_steps=3 * settings.min_steps)
 
 
 def transfer(
@@ -42,12 +53,14 @@ def transfer(
             f"{some(small, 20)}. Keep --budgets to {min(sizes.values())} or less."
         )
     planner = Planner(dataset)
-    test = planner.job(settings, test=True).test
+    full = planner.job(settings, test=True)
+    test, scratch = full.test, _from_scratch(full, design)
     assert test is not None
 
     def task_for(slot: Slot) -> Task:
         seed = settings.seed + slot.replicate
-        job = planner.job(settings.changed(seed=seed), test=True, repeats=design.seeds)
+        own = scratch if slot.method == "scratch" else settings
+        job = planner.job(own.changed(seed=seed), test=True, repeats=design.seeds)
         order = np.random.default_rng(seed).permutation(len(job.train))
         return arms.arm_task(slot, Task("", "", "", job, dataset.splits, data), order)
 
