@@ -46,7 +46,8 @@ class CpuBlock(SwinTransformerBlock):
 
     def _attend(self, tokens: torch.Tensor) -> torch.Tensor:
         # The CPU's fused attention has no fast backward pass for a learned bias.
-        self.attn.fused_attn = not torch.is_grad_enabled()  # type: ignore[misc]
+        learning = torch.is_grad_enabled() and self.norm1.weight.requires_grad
+        self.attn.fused_attn = not learning  # type: ignore[misc]
         windows = _Reorder.apply(self.norm1(tokens), self.order, self.inverse)
         windows = windows.view(-1, self.window_area, tokens.shape[-1])
         attended = self.attn(windows, mask=self.attn_mask).view(tokens.shape)

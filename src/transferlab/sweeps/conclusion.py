@@ -22,10 +22,20 @@ from transferlab.runtime.predictor import Predictor
 from transferlab.stats import Contender
 from transferlab.sweeps import report, selection
 from transferlab.sweeps.confirmation import Confirmation
-from transferlab.sweeps.search import Search, trial_key
+from transferlab.sweeps.search import KEPT_WEIGHTS, Search, trial_key
 from transferlab.sweeps.spec import Params, Plan
 from transferlab.sweeps.study import RUN_ID, counts
 from transferlab.workers.pool import Pool
+
+
+@dataclass(frozen=True)
+class _Choice:
+    winner: Contender
+    seed: int
+    trained: Trained
+    weights: Path
+    finalists: list[Contender]
+    tested: list[Contender]  # On the test split: the winner, then the baseline if it is another.
 
 
 @dataclass
@@ -67,71 +77,65 @@ class Conclusion:
         )
 
     def reach(self, pool: Pool) -> SweepResult:
-        search, plan, dataset = self.search, self.search.plan, self.search.planner.dataset
-        searched, baseline = self._searched(), self._name(plan.baseline)
+        plan, searched = self.search.plan, self._searched()
         if not searched:
-            errors = [t.user_attrs["error"] for t in search.study.trials if "error" in t.user_attrs]
-            raise TrainingFailed(f"Every trial failed. {''.join(errors[-1:])}")
-        finalists: list[Contender] = []
-        tested: list[Contender] = []
-        if plan.spec.finalists:
-            names = [*(each.name for each in searched[: plan.spec.finalists]), baseline]
-            trials = sum(map(counts, search.study.get_trials(deepcopy=False)))
-            confirmation = Confirmation(
-                search, {name: self._params[name] for name in names}, trials
-            )
-            finalists = selection.ranked(confirmation.run(pool))
-            if not finalists:
-                raise TrainingFailed("Every finalist failed on a fresh seed, and the baseline too.")
-            winner = finalists[0]
-            seed = max(
-                winner.runs,
-                key=lambda s: merit(winner.metric, winner.runs[s].metrics[winner.metric]),
-            )
-            trained, file = (
-                confirmation.trained(winner.name, seed),
-                confirmation.weights_file(winner.name, seed),
-            )
-            if "test" in dataset.splits:
-                sides = [
-                    name
-                    for name in dict.fromkeys([winner.name, baseline])
-                    if name not in confirmation.failed
-                ]
-                tested = [confirmation.on_test(name, *self.hardware) for name in sides]
-        else:
-            winner, seed, trained, file = self._best_trial(searched)
+            errors = [t.user_attrs.get("error", "") for t in self.search.study.trials]
+            raise TrainingFailed(f"Every trial failed. {max(errors, key=bool, default='')}")
+        choice = self._confirm(searched, pool) if plan.spec.finalists else self._take_best(searched)
+        finalists, tested = choice.finalists, choice.tested
+        pooled = stats.seed_variance(searched + finalists)
         evidence = selection.Evidence(
-            winner,
-            baseline,
-            search=selection.leader_against_rest(
-                searched, stats.seed_variance(searched + finalists)
-            ),
+            choice.winner,
+            self._name(plan.baseline),
+            search=selection.leader_against_rest(searched, pooled),
             finalists=selection.leader_against_rest(finalists) if finalists else [],
             confirming=bool(finalists),
             test=stats.compare([(tested[0], tested[1])])[0] if len(tested) == 2 else None,
             test_score=tested[0] if tested else None,
             test_scorings=self.earlier_scorings + sum(len(each.runs) for each in tested),
         )
-        settings = plan.settings(self._params[winner.name], seed=seed)
-        scores = {"val": trained.scores["val"]} | ({"test": tested[0].runs[seed]} if tested else {})
-        model = ModelReport(
-            f"{winner.name}, seed {seed}", scores, plain(settings, plan.data), trained.outcome
-        )
-        self._publish(file, model)
-        return self._result(evidence, searched, finalists, trained, settings)
+        settings = plan.settings(self._params[choice.winner.name], seed=choice.seed)
+        scores = {"val": choice.trained.scores["val"]}
+        if tested:
+            scores["test"] = tested[0].runs[choice.seed]
+        title, config = f"{choice.winner.name}, seed {choice.seed}", plain(settings, plan.data)
+        self._publish(choice.weights, ModelReport(title, scores, config, choice.trained.outcome))
+        return self._result(evidence, searched, finalists, choice.trained, settings)
 
-    def _best_trial(self, searched: list[Contender]) -> tuple[Contender, int, Trained, Path]:
+    def _confirm(self, searched: list[Contender], pool: Pool) -> _Choice:
+        search, baseline = self.search, self._name(self.search.plan.baseline)
+        names = [*(each.name for each in searched[: search.plan.spec.finalists]), baseline]
+        trials = sum(map(counts, search.study.get_trials(deepcopy=False)))
+        confirmation = Confirmation(search, {name: self._params[name] for name in names}, trials)
+        finalists = selection.ranked(confirmation.run(pool))
+        if not finalists:
+            raise TrainingFailed("Every finalist failed on a fresh seed, and the baseline too.")
+        winner, tested = finalists[0], []
+        if "test" in search.planner.dataset.splits:
+            sides = [winner, *(each for each in finalists[1:] if each.name == baseline)]
+            tested = [confirmation.on_test(each.name, *self.hardware) for each in sides]
+        values = {seed: run.metrics[winner.metric] for seed, run in winner.runs.items()}
+        seed = max(values, key=lambda seed: merit(winner.metric, values[seed]))
+        trained = confirmation.trained(winner.name, seed)
+        file = confirmation.weights_file(winner.name, seed)
+        return _Choice(winner, seed, trained, file, finalists, tested)
+
+    def _take_best(self, searched: list[Contender]) -> _Choice:
+        """The best setting among those whose trials kept their weights."""
         search = self.search
         trials = {t.number: t for t in search.study.get_trials(False, [TrialState.COMPLETE])}
-        best = trials[search.best_first(list(trials))[0]]
-        trained, file = search.trained[trial_key(best.number)], search.weights_file(best.number)
+        kept = [trials[number] for number in search.best_first(list(trials))[:KEPT_WEIGHTS]]
+        pairs = [(s, t) for s in searched for t in kept if s.name == self._name(t.params)]
+        if not pairs:
+            raise TrainingFailed(
+                "The best trials' settings failed on other seeds. Set --finalists."
+            )
+        winner, trial = pairs[0]
+        trained, file = search.trained[trial_key(trial.number)], search.weights_file(trial.number)
         if not file.exists():
             with weights_file(str(trained.run.id)) as logged:
                 shutil.copyfile(logged, file)
-        name, seed = self._name(best.params), best.user_attrs["seed"]
-        alone = Contender(name, {seed: trained.scores["val"]}, searched[0].metric)
-        return next((each for each in searched if each.name == name), alone), seed, trained, file
+        return _Choice(winner, trial.user_attrs["seed"], trained, file, [], [])
 
     def _publish(self, file: Path, model: ModelReport) -> None:
         recording, dataset = self.search.recording, self.search.planner.dataset

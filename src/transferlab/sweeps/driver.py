@@ -49,12 +49,9 @@ def sweep(place: Place, arguments: Params) -> SweepResult:
     if how.ray and not find_spec("ray"):
         raise InputError("--ray needs another package: pip install ray")
     base = resolved(plan.base, on_this_machine=not how.ray)
-    given = (
-        given
-        | plain(plan.data)
-        | ({} if "weights" in plan.distributions else {"weights": base.weights})
-    )
-    plan = replace(plan, fixed=plan.fixed | {key: given[key] for key in given.keys() & {"weights"}})
+    # With absolute paths, so that `resume` works from any folder.
+    weights = {} if "weights" in plan.distributions else {"weights": base.weights}
+    given, plan = given | plain(plan.data) | weights, replace(plan, fixed=plan.fixed | weights)
     url, dataset = studies.storage_url(how.storage, place.store), audit.load(plan.data)
     planner = Planner(dataset, on_this_machine=not how.ray)
     _check_networks(plan, planner)

@@ -194,7 +194,10 @@ class Store:
     def command(self, words: str) -> str:
         """A command line that works on this store from the present folder."""
         here = self.file == Path.cwd() / "mlflow.db"
-        return words if here else f"MLFLOW_TRACKING_URI={shlex.quote(redact(self.uri))} {words}"
+        # A URI with a secret is not printed; it came from the caller's environment.
+        if here or redact(self.uri) != self.uri:
+            return words
+        return f"MLFLOW_TRACKING_URI={shlex.quote(self.uri)} {words}"
 
     def how_to_open(self, experiment_id: str, run_id: str) -> str:
         page = f"#/experiments/{experiment_id}/runs/{run_id}"
