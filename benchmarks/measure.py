@@ -19,7 +19,8 @@ PRODUCT = [sys.executable, "-m", "transferlab"]
 @dataclass(frozen=True)
 class Measured:
     seconds: float
-    peak_gb: float  # Resident memory that no file backs, over the process and its children.
+    # Resident memory that no file backs, in the largest process: a sum would count forks twice.
+    peak_gb: float
     printed: dict[str, Any]
 
 
@@ -44,7 +45,7 @@ def measure(words: list[Any], folder: Path) -> Measured:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 family = [each.memory_info() for each in (process, *process.children(True))]
-                peak = max(peak, sum(each.rss - getattr(each, "shared", 0) for each in family))
+                peak = max(peak, *(each.rss - getattr(each, "shared", 0) for each in family))
             time.sleep(0.1)
         seconds = time.perf_counter() - began
         out.seek(0)

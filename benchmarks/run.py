@@ -24,6 +24,7 @@ from transferlab.runtime.devices import Hardware
 
 BASELINE = [sys.executable, Path(__file__).with_name("baselines.py").resolve()]
 CUDA = torch.cuda.is_available()
+SEED = object()  # Stands for another seed in each repeat.
 Results = dict[str, list[Measured]]
 
 
@@ -44,15 +45,16 @@ class Bench:
         link(self.splits["train"], args.images, self.data / "train")
         link(self.splits["val"], args.images and args.images // 3, self.data / "val")
         phases = (5, 30) if CUDA else (1, 1)
-        self.phases = ["--freeze-epochs", phases[0], "--epochs", phases[1]]
+        self.phases = ["--freeze-epochs", phases[0], "--epochs", phases[1], "--seed", SEED]
 
     def race(
         self, title: str, contenders: dict[str, list[Any]], accuracy: Callable[[dict], float]
     ) -> Results:
         results: Results = {name: [] for name in contenders}
-        for _ in range(self.args.repeats):  # In turn, so that a busy spell hits all alike.
+        for repeat in range(self.args.repeats):  # In turn, so that a busy spell hits all alike.
             for name, words in contenders.items():
-                results[name].append(measure(words, self.folder / title / name))
+                seeded = [42 + repeat if word is SEED else word for word in words]
+                results[name].append(measure(seeded, self.folder / title / name))
         ours, rows = [each.seconds for each in results["transferlab"]], []
         for name, runs in results.items():
             cold, *warm = [each.seconds for each in runs]
@@ -62,7 +64,16 @@ class Bench:
                 f" / {median(warm) / median(ours[1:]):.2f}" if warm else ""
             )
             peak = max(each.peak_gb for each in runs)
-            rows.append([name, f"{cold:.1f}", spread, ratios, f"{peak:.1f}", f"{mean(scores):.1%}"])
+            rows.append(
+                [
+                    name,
+                    f"{cold:.1f}",
+                    spread,
+                    ratios,
+                    f"{peak:.1f}",
+                    ", ".join(f"{score:.1%}" for score in scores),
+                ]
+            )
         print(f"### {title}\n")
         table(
             [

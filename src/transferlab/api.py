@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from transferlab import console, interrupts, results
 from transferlab.commands import parse_all
-from transferlab.config import BUILT_IN_LINES, DeviceOptions, parse, plain
+from transferlab.config import BUILT_IN_LINES, DeviceOptions, parse
 from transferlab.paths import cache_dir, user_path, writable_folder
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.formats import read_stored
@@ -96,25 +96,27 @@ def sweep(spec: Location, **options: Any) -> results.SweepResult:
 
 def demo(**options: Any) -> results.DemoResult:
     """The synthetic study, a small Swin-T fine-tune and a small sweep, on generated images."""
-    device, where = parse_all("demo", options)
+    _, where = parse_all("demo", options)
     with _tracked() as top:
         from transferlab.tracking.recording import Request, record
 
         def part(name: str, **own: Any) -> dict[str, Any]:
             console.say(f"\nDemo: {name}")
             folder = where.save_dir and where.save_dir / name
-            return plain(device, where) | {"save_dir": folder, **own}
+            return options | {"save_dir": folder, **own}
 
         with record(top, "demo", Request("demo", {}, resumable=False), where) as recording:
             place = replace(top, parent=recording.run_id)
-            swin = {"data_root": BUILT_IN_LINES, "img_size": 64, "epochs": 8, "lr": 2e-4}
+            swin = {"data_root": BUILT_IN_LINES, "img_size": 64, "epochs": 5, "lr": 2e-4}
             # A flip would turn one diagonal class into the other.
             swin |= {"flip": False, "crop_scale": 0.8}
             result = results.DemoResult(
                 run_id=recording.run_id,
-                synthetic=_synthetic(place, parse_all("synthetic", part("synthetic", seeds=5))),
+                synthetic=_synthetic(place, parse_all("synthetic", part("synthetic"))),
                 finetune=_finetune(place, parse_all("finetune", part("finetune", **swin))),
-                sweep=_sweep(place, part("sweep", spec="synthetic", study=f"demo-{place.parent}")),
+                sweep=_sweep(
+                    place, part("sweep", spec="synthetic", study=f"demo-{recording.run_id[:8]}")
+                ),
             )
             return recording.finish(result, "See the child runs.")
 

@@ -3,6 +3,9 @@
 import hashlib
 import json
 import os
+import shlex
+import shutil
+import sys
 import tempfile
 import uuid
 from pathlib import Path
@@ -57,6 +60,12 @@ def write_whole(path: Path, content: bytes | str) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def program(name: str) -> str:
+    """How to call an installed program from a shell in which this environment is not active."""
+    beside = shutil.which(name, path=os.path.dirname(sys.executable))
+    return shlex.quote(beside) if beside and not shutil.which(name) else name
 
 
 def digest(*parts: Any) -> str:

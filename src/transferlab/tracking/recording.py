@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 
 from transferlab import console
 from transferlab.config import RunOptions
-from transferlab.paths import results_folder, write_whole
+from transferlab.paths import program, results_folder, write_whole
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.formats import read_stored, stored_text
@@ -139,7 +139,7 @@ class Recording:
 
     @property
     def resume_command(self) -> str:
-        return self.store.command(f"transferlab resume {self.run_id}")
+        return self.store.command(f"{program('transferlab')} resume {self.run_id}")
 
     def release(self, resumable: bool = True) -> None:
         """Let go of the folder, and remove it if nothing in it is needed."""

@@ -18,7 +18,7 @@ from mlflow.models import Model
 
 from transferlab.console import redact
 from transferlab.databases import create_once, sqlite_file, sqlite_url
-from transferlab.paths import data_dir, digest
+from transferlab.paths import data_dir, digest, program
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
 
 KIND = "transferlab.kind"
@@ -205,4 +205,4 @@ class Store:
             return f"open {redact(self.uri).rstrip('/')}/{page}"
         here = self.file == Path.cwd() / "mlflow.db"
         option = "" if here else f" --backend-store-uri {shlex.quote(redact(self.uri))}"
-        return f"run `mlflow ui{option}` and open http://127.0.0.1:5000/{page}"
+        return f"run `{program('mlflow')} ui{option}` and open http://127.0.0.1:5000/{page}"
