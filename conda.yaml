@@ -3,7 +3,6 @@
 name: transferlab
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip

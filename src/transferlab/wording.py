@@ -5,7 +5,13 @@ from typing import Any
 
 from transferlab.results import Comparison, Epoch, EvaluateResult, FinetuneResult, Interval
 
-_SHORT = {"batch_size": "bs", "weight_decay": "wd", "label_smoothing": "ls", "model_name": ""}
+_SHORT = {
+    "batch_size": "bs",
+    "weight_decay": "wd",
+    "label_smoothing": "ls",
+    "crop_scale": "crop",
+    "freeze_epochs": "frozen",
+}
 
 
 def score(metric: str, value: float) -> str:

@@ -27,6 +27,9 @@ def test_a_run_holds_its_whole_record(model):
         assert [step for step, _ in history(client, result.run_id, metric)] == [1, 2]
     assert run.data.metrics["best_val_accuracy"] == result.best_val_accuracy > 0.6
     assert history(client, result.run_id, "test_accuracy") == [(0, result.test_accuracy)]
+    logged = client.get_logged_model(run.outputs.model_outputs[0].model_id)
+    assert {m.key: m.value for m in logged.metrics}["test_accuracy"] == result.test_accuracy
+    assert "shapes" in logged.tags["mlflow.modelVersions"]
     names = "config.json curves.png report.html augmented.png split.csv predictions/val.csv"
     for name in [*names.split(), "predictions/test.csv", "checkpoints/best.safetensors"]:
         assert artifact(client, result.run_id, name).read_bytes() == (model.out / name).read_bytes()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import mlflow.pyfunc
 import pandas as pd
-from mlflow.entities import LoggedModelOutput
+from mlflow.entities import LoggedModelOutput, Metric
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from PIL import Image
@@ -62,16 +62,24 @@ def upload(store: Store, experiment: str, run_id: str, folder: Path, register: s
     """Log a saved model to a run. Doing it twice gives one model and one version."""
     client, description = store.client, Model.load(str(folder))
     mark = description.metadata[_UPLOAD]  # type: ignore[index]
+    run = client.get_run(run_id)
     found = client.search_logged_models([experiment], f"tags.`{_UPLOAD}` = '{mark}'")
     model = (
-        found[0] if found else client.create_logged_model(experiment, NAME, run_id, {_UPLOAD: mark})
+        found[0]
+        if found
+        else client.create_logged_model(experiment, NAME, run_id, {_UPLOAD: mark}, run.data.params)
     )
     description.model_id, description.run_id = model.model_id, run_id
     description.artifact_path = model.artifact_location
     description.save(str(folder / "MLmodel"))
     client.log_model_artifacts(model.model_id, str(folder))
     client.finalize_logged_model(model.model_id, "READY")
-    run = client.get_run(run_id)
+    # The run's own points again, so that the model's page shows them and the run gains none.
+    names = [name for name in run.data.metrics if name.startswith(("best_val_", "test_"))]
+    points = [max(client.get_metric_history(run_id, n), key=lambda m: m.timestamp) for n in names]
+    if not model.metrics:
+        own = [Metric(p.key, p.value, p.timestamp, p.step, model.model_id) for p in points]
+        client.log_batch(run_id, own, synchronous=True)
     if not (run.outputs and any(o.model_id == model.model_id for o in run.outputs.model_outputs)):
         client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
     client.set_tag(run_id, MODEL_URI, model.model_uri, synchronous=True)

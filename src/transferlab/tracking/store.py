@@ -1,5 +1,6 @@
 """The tracking store: finding it, creating it, and reading from it."""
 
+import json
 import os
 import re
 import shlex
@@ -175,10 +176,16 @@ class Store:
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-        versions = self.client.search_model_versions(f"run_id = '{run_id}'")
-        if not any(each.name == name and each.source == model_uri for each in versions):
-            model_id = model_uri.removeprefix("models:/")
-            self.client.create_model_version(name, model_uri, run_id, model_id=model_id)
+        model_id = model_uri.removeprefix("models:/")
+        of_run = self.client.search_model_versions(f"run_id = '{run_id}'")
+        versions = [each for each in of_run if each.source == model_uri]
+        if name not in [each.name for each in versions]:
+            versions.append(
+                self.client.create_model_version(name, model_uri, run_id, model_id=model_id)
+            )
+        # The model's page in the UI knows its versions from this tag alone.
+        listed = json.dumps([{"name": each.name, "version": each.version} for each in versions])
+        self.client.set_logged_model_tags(model_id, {"mlflow.modelVersions": listed})
 
     def share_results(self, run: Run, save_dir: Path | None, register: str | None) -> None:
         """--save-dir and --register, for a run that has finished already."""
