@@ -96,3 +96,9 @@ def test_a_made_split_ignores_the_seed_and_is_the_one_evaluated(client, photos, 
     with pytest.raises(InputError, match="changed since training"):
         for split in ("train", "val", "test"):
             transferlab.evaluate(first.run_id, split=split)
+
+
+def test_starting_weights_that_met_the_held_out_images_are_named(client, photos, capsys):
+    earlier = transferlab.finetune(photos, **TINY, epochs=1)
+    transferlab.finetune(photos / "train", **TINY | {"weights": earlier.run_id}, epochs=1)
+    assert "trained on 6 of the test images" in capsys.readouterr().err

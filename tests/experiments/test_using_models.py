@@ -101,6 +101,12 @@ def test_predict_names_bad_files_and_keeps_the_rest(model, tmp_path):
     assert rows[0]["error"] and Image.open(tmp_path / "a.png").width > 1000
 
 
+def test_a_file_name_that_is_not_unicode(model, tmp_path):
+    shutil.copy(model.images[0], tmp_path / os.fsdecode(b"caf\xe9.png"))
+    (found,) = transferlab.predict("out", tmp_path, figure=tmp_path / "figure.png").predictions
+    assert found.path.endswith("caf\\xe9.png")
+
+
 def test_the_pyfunc(model, expected):
     loaded = mlflow.pyfunc.load_model(model.result.model_uri)
     agree(loaded.predict(pd.DataFrame({"image": [f.read_bytes() for f in model.images]})), expected)

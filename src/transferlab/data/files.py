@@ -108,3 +108,8 @@ def read_text(file: Path) -> str:
 def some(names: list[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def as_text(name: str) -> str:
+    """File names need not be valid Unicode, but whatever is logged must be."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")

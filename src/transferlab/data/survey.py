@@ -12,7 +12,7 @@ from transferlab.config import BUILT_IN_LINES, DataOptions
 from transferlab.console import count
 from transferlab.data import duplicates, layouts, lines
 from transferlab.data.dataset import Item
-from transferlab.data.files import Entry, Listing, some
+from transferlab.data.files import Entry, Listing, as_text, some
 from transferlab.data.scan import scan
 from transferlab.runtime.errors import InputError
 
@@ -96,13 +96,8 @@ def _sets(numbers: np.ndarray) -> list[list[int]]:
     return [members for members in places.values() if len(members) > 1]
 
 
-def _text(name: str) -> str:
-    """File names need not be valid Unicode, but whatever is logged must be."""
-    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
 def _name(path: Path, root: Path) -> str:
-    return _text((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
+    return as_text((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
 
 
 def _distinct(listing: Listing) -> list[Entry]:
@@ -110,7 +105,9 @@ def _distinct(listing: Listing) -> list[Entry]:
     spellings: dict[str, str] = {}
     entries: dict[tuple[Path, str | None], Entry] = {}
     for entry in listing.entries:
-        label = spellings.setdefault(unicodedata.normalize("NFC", entry.label), _text(entry.label))
+        label = spellings.setdefault(
+            unicodedata.normalize("NFC", entry.label), as_text(entry.label)
+        )
         known = entries.setdefault((entry.path, entry.split), replace(entry, label=label))
         if known.label != label:
             raise InputError(
@@ -140,5 +137,5 @@ def _grouped(entries: list[Entry], pattern: str | None) -> list[Entry]:
             raise InputError(
                 f"--group-pattern {pattern} finds no group in the name of {entry.path}."
             )
-        grouped.append(replace(entry, group=_text(group)))
+        grouped.append(replace(entry, group=as_text(group)))
     return grouped

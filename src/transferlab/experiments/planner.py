@@ -3,12 +3,15 @@
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
+from transferlab import console
 from transferlab.config import Settings
 from transferlab.data import packs
 from transferlab.data.dataset import Dataset, short_hashes
 from transferlab.experiments import references
 from transferlab.paths import user_path
+from transferlab.runtime import tensorfile
 from transferlab.runtime.card import ModelCard
 from transferlab.runtime.devices import Hardware
 from transferlab.training import weights
@@ -46,7 +49,18 @@ class Planner:
         with references.weights_file(settings.weights) if from_file else nullcontext() as file:
             card = replace(weights.make_card(settings, self.dataset.classes, file), seen=self._seen)
             weights.check_fits(settings, card)
+            if file:
+                self._report_leak(file)
             return card, None if settings.weights == "none" else weights.backbone(card, file)
+
+    def _report_leak(self, file: Path) -> None:
+        trained_on = set((tensorfile.header(file) or {}).get("seen", {}).get("train", ()))
+        for split in self._seen.keys() - {"train"}:
+            if met := trained_on.intersection(self._seen[split]):
+                console.say(
+                    f"These weights have trained on {len(met):,} of the {split} images, "
+                    "so the scores on that split will be flattered."
+                )
 
     def job(self, settings: Settings, test: bool = False, repeats: int = 1) -> Job:
         settings = resolved(settings, self._here)

@@ -1,7 +1,7 @@
 """Classifying files and folders of any size, a batch at a time."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from transferlab import console
 from transferlab.config import PredictOptions
-from transferlab.data.files import images_under
+from transferlab.data.files import as_text, images_under
 from transferlab.experiments import references
 from transferlab.paths import user_path, writable_folder
 from transferlab.reports import answers
@@ -59,7 +59,7 @@ def _stream(
     figure: Path | None,
     options: PredictOptions,
 ) -> Iterator[Classified | Unreadable]:
-    drawn: list[Classified] = []
+    drawn: dict[Path, Classified] = {}
     with ExitStack() as stack:
         logged = stack.enter_context(_launcher_folder(reference))
         outputs = [options.output, logged and logged / "predictions.csv"]
@@ -69,10 +69,11 @@ def _stream(
         for file, found in zip(files, streamed, strict=True):
             answer: Classified | Unreadable
             if isinstance(found, UnreadableImage):
-                answer = Unreadable(path=file, error=str(found))
+                answer = Unreadable(path=as_text(file), error=str(found))
             else:
-                answer = Classified(path=file, **vars(found))
-                drawn += [answer][: _DRAWN - len(drawn)]
+                answer = Classified(path=as_text(file), **vars(found))
+                if figure and len(drawn) < _DRAWN:
+                    drawn[user_path(file)] = answer
             for write in writers:
                 write(answer)
             yield answer
@@ -101,11 +102,13 @@ def _launcher_folder(reference: str) -> Iterator[Path | None]:
         console.say(f"To see the predictions, {done.ui}")
 
 
-def _sheet(predictor: Predictor, drawn: Iterable[Classified], explain: bool) -> bytes:
+def _sheet(predictor: Predictor, drawn: dict[Path, Classified], explain: bool) -> bytes:
     from transferlab.reports import sheets  # Matplotlib takes half a second to import.
 
-    pixels = np.stack([preprocess(predictor.card, user_path(each.path)) for each in drawn])
-    captions = [f"{each.label} {each.confidence:.1%}\n{Path(each.path).name}" for each in drawn]
+    pixels = np.stack([preprocess(predictor.card, file) for file in drawn])
+    captions = [
+        f"{each.label} {each.confidence:.1%}\n{Path(each.path).name}" for each in drawn.values()
+    ]
     heat = heat_maps(predictor, pixels) if explain else None
     if heat is None:
         if explain:

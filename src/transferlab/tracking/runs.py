@@ -55,7 +55,7 @@ class Run:
 
     def child(self, name: str, kind: str, tags: Mapping[str, Any]) -> "Run":
         key = uuid.uuid4().hex
-        body = {"name": name, "parent": self.key, "tags": own_tags(kind) | _texts(tags)}
+        body = {"name": name[:250], "parent": self.key, "tags": own_tags(kind) | _texts(tags)}
         self._outbox.add(key, "create", body | {"time": _now()})
         return Run(self._outbox, key)
 
