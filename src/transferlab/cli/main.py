@@ -1,6 +1,5 @@
 """The commands. Each is a thin call to the function of its name in the API."""
 
-import atexit
 import errno
 import gc
 import sys
@@ -112,10 +111,8 @@ def _explain(error: Exception) -> str:
 
 
 def main() -> None:
-    # The collector would walk torch's and MLflow's objects again and again as they are imported,
-    # and once more on the way out.
+    # The collector would walk torch's and MLflow's objects again and again as they are imported.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
