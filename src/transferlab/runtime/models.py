@@ -60,13 +60,9 @@ def place(model: nn.Module, hardware: Hardware) -> nn.Module:
     """Move a network to its device and swap in the faster modules. The state dict is unchanged."""
     speed_up(model, hardware.device)
     model.to(hardware.device)
-    if wants_channels_last(model):
+    if not isinstance(model, LineCNN):
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return model
-
-
-def wants_channels_last(model: nn.Module) -> bool:
-    return not isinstance(model, LineCNN)
 
 
 def classifier(model: Any) -> nn.ModuleList:

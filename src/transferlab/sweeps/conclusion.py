@@ -24,7 +24,7 @@ from transferlab.sweeps import report, selection
 from transferlab.sweeps.confirmation import Confirmation
 from transferlab.sweeps.search import KEPT_WEIGHTS, Search, trial_key
 from transferlab.sweeps.spec import Params, Plan
-from transferlab.sweeps.study import RUN_ID, counts
+from transferlab.sweeps.study import RUN_ID, counts, filled
 from transferlab.workers.pool import Pool
 
 
@@ -105,7 +105,7 @@ class Conclusion:
     def _confirm(self, searched: list[Contender], pool: Pool) -> _Choice:
         search, baseline = self.search, self._name(self.search.plan.baseline)
         names = [*(each.name for each in searched[: search.plan.spec.finalists]), baseline]
-        trials = sum(map(counts, search.study.get_trials(deepcopy=False)))
+        trials = filled(search.study)
         confirmation = Confirmation(search, {name: self._params[name] for name in names}, trials)
         finalists = selection.ranked(confirmation.run(pool))
         if not finalists:

@@ -134,7 +134,7 @@ def _link_to_parent(store: Store, study: optuna.Study, parent: str) -> None:
 
 
 def _extent(study: optuna.Study, plan: Plan) -> str:
-    trials = sum(map(studies.counts, study.get_trials(deepcopy=False)))
+    trials = studies.filled(study)
     return f"{trials} trials, {plan.spec.finalists} finalists, {plan.spec.confirm_seeds} seeds"
 
 

@@ -28,6 +28,7 @@ from transferlab.sweeps.study import (
     VALUE_TAG,
     check_still_owned,
     counts,
+    filled,
     tell,
 )
 from transferlab.tracking.recording import Recording
@@ -46,9 +47,9 @@ def trial_key(number: int) -> str:
 
 def open_slots(plan: Plan, study: optuna.Study) -> Iterator[int]:
     """The places in the plan that no trial has filled. Setting s has slots s * seeds onwards."""
-    filled = {t.user_attrs["slot"] for t in study.get_trials(deepcopy=False) if counts(t)}
+    taken = {t.user_attrs["slot"] for t in study.get_trials(deepcopy=False) if counts(t)}
     everything = count() if plan.trials is None else range(plan.trials)
-    return (slot for slot in everything if slot not in filled)
+    return (slot for slot in everything if slot not in taken)
 
 
 def out_of_time(plan: Plan, seconds: float) -> bool:
@@ -68,7 +69,7 @@ class Search:
         self.study.pruner = strategy.pruner(self.plan.spec.pruner)
         self._began = time.monotonic() - self.study.user_attrs.get("seconds", 0)
         self._complete = [t.number for t in self.study.get_trials(False, [TrialState.COMPLETE])]
-        done = sum(map(counts, self.study.get_trials(deepcopy=False)))
+        done = filled(self.study)
         total = self.plan.trials
         # A compiled step serves only the trials that share its batch size.
         shapes = len(getattr(self.plan.distributions.get("batch_size"), "choices", [0]))

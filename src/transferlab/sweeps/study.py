@@ -149,6 +149,11 @@ def counts(trial: FrozenTrial) -> bool:
     return "slot" in trial.user_attrs and not trial.user_attrs.get("interrupted")
 
 
+def filled(study: optuna.Study) -> int:
+    """How many places in the plan have a trial."""
+    return sum(map(counts, study.get_trials(deepcopy=False)))
+
+
 def close_dead_trials(study: optuna.Study, store: Store) -> None:
     """End what an earlier driver left open, keeping any result that reached MLflow."""
     while study.get_trials(deepcopy=False, states=[TrialState.WAITING]):

@@ -75,9 +75,11 @@ def upload(store: Store, experiment: str, run_id: str, folder: Path, register: s
     client.log_model_artifacts(model.model_id, str(folder))
     client.finalize_logged_model(model.model_id, "READY")
     # The run's own points again, so that the model's page shows them and the run gains none.
-    names = [name for name in run.data.metrics if name.startswith(("best_val_", "test_"))]
-    points = [max(client.get_metric_history(run_id, n), key=lambda m: m.timestamp) for n in names]
     if not model.metrics:
+        names = [name for name in run.data.metrics if name.startswith(("best_val_", "test_"))]
+        points = [
+            max(client.get_metric_history(run_id, n), key=lambda m: m.timestamp) for n in names
+        ]
         own = [Metric(p.key, p.value, p.timestamp, p.step, model.model_id) for p in points]
         client.log_batch(run_id, own, synchronous=True)
     if not (run.outputs and any(o.model_id == model.model_id for o in run.outputs.model_outputs)):
