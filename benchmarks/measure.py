@@ -21,26 +21,30 @@ class Measured:
     seconds: float
     # Resident memory that no file backs, in the largest process: a sum would count forks twice.
     peak_gb: float
-    printed: dict[str, Any]
+    printed: dict[str, Any]  # Empty unless the last line is JSON.
 
 
-def measure(words: list[Any], folder: Path) -> Measured:
-    """Run a command whose caches and store are in `folder`. Only the hub's download is shared."""
-    folder.mkdir(parents=True, exist_ok=True)
+def environment(folder: Path) -> dict[str, str]:
+    """With the caches and the store in `folder`. Only the hub's download is shared."""
     usual = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-    environment = {
+    return {
         "HF_HOME": str(usual / "huggingface"),
         **os.environ,
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         "XDG_CACHE_HOME": str(folder / "cache"),
         "XDG_DATA_HOME": str(folder / "data"),
         "TORCHINDUCTOR_CACHE_DIR": str(folder / "compiled"),
         "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db",
         "MLFLOW_DISABLE_TELEMETRY": "true",
     }
+
+
+def measure(words: list[Any], folder: Path) -> Measured:
+    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         began, peak = time.perf_counter(), 0
         process = psutil.Popen(
-            [*map(str, words)], cwd=folder, env=environment, stdout=out, stderr=err
+            [*map(str, words)], cwd=folder, env=environment(folder), stdout=out, stderr=err
         )
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
@@ -53,7 +57,8 @@ def measure(words: list[Any], folder: Path) -> Measured:
         if process.returncode:
             print(err.read()[-3000:], file=sys.stderr)
             raise subprocess.CalledProcessError(process.returncode, words)
-        return Measured(seconds, peak / 1e9, json.loads(out.read().splitlines()[-1]))
+        last = "".join(out.read().splitlines()[-1:])
+        return Measured(seconds, peak / 1e9, json.loads(last) if last.startswith("{") else {})
 
 
 def table(header: list[str], rows: list[list[Any]]) -> None:

@@ -4,20 +4,8 @@ import json
 import tempfile
 from pathlib import Path
 
-import numpy as np
+import photos
 from measure import PRODUCT, measure, table
-from PIL import Image
-
-
-def write(folder: Path, count: int) -> None:
-    """Smooth 256x192 JPEGs, all different, in 100 classes."""
-    rng = np.random.default_rng(0)
-    for index in range(count):
-        (folder / str(index % 100)).mkdir(parents=True, exist_ok=True)
-        image = Image.fromarray(rng.integers(0, 256, (6, 8, 3), dtype=np.uint8))
-        image.resize((256, 192), Image.Resampling.BILINEAR).save(
-            folder / f"{index % 100}/{index}.jpg"
-        )
 
 
 def main() -> None:
@@ -25,7 +13,7 @@ def main() -> None:
     for count in (2_000, 6_000, 20_000):
         with tempfile.TemporaryDirectory() as scratch:
             home, data = Path(scratch, "home"), ["--data-root", Path(scratch, "images"), "--json"]
-            write(data[1], count)
+            photos.write(data[1], count, 100, (256, 192))
             checks = [measure([*PRODUCT, "check", *data], home) for _ in range(2)]
             small = [
                 "--model-name",
