@@ -8,50 +8,85 @@ from timm.models.swin_transformer import SwinTransformerBlock, window_partition
 from torch import nn
 
 
-class _Reorder(torch.autograd.Function):
-    """Permutes tokens. The gradient is the inverse gather, which beats autograd's scatter."""
+class _WindowAttention(torch.autograd.Function):
+    """Attention from and to tokens in the picture's own order.
+
+    One gather does the work of timm's roll, partition and split into heads, and scores keep the
+    number format of the queries throughout. Each gradient is the inverse gather.
+    """
 
     @staticmethod
-    def forward(
-        ctx: Any, tokens: torch.Tensor, order: torch.Tensor, inverse: torch.Tensor
-    ) -> torch.Tensor:
-        ctx.inverse = inverse
-        return tokens.index_select(1, order)
+    def forward(ctx: Any, qkv: torch.Tensor, bias: torch.Tensor, block: "CpuBlock") -> torch.Tensor:
+        q, k, v = packed = block.to_windows(qkv, parts=3)
+        scores = (q @ k.mT).view(len(qkv), -1, *bias.shape[1:])
+        torch.add(bias.to(scores.dtype), scores, alpha=block.attn.scale, out=scores)
+        shares = scores.softmax(-1).flatten(0, 2)
+        ctx.block, ctx.bias_shape = block, bias.shape
+        ctx.save_for_backward(packed, shares)
+        return block.to_tokens((shares @ v)[None])
 
     @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return gradient.index_select(1, ctx.inverse), None, None
+    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
+        (packed, shares), block = ctx.saved_tensors, ctx.block
+        (q, k, v), (of_output,) = packed, block.to_windows(gradient, parts=1)
+        of_scores = torch._softmax_backward_data(of_output @ v.mT, shares, -1, shares.dtype)
+        of_q, of_k, of_v = of_packed = torch.empty_like(packed)
+        of_q.baddbmm_(of_scores, k, beta=0, alpha=block.attn.scale)
+        of_k.baddbmm_(of_scores.mT, q, beta=0, alpha=block.attn.scale)
+        torch.bmm(shares.mT, of_output, out=of_v)
+        return block.to_tokens(of_packed), of_scores.view(-1, *ctx.bias_shape).sum(0), None
 
 
 class CpuBlock(SwinTransformerBlock):
-    """One gather for roll, pad and partition, and no work on what stochastic depth drops."""
+    """Fewer passes over memory, and no work on what stochastic depth drops."""
 
-    order: torch.Tensor
+    order: torch.Tensor  # For each window, head and place in the window, the row that goes there.
     inverse: torch.Tensor
 
     def prepare(self) -> None:
         height, width = self.input_resolution  # type: ignore[misc]
-        places = torch.arange(height * width).view(1, height, width, 1)
-        places = places.roll([-shift for shift in self.shift_size], (1, 2))
-        order = window_partition(places, self.window_size).flatten()
+        rows = torch.arange(height * width * self.attn.num_heads).view(1, height, width, -1)
+        rows = rows.roll([-shift for shift in self.shift_size], (1, 2))
+        order = window_partition(rows, self.window_size).flatten(1, 2).mT.flatten()
         self.register_buffer("order", order, persistent=False)
         self.register_buffer("inverse", order.argsort(), persistent=False)
 
+    def to_windows(self, tokens: torch.Tensor, parts: int) -> torch.Tensor:
+        """From (images, tokens, parts x heads x width) to (parts, windows, places, width)."""
+        heads = self.attn.num_heads
+        width = tokens.shape[-1] // (parts * heads)
+        within = self.order // heads * (parts * heads) + self.order % heads
+        images = torch.arange(len(tokens))[:, None] * (parts * len(within))
+        rows = (torch.arange(parts) * heads)[:, None, None] + images + within
+        gathered = tokens.reshape(-1, width).index_select(0, rows.flatten())
+        return gathered.view(parts, -1, self.window_area, width)
+
+    def to_tokens(self, windows: torch.Tensor) -> torch.Tensor:
+        """The inverse of `to_windows`."""
+        (parts, _, _, width), heads = windows.shape, self.attn.num_heads
+        starts = torch.arange(0, windows.numel() // width, len(self.order)).view(parts, -1)
+        rows = starts.T[:, None, :, None] + self.inverse.view(-1, 1, heads)
+        gathered = windows.reshape(-1, width).index_select(0, rows.flatten())
+        return gathered.view(len(rows), -1, parts * heads * width)
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if x.shape[1] * x.shape[2] != len(self.order):
+        if x.shape[1] * x.shape[2] * self.attn.num_heads != len(self.order):
             return super().forward(x)
         tokens = self._add(x.flatten(1, 2), self._attend, self.drop_path1)
         tokens = self._add(tokens, lambda kept: self.mlp(self.norm2(kept)), self.drop_path2)
         return tokens.view(x.shape)
 
     def _attend(self, tokens: torch.Tensor) -> torch.Tensor:
-        # The CPU's fused attention has no fast backward pass for a learned bias.
-        learning = torch.is_grad_enabled() and self.norm1.weight.requires_grad
-        self.attn.fused_attn = not learning  # type: ignore[misc]
-        windows = _Reorder.apply(self.norm1(tokens), self.order, self.inverse)
-        windows = windows.view(-1, self.window_area, tokens.shape[-1])
-        attended = self.attn(windows, mask=self.attn_mask).view(tokens.shape)
-        return _Reorder.apply(attended, self.inverse, self.order)
+        bias = self.attn._get_rel_pos_bias()
+        if self.attn_mask is not None:
+            bias = bias + self.attn_mask[:, None]  # type: ignore[index]
+        qkv = self.attn.qkv(self.norm1(tokens))
+        if qkv.requires_grad:  # The CPU's fused attention has no fast gradient for a learned bias.
+            return self.attn.proj(_WindowAttention.apply(qkv, bias, self))
+        bias = bias.flatten(0, 1)[None].to(qkv.dtype)
+        q, k, v = self.to_windows(qkv, parts=3).unflatten(1, (-1, bias.shape[1]))
+        attended = nn.functional.scaled_dot_product_attention(q, k, v, attn_mask=bias)
+        return self.attn.proj(self.to_tokens(attended.flatten(0, 1)[None]))
 
     def _add(
         self, tokens: torch.Tensor, branch: Callable[[torch.Tensor], torch.Tensor], drop: nn.Module
