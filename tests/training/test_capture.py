@@ -1,11 +1,15 @@
 """What a CPU can show about the captured step. test_loop.py runs the real one on a GPU."""
 
+from pathlib import Path
+
 import pytest
 import torch
+from torch._inductor.runtime.cache_dir_utils import cache_dir as inductor_cache_dir
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from transferlab import paths
 from transferlab.config import DataOptions, Settings
-from transferlab.data import audit, augment
+from transferlab.data import audit, augment, cache
 from transferlab.experiments.planner import Planner
 from transferlab.runtime.devices import Hardware
 from transferlab.training import compiling, replay, schedule, weights
@@ -81,3 +85,6 @@ def test_compiling_is_chosen_only_where_it_repays_its_cost(planner, monkeypatch)
     assert not compiling.pays(study, Hardware.choose("cpu"))
     compiling.mark_warm(study, gpu)
     assert compiling.pays(single, gpu)
+    assert Path(inductor_cache_dir()).parent == paths.cache_dir()
+    cache.clear()
+    assert not compiling.pays(single, gpu)

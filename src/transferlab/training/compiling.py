@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from torch import nn
+from torch._inductor.runtime.cache_dir_utils import default_cache_dir
 
 from transferlab.paths import cache_dir, digest
 from transferlab.runtime.devices import Hardware
@@ -14,12 +15,25 @@ from transferlab.training.job import Job
 # 0.36 ms an image, and costs 55 s with a cold cache and 8 s with a warm one.
 _COLD_IMAGES = 160_000
 _WARM_IMAGES = 25_000
+_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
+
+
+def _compiler_cache() -> Path:
+    """Ours, unless the user chose one: torch's own is a temporary folder that a restart empties.
+
+    Importing timm makes torch write its default into the variable, so being set means nothing.
+    """
+    if os.environ.get(_VARIABLE, default_cache_dir()) == default_cache_dir():
+        os.environ[_VARIABLE] = str(cache_dir() / "compiled")
+    return Path(os.environ[_VARIABLE])
 
 
 def _marker(job: Job, hardware: Hardware) -> Path:
     device = torch.cuda.get_device_name() if hardware.device.type == "cuda" else "cpu"
     shape = (job.card.model_name, job.card.img_size, len(job.card.classes), job.settings.batch_size)
-    return cache_dir() / "compiled" / digest(torch.__version__, device, hardware.precision, shape)
+    # Inside the compiler's cache, so that whatever empties that also forgets that it was warm.
+    folder = _compiler_cache() / "transferlab"
+    return folder / digest(torch.__version__, device, hardware.precision, shape)
 
 
 def pays(job: Job, hardware: Hardware) -> bool:
@@ -30,12 +44,11 @@ def pays(job: Job, hardware: Hardware) -> bool:
 
 
 def compiled(model: nn.Module) -> nn.Module:
-    # torch's own place is a temporary folder, which a restart empties.
-    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_dir() / "compiled"))
+    _compiler_cache().mkdir(parents=True, exist_ok=True)
     return torch.compile(model, dynamic=False)  # type: ignore[return-value]
 
 
 def mark_warm(job: Job, hardware: Hardware) -> None:
     marker = _marker(job, hardware)
-    marker.parent.mkdir(exist_ok=True)
+    marker.parent.mkdir(parents=True, exist_ok=True)
     marker.touch()
