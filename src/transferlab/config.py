@@ -227,7 +227,7 @@ class FinetuneOptions(Options):
 
 
 def _listed(value: Any) -> Any:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+    return str(value).replace(",", " ").split() if isinstance(value, str | int) else value
 
 
 class StudyOptions(Options):

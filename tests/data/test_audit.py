@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 
@@ -7,7 +8,7 @@ from PIL import Image
 from support import SHARED, needs_shared, picture, write_classes
 
 import transferlab
-from transferlab import InputError, check
+from transferlab import InputError, TransferlabError, check
 from transferlab.config import DataOptions, Settings
 from transferlab.data import audit, cache, duplicates, packs
 from transferlab.training.weights import make_card
@@ -109,7 +110,7 @@ def test_the_cache_is_never_stale(root):
     def pixels():
         dataset = load(root)
         card = make_card(Settings(recipe="lines"), dataset.classes)
-        return np.array(packs.pixels_of(packs.pack(dataset.splits["val"], card).key))
+        return np.array(packs.pack(dataset.splits["val"], card).pixels)
 
     file = root / "val/red/edited.bmp"
     picture(1).save(file)
@@ -120,6 +121,35 @@ def test_the_cache_is_never_stale(root):
     assert pixels().sum() != before.sum()
     file.unlink()
     assert len(pixels()) == len(before) - 1
+
+
+def test_only_new_files_are_decoded(root, monkeypatch):
+    def pixels():
+        dataset = load(root)
+        card = make_card(Settings(recipe="lines"), dataset.classes)
+        return np.array(packs.pack(dataset.splits["train"], card, whole=True).pixels)
+
+    pixels()
+    picture(123).save(root / "train/red/new.png")
+    opened, stock = [], Image.open
+    monkeypatch.setattr(
+        Image, "open", lambda file, **how: opened.append(file) or stock(file, **how)
+    )
+    extended = pixels()
+    assert {file.name for file in opened} == {"new.png"}
+    cache.clear()
+    np.testing.assert_array_equal(extended, pixels())
+
+
+def test_a_passing_fault_is_not_remembered_as_an_unreadable_file(root, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.EIO, "Input/output error")
+
+    picture(124).save(root / "train/red/new.png")
+    with monkeypatch.context() as patch, pytest.raises(TransferlabError, match="Try again"):
+        patch.setattr(Image, "open", fail)
+        load(root)
+    assert check(root).unreadable == []
 
 
 def test_the_cache_evicts_the_least_recent_and_can_be_cleared(tmp_path, monkeypatch):

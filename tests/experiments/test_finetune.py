@@ -1,14 +1,16 @@
 import json
 import shutil
+from pathlib import Path
 
 import mlflow
 import pytest
 from mlflow import MlflowClient
-from support import TINY, all_runs, artifact, history
+from support import TINY, all_runs, artifact, history, write_classes
 
 import transferlab
 from transferlab import InputError, TransferlabError
 from transferlab.config import Settings
+from transferlab.reports import tables
 
 
 def test_a_run_holds_its_whole_record(model):
@@ -98,7 +100,25 @@ def test_a_made_split_ignores_the_seed_and_is_the_one_evaluated(client, photos, 
             transferlab.evaluate(first.run_id, split=split)
 
 
-def test_starting_weights_that_met_the_held_out_images_are_named(client, photos, capsys):
-    earlier = transferlab.finetune(photos, **TINY, epochs=1)
-    transferlab.finetune(photos / "train", **TINY | {"weights": earlier.run_id}, epochs=1)
-    assert "trained on 6 of the test images" in capsys.readouterr().err
+def test_no_image_is_scored_that_the_starting_weights_trained_on(client, photos, tmp_path):
+    def tuned(root, weights, **options):
+        return transferlab.finetune(root, **TINY | {"weights": weights}, epochs=1, **options).run_id
+
+    def scored(run_id):
+        files = artifact(client, run_id, "predictions").iterdir()
+        return {Path(p).name for f in files for p in tables.read_predictions(f.read_text()).paths}
+
+    first, old = tuned(photos, "none"), {file.name for file in photos.glob("train/*/*")}
+    with pytest.raises(InputError, match="trained on all the val images"):
+        tuned(photos / "train", first)
+    assert scored(tuned(photos / "train", first, duplicates="keep")) <= old
+    # A model in between, which never met the first one's images itself.
+    new = write_classes(tmp_path / "new", ["blue", "green", "red"], 12, seed=9)
+    second = tuned(new, first)
+    both = shutil.copytree(
+        photos / "train", shutil.copytree(new, tmp_path / "both"), dirs_exist_ok=True
+    )
+    assert not scored(transferlab.evaluate(second, data_root=both, split="all").run_id) & old
+    third = tuned(both, second)
+    assert scored(third) and not scored(third) & old
+    assert "starting weights trained on it" in artifact(client, third, "left_out.csv").read_text()

@@ -52,6 +52,21 @@ def test_the_fast_swin_block_trains_in_bf16_as_timms_does():
     torch.testing.assert_close(*results, atol=0.1, rtol=0.05)
 
 
+@pytest.mark.parametrize("name", [SWIN.model_name, "test_vit", "test_convnext", "levit_128s"])
+def test_a_blank_network_once_loaded_is_the_stock_one(name):
+    card = replace(SWIN, model_name=name)
+    stock, blank = models.build(card).eval(), models.blank(card).eval()
+    blank.load_state_dict(stock.state_dict())
+    images = torch.randn(2, 3, 64, 64)
+    assert torch.equal(blank(images), stock(images))
+
+
+def test_a_weights_file_is_as_readable_as_any_other(tmp_path):
+    tensorfile.write(tmp_path / "weights", {"w": torch.ones(9)}, {})
+    (tmp_path / "other").touch()
+    assert (tmp_path / "weights").stat().st_mode == (tmp_path / "other").stat().st_mode
+
+
 def test_mobilenets_conv_head_is_not_its_classifier():
     model = models.build(replace(SWIN, model_name="mobilenetv3_small_050"))
     assert models.classifier_keys(model) == {"classifier.weight", "classifier.bias"}
@@ -89,7 +104,9 @@ def test_a_heat_map_points_at_the_evidence():
 
 
 def test_damaged_and_newer_files_are_refused(tmp_path):
-    file, content = tmp_path / "w.safetensors", tensorfile.encode({"w": torch.ones(9)}, {})
+    file = tmp_path / "w.safetensors"
+    tensorfile.write(file, {"w": torch.ones(9)}, {})
+    content = file.read_bytes()
     for broken in (content[:-5], content[:-1] + b"x", b""):
         file.write_bytes(broken)
         with pytest.raises(InputError, match="damaged"):

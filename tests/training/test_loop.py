@@ -13,7 +13,7 @@ from support import TINY
 
 from transferlab import InputError
 from transferlab.config import DataOptions, Settings
-from transferlab.data import audit, packs
+from transferlab.data import audit
 from transferlab.experiments.planner import Planner
 from transferlab.runtime import models, tensorfile
 from transferlab.runtime.errors import TrainingFailed
@@ -47,7 +47,7 @@ def test_the_loop_is_a_stock_training_loop(job):
     training = Training(plan)
     stock = copy.deepcopy(training.model)
     optimiser = torch.optim.AdamW(stock.parameters(), 1e-4, weight_decay=1e-5)
-    images = models.Normalise(plan.card)(torch.tensor(packs.pixels_of(plan.train.key)))
+    images = models.Normalise(plan.card)(torch.tensor(plan.train.pixels))
     labels = torch.tensor(plan.train.labels)
     for epoch, order in zip(training.epochs(), schedule.orders(plan.settings, 33), strict=False):
         total = 0
@@ -94,7 +94,7 @@ def test_resuming_after_any_epoch_is_exact(job, stop, tmp_path):
     plan = job(**TINY, freeze_epochs=2, lr=1e-2)
     whole, broken = finished(plan), Training(plan)
     list(islice(broken.epochs(), stop))
-    (tmp_path / "state").write_bytes(tensorfile.encode(*broken.snapshot()))
+    tensorfile.write(tmp_path / "state", *broken.snapshot())
     resumed = finished(plan, saved=tensorfile.read(tmp_path / "state"))
     assert curve(resumed) == curve(whole)
     torch.testing.assert_close(resumed.best_weights, whole.best_weights, rtol=0, atol=0)

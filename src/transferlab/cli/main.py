@@ -1,7 +1,9 @@
 """The commands. Each is a thin call to the function of its name in the API."""
 
+import atexit
 import errno
 import gc
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -110,20 +112,36 @@ def _explain(error: Exception) -> str:
     return "".join(traceback.format_exception(error))
 
 
-def main() -> None:
-    # The collector would walk torch's and MLflow's objects again and again as they are imported.
-    gc.set_threshold(100_000)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+def _run() -> int:
     try:
         with interrupts.handled():
             cli.main(prog_name="transferlab", standalone_mode=False)
     except (KeyboardInterrupt, click.Abort):
         console.say("Interrupted.")
-        sys.exit(INTERRUPTED)
+        return INTERRUPTED
     except click.ClickException as error:
         error.show()
-        sys.exit(error.exit_code)
+        return error.exit_code
     except Exception as error:
         console.say(_explain(error))
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        return 2 if isinstance(error, InputError) else 1
+    return 0
+
+
+def main() -> None:
+    status = 1
+
+    # Registered first, so it runs after every library's own tidying. What it skips is taking
+    # torch's and MLflow's objects apart one by one, which lasts over a second.
+    @atexit.register
+    def leave() -> None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+    # The collector would walk torch's and MLflow's objects again and again as they are imported.
+    gc.set_threshold(100_000)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = _run()
+    sys.exit(status)

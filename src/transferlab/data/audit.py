@@ -1,6 +1,7 @@
 """From a survey to a data set fit to train on, or the reasons why it is not."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from transferlab import console
@@ -23,7 +24,8 @@ class Audit:
     findings: CheckResult
 
 
-def audit(options: DataOptions, need_test: bool = False) -> Audit:
+def audit(options: DataOptions, need_test: bool = False, trained_on: Collection[str] = ()) -> Audit:
+    """`trained_on` are the short hashes of the images that the starting weights have learnt."""
     found = survey(options)
     problems = unreadable_problems(found, options)
     classes = sorted({item.label for item in found.items if item.split in (None, "train")})
@@ -37,18 +39,28 @@ def audit(options: DataOptions, need_test: bool = False) -> Audit:
         items = [replace(item, split=item.split or "train") for item in found.items]
     dropped = _leaks(found, items) if options.duplicates != "keep" else []
     problems += _drop_problems(items, dropped, options)
-    kept = in_order(list(set(items) - set(dropped)))
+    learnt = _learnt(found, items, trained_on) if options.duplicates != "keep" else []
+    kept = in_order(list(set(items) - {*dropped, *learnt}))
     by_split = {split: [item for item in kept if item.split == split] for split in SPLITS}
+    problems += [
+        f"The starting weights have trained on all the {split} images. Hold out others, "
+        "or use --duplicates keep and accept flattered scores."
+        for split in SPLITS
+        if not by_split[split] and any(item.split == split for item in learnt)
+    ]
     left_out = [*found.unreadable.items()] + [(i.name, "copies a held-out image") for i in dropped]
+    left_out += [(item.name, "the starting weights trained on it") for item in learnt]
     dataset = Dataset(
         found.root, tuple(classes), {s: i for s, i in by_split.items() if i}, left_out
     )
-    return Audit(dataset, found, _findings(dataset, found, dropped, problems))
+    return Audit(dataset, found, _findings(dataset, found, dropped, learnt, problems))
 
 
-def load(options: DataOptions, need_test: bool = False) -> Dataset:
+def load(
+    options: DataOptions, need_test: bool = False, trained_on: Collection[str] = ()
+) -> Dataset:
     """The audited data set, described on standard error. Raises if it is unfit to train on."""
-    result = audit(options, need_test)
+    result = audit(options, need_test, trained_on)
     if result.findings.problems:
         raise InputError("\n".join(result.findings.problems))
     sizes = ", ".join(f"{number:,} {split}" for split, number in result.findings.counts.items())
@@ -112,6 +124,13 @@ def _leaks(found: Survey, items: list[Item]) -> list[Item]:
     return [item for copies in mixed for item in copies if item.split == "train"]
 
 
+def _learnt(found: Survey, items: list[Item], trained_on: Collection[str]) -> list[Item]:
+    """The held-out images that are not new to the starting weights."""
+    met = found.met_by(trained_on)
+    pairs = zip(found.items, items, strict=True)
+    return [item for given, item in pairs if given in met and item.split != "train"]
+
+
 def _drop_problems(items: list[Item], dropped: list[Item], options: DataOptions) -> list[str]:
     sizes = Counter(item.label for item in items if item.split == "train")
     losses = Counter(item.label for item in dropped)
@@ -126,7 +145,7 @@ def _drop_problems(items: list[Item], dropped: list[Item], options: DataOptions)
 
 
 def _findings(
-    dataset: Dataset, found: Survey, dropped: list[Item], problems: list[str]
+    dataset: Dataset, found: Survey, dropped: list[Item], learnt: list[Item], problems: list[str]
 ) -> CheckResult:
     tallies = {split: Counter(i.label for i in items) for split, items in dataset.splits.items()}
     train = tallies.get("train", Counter()).values()
@@ -143,6 +162,7 @@ def _findings(
         return [" = ".join(item.name for item in copies[:3]) for copies in sets]
 
     note([item.name for item in dropped], "Left out of training, as copies of held-out images")
+    note([item.name for item in learnt], "Not scored, as the starting weights trained on them")
     lost = {item.name for item in dropped}
     remaining = [c for c in crossing if len({i.split for i in c if i.name not in lost}) > 1]
     note(shown(remaining), "Copies that cross splits and so flatter the scores")

@@ -5,11 +5,9 @@ An entry's key is a hash of all that went into it, so it can be missing but neve
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock
 
 from transferlab.paths import cache_dir
@@ -44,15 +42,9 @@ def ensure(key: str, fill: Callable[[Path], None]) -> Path:
     return entry
 
 
-@contextmanager
-def array_writer(file: Path, shape: tuple[int, ...]) -> Iterator[Callable[[np.ndarray], object]]:
-    """Write a uint8 .npy file row by row. Through a mapping, a full disk would be a crash."""
-    with file.open("wb") as stream:
-        header = {"descr": "|u1", "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(stream, header)
-        yield lambda row: stream.write(row.tobytes())
-        stream.flush()
-        os.fsync(stream.fileno())
+def keys(prefix: str = "") -> list[str]:
+    """Of the entries that are whole."""
+    return [entry.name for entry in path("").glob(f"{prefix}*") if not entry.suffix]
 
 
 def limit_bytes() -> float:
@@ -68,8 +60,7 @@ def size(folder: Path) -> int:
 
 def _evict(limit: float) -> None:
     with FileLock(cache_dir() / "locks" / "evict"):
-        whole = [entry for entry in path("").iterdir() if not entry.suffix]
-        sizes = {entry: size(entry) for entry in sorted(whole, key=os.path.getmtime)}
+        sizes = {entry: size(entry) for entry in sorted(map(path, keys()), key=os.path.getmtime)}
         excess = sum(sizes.values()) - limit
         for entry, used in sizes.items():
             if excess > 0 and entry.name not in _in_use:

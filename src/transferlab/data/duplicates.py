@@ -5,28 +5,30 @@ from hashlib import blake2b
 from itertools import chain
 
 import numpy as np
-import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 # Copies correlate at 0.997 or more. Different knee X-rays, which all look alike, reach 0.978.
 CORRELATION = 0.99
 # Correlation is blind to colour and brightness, so no 4x4 block may differ by more than this.
 COLOUR_LEVELS = 24
 _TILE = 1024
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def _shapes(thumbnails: np.ndarray) -> torch.Tensor:
+def _shapes(thumbnails: np.ndarray) -> np.ndarray:
     """Grey thumbnails as unit vectors with zero mean, whose products are correlations."""
-    grey = torch.tensor(thumbnails).float() @ torch.tensor([0.299, 0.587, 0.114])
-    grey = grey.flatten(1)
-    centred = grey - grey.mean(1, keepdim=True)
+    grey = thumbnails.reshape(len(thumbnails), -1, 3).astype(np.float32) @ _LUMA
+    centred = grey - grey.mean(1, keepdims=True)
     # A flat picture has no shape, so it stays near zero and matches by equal pixels alone.
-    return centred / centred.norm(dim=1, keepdim=True).clamp_min(16)
+    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 16)
 
 
-def _blocks(images: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.avg_pool2d(images, 4).flatten(1)
+def _blocks(images: np.ndarray) -> np.ndarray:
+    """The means of each 32x32 image's 4x4 blocks, as one row."""
+    blocks = images.reshape(len(images), 8, 4, 8, 4, -1).mean((2, 4), dtype=np.float32)
+    return blocks.reshape(len(images), -1)
 
 
 def _similar(thumbnails: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -34,29 +36,26 @@ def _similar(thumbnails: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
     starts = range(0, len(rows), _TILE)
     # Averaging blocks can only bring two pictures closer, so these short vectors rule out
     # nearly all pairs at a sixteenth of the cost, and never a true one.
-    coarse = torch.cat(
-        [4 * _blocks(_shapes(thumbnails[rows[s : s + _TILE]]).view(-1, 1, 32, 32)) for s in starts]
-    )
-    half_squares = coarse.square().sum(1) / 2
+    coarse = np.concatenate([4 * _blocks(_shapes(thumbnails[rows[s : s + _TILE]])) for s in starts])
+    half_squares = np.square(coarse).sum(1, keepdims=True) / 2
+    # With two more columns, one product gives how far within the greatest distance a pair lies.
+    ones, slack = np.ones_like(half_squares), 1 - CORRELATION + 1e-4
+    downs = np.hstack([coarse, slack - half_squares, ones])
+    acrosses = np.hstack([coarse, ones, -half_squares])
     for top in starts:
         for left in starts[top // _TILE :]:
-            down, across = slice(top, top + _TILE), slice(left, left + _TILE)
-            closeness = torch.addmm(-half_squares[across], coarse[down], coarse[across].T)
+            margins = downs[top : top + _TILE] @ acrosses[left : left + _TILE].T
             if top == left:
-                closeness.fill_diagonal_(-2)
-            needed = half_squares[down] - (1 - CORRELATION) - 1e-4
-            a = (closeness.amax(1) >= needed).nonzero().flatten()
-            if len(a):
-                b = (closeness[a] >= needed[a, None]).any(0).nonzero().flatten()
-                first, second = top + a.numpy(), left + b.numpy()
+                np.fill_diagonal(margins, -1)
+            if len(a := np.flatnonzero(margins.max(1) >= 0)):
+                first, second = top + a, left + np.flatnonzero(margins[a].max(0) >= 0)
                 i, j = _alike(thumbnails[rows[first]], thumbnails[rows[second]])
                 yield np.stack([first[i], second[j]])
 
 
-def _alike(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    colours = [_blocks(torch.tensor(each).permute(0, 3, 1, 2).float()) for each in (a, b)]
-    same_colour = torch.cdist(colours[0], colours[1], p=float("inf")) <= COLOUR_LEVELS
-    return ((_shapes(a) @ _shapes(b).T >= CORRELATION) & same_colour).nonzero().T.numpy()
+def _alike(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, ...]:
+    same_colour = cdist(_blocks(a), _blocks(b), "chebyshev") <= COLOUR_LEVELS
+    return ((_shapes(a) @ _shapes(b).T >= CORRELATION) & same_colour).nonzero()
 
 
 def _components(size: int, pairs: Iterable[np.ndarray]) -> np.ndarray:

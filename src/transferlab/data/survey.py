@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from transferlab.data import duplicates, layouts, lines
 from transferlab.data.dataset import Item
 from transferlab.data.files import Entry, Listing, as_text, some
 from transferlab.data.scan import scan
+from transferlab.runtime.card import SHORT_HASH
 from transferlab.runtime.errors import InputError
 
 
@@ -27,6 +29,11 @@ class Survey:
     unreadable: dict[str, str]
     notes: list[str]
 
+    def met_by(self, trained_on: Collection[str]) -> set[Item]:
+        """The images with one of these short hashes, and their copies."""
+        met = {item for item in self.items if item.hash[:SHORT_HASH] in trained_on}
+        return met.union(*(copies for copies in self.copies if met.intersection(copies)))
+
 
 def survey(options: DataOptions) -> Survey:
     if options.data_root is None:
@@ -37,18 +44,19 @@ def survey(options: DataOptions) -> Survey:
     if not entries:
         raise InputError(f"{listing.root} holds no labelled images.")
     scanned = scan([entry.path for entry in entries])
-    items = [
-        Item(
-            entry.path, _name(entry.path, listing.root), entry.label, file, entry.split, entry.group
-        )
-        for entry, file in zip(entries, scanned.hashes, strict=True)
-    ]
-    unreadable = {items[index].name: why for index, why in sorted(scanned.errors.items())}
-    rows = np.array([index for index in range(len(items)) if index not in scanned.errors])
-    if not len(rows):
+    unreadable = {
+        _name(entry.path, listing.root): scanned.errors[entry.path]
+        for entry in entries
+        if entry.path in scanned.errors
+    }
+    if not (entries := [entry for entry in entries if entry.path not in scanned.errors]):
         name, why = next(iter(unreadable.items()))
         raise InputError(f"No image in {listing.root} can be read. The first, {name}: {why}.")
-    items = [items[row] for row in rows]
+    items = [
+        Item(e.path, _name(e.path, listing.root), e.label, scanned.hashes[e.path], e.split, e.group)
+        for e in entries
+    ]
+    rows = np.array([scanned.rows[entry.path] for entry in entries])
     black = [
         i.name for i, row in zip(items, rows, strict=True) if scanned.thumbnails[row].max() < 16
     ]

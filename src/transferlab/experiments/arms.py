@@ -60,7 +60,7 @@ def arm_task(slot: Slot, full: Task, order: np.ndarray) -> Task:
     job = replace(
         job,
         settings=job.settings.changed(**changes[slot.method]),
-        card=replace(job.card, seen=short_hashes(splits)),
+        card=replace(job.card, seen=job.card.seen | short_hashes(splits)),
         backbone=None if slot.method == "scratch" else job.backbone,
         train=job.train.subset(places),
     )

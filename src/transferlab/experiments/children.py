@@ -16,9 +16,11 @@ from transferlab.reports.model import ModelReport
 from transferlab.results import Epoch, Outcome
 from transferlab.runtime.errors import first_line
 from transferlab.runtime.formats import read_stored, stored_text
+from transferlab.runtime.tensorfile import Contents
 from transferlab.tracking.recording import Recording
 from transferlab.tracking.runs import Run
 from transferlab.tracking.store import TEST_DIGEST
+from transferlab.training import saver
 from transferlab.training.job import Job
 from transferlab.workers.pool import Steps
 from transferlab.workers.worker import Finished, WorkerDied
@@ -105,10 +107,9 @@ def log_scores(run: Run, folder: Path, split: str, scores: Predictions, items: l
         run.log(metrics, tags={TEST_DIGEST: images_digest(items)})
 
 
-def log_checkpoint(run: Run, content: bytes) -> None:
+def log_checkpoint(run: Run, checkpoint: Contents) -> None:
     with run.artifacts() as folder:
-        (folder / CHECKPOINT).parent.mkdir()
-        (folder / CHECKPOINT).write_bytes(content)
+        saver.save(folder / CHECKPOINT, checkpoint)
 
 
 def finished_earlier(

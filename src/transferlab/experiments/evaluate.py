@@ -115,10 +115,8 @@ def _choose(found: Survey, card: ModelCard, split: str, own_data: bool) -> tuple
         present = sorted({item.split for item in found.items if item.split})
         raise InputError(f"{found.root} has no {split} split. Use --split {' or '.join(present)}.")
     items = given or found.items
-    trained_on = set(among(found.items, "train"))
-    trained_on |= {item for copies in found.copies if trained_on & set(copies) for item in copies}
     # A copy that the run itself scored stays, so that its figures can be repeated.
-    leaked = set(items) & trained_on - set(own)
+    leaked = set(items) & found.met_by(card.trained_on) - set(own)
     if leaked:
         console.say(
             f"Left out, as the model trained on them: {console.count(len(leaked), 'image')}."
@@ -137,5 +135,5 @@ def _sheet(predictor: Predictor, scores: Predictions, items: list[Item]) -> byte
         + ("right" if scores.correct[row] else f"labelled {items[row].label}")
         for row in rows
     ]
-    pixels = packs.pixels_of(packs.pack(items, predictor.card).key)
+    pixels = packs.pack(items, predictor.card).pixels
     return sheets.contact_sheet(list(pixels[rows]), captions)

@@ -31,7 +31,7 @@ TOLERANCE = 1e-4
 def export(reference: str, options: ExportOptions) -> Written:
     predictor = references.load(reference, "cpu", "fp32")
     card, folder = predictor.card, writable_folder(options.save_dir)
-    stock = models.build(card).eval().requires_grad_(False)
+    stock = models.blank(card).eval().requires_grad_(False)
     stock.load_state_dict(predictor.model.state_dict())
     shape = (3, card.channels, card.img_size, card.img_size)
     pixels = np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)

@@ -12,20 +12,20 @@ from transferlab.config import (
     Settings,
     plain,
 )
-from transferlab.data import audit, augment, packs
+from transferlab.data import augment, packs
 from transferlab.data.dataset import Dataset
 from transferlab.experiments import children, publishing
-from transferlab.experiments.planner import Planner, resolved
+from transferlab.experiments.planner import Planner, load_data, resolved
 from transferlab.experiments.references import CHECKPOINT
-from transferlab.paths import write_whole
 from transferlab.reports import sheets
 from transferlab.reports.model import ModelReport, accuracy_interval
 from transferlab.results import FinetuneResult
 from transferlab.runtime.predictor import Predictor
+from transferlab.tracking import system
 from transferlab.tracking.recording import Place, Recording, Request, record
 from transferlab.training.job import Job
 from transferlab.training.loop import Training
-from transferlab.training.saver import Saver
+from transferlab.training.saver import Saver, save
 
 
 def finetune(
@@ -37,7 +37,7 @@ def finetune(
     saving: FinetuneOptions,
 ) -> FinetuneResult:
     settings = resolved(settings)
-    dataset = audit.load(data)
+    dataset = load_data(data, [settings.weights])
     job = Planner(dataset).job(settings)
     request = Request("finetune", plain(settings, data, options, model, saving), dataset.digest)
     config, name = plain(settings, data), _name(settings)
@@ -58,10 +58,11 @@ def finetune(
         training = _train(recording, job, saver)
         outcome = training.outcome()
         with run.artifacts() as folder:
-            write_whole(folder / CHECKPOINT, training.checkpoint())
+            save(folder / CHECKPOINT, training.checkpoint())
             del training
             # Scored from the file, so that the figures are those of what was really saved.
             predictor = Predictor.open(folder / CHECKPOINT, settings.device, settings.precision)
+        with run.artifacts() as folder:  # The checkpoint is delivered meanwhile.
             children.log_outcome(run, folder, outcome, config)
             report = ModelReport(name, {}, config, outcome)
             for split in list(dataset.splits)[1:]:
@@ -83,7 +84,7 @@ def _train(recording: Recording, job: Job, saver: Saver) -> Training:
     with console.bar("Training", total, len(training.history)) as advance:
         for epoch in training.epochs():
             saver.offer(training.snapshot())
-            recording.run.log_epoch(epoch, system=True)
+            recording.run.log_epoch(epoch, system.metrics())
             console.say(wording.epoch_line(epoch, total))
             advance()
     saver.wait()

@@ -1,13 +1,13 @@
 """From settings and a data set to jobs, refusing bad settings before any run begins."""
 
-from contextlib import nullcontext
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from transferlab import console
-from transferlab.config import Settings
-from transferlab.data import packs
+from transferlab.config import DataOptions, Settings
+from transferlab.data import audit, packs
 from transferlab.data.dataset import Dataset, short_hashes
 from transferlab.experiments import references
 from transferlab.paths import user_path
@@ -31,6 +31,25 @@ def resolved(settings: Settings, on_this_machine: bool = True) -> Settings:
     return settings.changed(**changes, img_size=weights.make_card(settings, ()).img_size)
 
 
+def _learnt(file: Path | None) -> set[str]:
+    """What a file's weights have trained on, if they are from transferlab."""
+    header = file and tensorfile.header(file)
+    return ModelCard.from_json(header, str(file)).trained_on if header else set()
+
+
+def _starting_file(weights: str) -> AbstractContextManager[Path | None]:
+    return nullcontext() if weights in _NO_FILE else references.weights_file(weights)
+
+
+def load_data(data: DataOptions, starts: Iterable[str], need_test: bool = False) -> Dataset:
+    """The audited data, holding out nothing that any of these starting weights have trained on."""
+    trained_on: set[str] = set()
+    for start in set(starts):
+        with _starting_file(start) as file:
+            trained_on |= _learnt(file)
+    return audit.load(data, need_test, trained_on)
+
+
 class Planner:
     def __init__(self, dataset: Dataset, on_this_machine: bool = True) -> None:
         self.dataset, self._here = dataset, on_this_machine
@@ -45,22 +64,11 @@ class Planner:
         return card, backbone
 
     def _find_network(self, settings: Settings) -> tuple[ModelCard, str | None]:
-        from_file = settings.weights not in _NO_FILE
-        with references.weights_file(settings.weights) if from_file else nullcontext() as file:
-            card = replace(weights.make_card(settings, self.dataset.classes, file), seen=self._seen)
+        with _starting_file(settings.weights) as file:
+            seen = self._seen | {"inherited": sorted(_learnt(file))}
+            card = replace(weights.make_card(settings, self.dataset.classes, file), seen=seen)
             weights.check_fits(settings, card)
-            if file:
-                self._report_leak(file)
             return card, None if settings.weights == "none" else weights.backbone(card, file)
-
-    def _report_leak(self, file: Path) -> None:
-        trained_on = set((tensorfile.header(file) or {}).get("seen", {}).get("train", ()))
-        for split in self._seen.keys() - {"train"}:
-            if met := trained_on.intersection(self._seen[split]):
-                console.say(
-                    f"These weights have trained on {len(met):,} of the {split} images, "
-                    "so the scores on that split will be flattered."
-                )
 
     def job(self, settings: Settings, test: bool = False, repeats: int = 1) -> Job:
         settings = resolved(settings, self._here)

@@ -12,7 +12,7 @@ from transferlab.predictions import Predictions
 from transferlab.reports import figures, tables
 from transferlab.reports.model import Calibration, ModelReport, Shown, galleries
 from transferlab.runtime.predictor import Predictor
-from transferlab.tracking import models
+from transferlab.tracking import models, upload
 from transferlab.tracking.recording import Recording
 from transferlab.tracking.store import DATASET_DIGEST
 
@@ -35,19 +35,19 @@ def log_start(recording: Recording, dataset: Dataset, config: dict[str, Any]) ->
 
 
 def score(predictor: Predictor, items: list[Item]) -> Predictions:
-    pixels = packs.pixels_of(packs.pack(items, predictor.card).key)
+    pixels = packs.pack(items, predictor.card).pixels
     return predictions_on(items, predictor.classes, predictor.logits(pixels))
 
 
 def pictures(
     predictor: Predictor, scores: Predictions, items: list[Item]
 ) -> dict[str, list[Shown]]:
-    pixels = packs.pixels_of(packs.pack(items, predictor.card).key)
+    pixels = packs.pack(items, predictor.card).pixels
     return galleries(scores, pixels, predictor)
 
 
 def model_uri(recording: Recording) -> str:
-    return f"runs:/{recording.run_id}/{models.NAME}"
+    return f"runs:/{recording.run_id}/{upload.NAME}"
 
 
 def publish(

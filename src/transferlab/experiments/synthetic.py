@@ -16,12 +16,11 @@ from transferlab.experiments import arms, children
 from transferlab.experiments.arms import Slot, Study
 from transferlab.experiments.children import Task
 from transferlab.experiments.planner import resolved
-from transferlab.paths import write_whole
 from transferlab.results import TransferResult
 from transferlab.runtime import models, tensorfile
 from transferlab.runtime.errors import InputError, TransferlabError
 from transferlab.tracking.recording import Place, Request, record
-from transferlab.training import weights
+from transferlab.training import saver, weights
 from transferlab.training.job import Job
 from transferlab.workers import homes
 from transferlab.workers.pool import Pool, Steps, Work
@@ -113,8 +112,8 @@ def _pretrain(study: Study, plan: _Design, pool: Pool, replicates: int) -> None:
         with children.child_run(study.recording.run, task) as run:
             trained = yield from children.train(run, task, quiet=True)
             checkpoint = yield ("checkpoint",)
-            write_whole(plan.source_file(replicate), checkpoint)
-            _check_reloads(plan, replicate, (yield ("best_weights",)))
+            saver.save(plan.source_file(replicate), checkpoint)
+            _check_reloads(plan, replicate, checkpoint[0])
             children.log_checkpoint(run, checkpoint)
         study.trained[task.key] = trained
         console.say_in_log(

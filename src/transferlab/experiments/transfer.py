@@ -6,12 +6,12 @@ import numpy as np
 
 from transferlab import console
 from transferlab.config import DataOptions, RunOptions, Settings, TransferOptions, plain
-from transferlab.data import audit, augment, packs
+from transferlab.data import augment
 from transferlab.data.files import some
 from transferlab.experiments import arms, children, publishing
 from transferlab.experiments.arms import Slot, Study
 from transferlab.experiments.children import Task
-from transferlab.experiments.planner import Planner, resolved
+from transferlab.experiments.planner import Planner, load_data, resolved
 from transferlab.results import TransferResult
 from transferlab.runtime import models
 from transferlab.runtime.errors import InputError
@@ -28,7 +28,7 @@ def _from_scratch(job: Job, design: TransferOptions) -> Settings:
     """Random weights have far to go: at a fine-tune's rate and length they stay near chance."""
     settings = job.settings
     # Transformers, which have no BatchNorm, are less steady at high rates.
-    factor = 10 if models.has_batch_norm(models.build(job.card)) else 2
+    factor = 10 if models.has_batch_norm(models.blank(job.card)) else 2
     lr = design.scratch_lr or factor * settings.lr
     return settings.changed(lr=lr, head_lr_factor=1, min_steps=3 * settings.min_steps)
 
@@ -45,7 +45,7 @@ def transfer(
     if "min_steps" not in settings.model_fields_set:
         settings = settings.changed(min_steps=MIN_STEPS)
     settings = resolved(settings)
-    dataset = audit.load(data, need_test=True)
+    dataset = load_data(data, [settings.weights], need_test=True)
     sizes = Counter(item.label for item in dataset.splits["train"])
     if small := [f"{c!r} has {n}" for c, n in sorted(sizes.items()) if n < design.budgets[-1]]:
         raise InputError(
@@ -76,5 +76,5 @@ def transfer(
         earlier = children.finished_earlier(recording, ("val", "test"))
         study = Study(recording, arms.slots(design.seeds, design.budgets), earlier)
         study.train(Pool(workers), task_for, keep=1)
-        pixels = packs.pixels_of(test.key) if options.report_images else None
+        pixels = test.pixels if options.report_images else None
         return study.conclude(f"Transfer with {settings.model_name}", config, pixels, {})

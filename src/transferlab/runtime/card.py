@@ -21,11 +21,16 @@ class ModelCard:
     # Already folded into the classifier's weights; kept so that it can be undone.
     temperature: float = 1.0
     # Short file hashes by split, so that a model is never scored on its own training images.
+    # Under "inherited" are those that its starting weights had trained on.
     seen: dict[str, list[str]] = field(default_factory=dict, repr=False)
 
     @property
     def channels(self) -> int:
         return len(self.mean)
+
+    @property
+    def trained_on(self) -> set[str]:
+        return {*self.seen.get("train", ()), *self.seen.get("inherited", ())}
 
     @property
     def resize(self) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 import timm
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from .card import ModelCard
 from .devices import Hardware
@@ -54,6 +55,23 @@ def build(card: ModelCard, **timm_arguments: Any) -> nn.Module:
         **size_arguments(card.model_name, card.img_size),
         **timm_arguments,
     )
+
+
+class _NoRandomStart(TorchFunctionMode):
+    _SKIPPED = frozenset({"uniform_", "normal_", "erfinv_", "kaiming_uniform_", "kaiming_normal_"})
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        target = args[0] if args else kwargs.get("tensor")
+        if isinstance(target, nn.Parameter) and getattr(func, "__name__", "") in self._SKIPPED:
+            return target
+        return func(*args, **kwargs)
+
+
+def blank(card: ModelCard, **timm_arguments: Any) -> nn.Module:
+    """A network whose parameters must all be loaded before use. Drawing them is most of `build`."""
+    with _NoRandomStart():
+        return build(card, **timm_arguments)
 
 
 def place(model: nn.Module, hardware: Hardware) -> nn.Module:

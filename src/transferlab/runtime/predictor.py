@@ -28,7 +28,7 @@ class Predictor:
     def __init__(self, card: ModelCard, weights: tensorfile.Tensors, hardware: Hardware) -> None:
         self.card = card
         self.hardware = hardware
-        self.model = models.build(card)
+        self.model = models.blank(card)
         self.model.load_state_dict(weights)
         models.place(self.model, hardware).eval().requires_grad_(False)
         self.normalise = models.Normalise(card).to(hardware.device)
@@ -43,8 +43,8 @@ class Predictor:
     def classes(self) -> tuple[str, ...]:
         return self.card.classes
 
-    def to_bytes(self) -> bytes:
-        return tensorfile.encode(self.model.state_dict(), self.card.to_json())
+    def save(self, file: Path) -> None:
+        tensorfile.write(file, self.model.state_dict(), self.card.to_json())
 
     def fold_temperature(self, temperature: float) -> None:
         """Divide the logits by `temperature`, in the weights, so that every consumer gets it."""

@@ -7,12 +7,13 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 
 from .errors import InputError
 from .formats import FORMAT_VERSION, check_version
 
 Tensors = dict[str, torch.Tensor]
+Contents = tuple[Tensors, dict[str, Any]]
 
 
 def _checksum(tensors: Tensors, header: str) -> str:
@@ -22,13 +23,20 @@ def _checksum(tensors: Tensors, header: str) -> str:
     return f"{crc:08x}"
 
 
-def encode(tensors: Tensors, header: dict[str, Any]) -> bytes:
+def write(path: Path, tensors: Tensors, header: dict[str, Any]) -> None:
     tensors = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
     text = json.dumps({**header, "format_version": FORMAT_VERSION})
-    return save(tensors, {"transferlab": text, "checksum": _checksum(tensors, text)})
+    path.touch()
+    usual = path.stat().st_mode
+    try:
+        # Not `save`, which would hold the GIL, and so the training thread, while it copies.
+        save_file(tensors, path, {"transferlab": text, "checksum": _checksum(tensors, text)})
+    except SafetensorError as error:
+        raise OSError(f"Cannot write {path}: {error}") from error
+    path.chmod(usual)  # safetensors lets only the owner read its files.
 
 
-def read(path: Path) -> tuple[Tensors, dict[str, Any]]:
+def read(path: Path) -> Contents:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}

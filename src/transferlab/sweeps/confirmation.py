@@ -7,13 +7,14 @@ from pathlib import Path
 from transferlab import console, wording
 from transferlab.experiments import children, publishing
 from transferlab.experiments.children import Task, Trained
-from transferlab.paths import digest, write_whole
+from transferlab.paths import digest
 from transferlab.runtime.errors import TransferlabError
 from transferlab.runtime.predictor import Predictor
 from transferlab.stats import Contender
 from transferlab.sweeps.search import Search
 from transferlab.sweeps.spec import Params
 from transferlab.tracking.store import DATASET_DIGEST
+from transferlab.training import saver
 from transferlab.workers.pool import Pool, Steps, Work
 
 
@@ -73,7 +74,7 @@ class Confirmation:
         )
         with children.child_run(search.recording.run, task) as run:
             search.trained[task.key] = trained = yield from children.train(run, task)
-            write_whole(self.weights_file(name, seed), (yield ("checkpoint",)))
+            saver.save(self.weights_file(name, seed), (yield ("checkpoint",)))
         value = wording.score(settings.monitor, trained.outcome.best.value(settings.monitor))
         console.say(f"{task.name}: validation {settings.monitor} {value}")
         self._advance()

@@ -9,10 +9,10 @@ import optuna
 from transferlab import console
 from transferlab.commands import GROUPS
 from transferlab.config import ModelOptions, RunOptions, SweepOptions, parse, plain, share_out
-from transferlab.data import audit, augment
+from transferlab.data import augment
 from transferlab.data.dataset import Dataset, images_digest
 from transferlab.experiments import children, publishing
-from transferlab.experiments.planner import Planner, resolved
+from transferlab.experiments.planner import Planner, load_data, resolved
 from transferlab.paths import digest
 from transferlab.results import SweepResult
 from transferlab.runtime.errors import InputError, TransferlabError
@@ -52,9 +52,12 @@ def sweep(place: Place, arguments: Params) -> SweepResult:
     # With absolute paths, so that `resume` works from any folder.
     weights = {} if "weights" in plan.distributions else {"weights": base.weights}
     given, plan = given | plain(plan.data) | weights, replace(plan, fixed=plan.fixed | weights)
-    url, dataset = studies.storage_url(how.storage, place.store), audit.load(plan.data)
+    url = studies.storage_url(how.storage, place.store)
+    dataset = load_data(plan.data, (settings.weights for settings in plan.networks))
     planner = Planner(dataset, on_this_machine=not how.ray)
-    _check_networks(plan, planner)
+    # An unknown model, an impossible size or absent weights are refused before the first trial.
+    for settings in plan.networks:
+        planner.network(settings)
     definition = studies.definition(plan, dataset.digest)
     name = how.study or f"{plan.name}-{digest(definition)[:8]}"
     again = {**given, **plain(how, options, model), "spec": spec, "study": name, "storage": url}
@@ -94,16 +97,6 @@ def sweep(place: Place, arguments: Params) -> SweepResult:
             result = Conclusion(search, url, options, model, scorings, hardware).reach(pool)
             recording.run.log(tags={_CONCLUDED: _extent(study, plan)})
             return recording.finish(result, result.verdict)
-
-
-def _check_networks(plan: Plan, planner: Planner) -> None:
-    """Refuse an unknown model, an impossible size or absent weights before the first trial."""
-    planner.network(plan.base)
-    for point in plan.points:
-        planner.network(plan.settings(point))
-    for key in plan.distributions.keys() & {"model_name", "weights"}:
-        for choice in getattr(plan.distributions[key], "choices", ()):
-            planner.network(plan.settings(plan.baseline | {key: choice}))
 
 
 def _workers(how: SweepOptions) -> AbstractContextManager[list[homes.Home]]:
@@ -167,5 +160,5 @@ def close_dead_study(store: Store, request: Request) -> None:
     """For a sweep whose driver has died: end its trials as its runs were ended."""
     url, name = request.options["storage"], request.options["study"]
     # Its own next command closes them too, so a storage out of reach need not stop this one.
-    with suppress(TransferlabError), studies.own(url, name, "accuracy") as study:
+    with suppress(TransferlabError), studies.own(url, name) as study:
         studies.close_dead_trials(study, store)

@@ -15,7 +15,6 @@ from transferlab.experiments import children
 from transferlab.experiments.children import Task, Trained
 from transferlab.experiments.planner import Planner
 from transferlab.experiments.references import CHECKPOINT
-from transferlab.paths import write_whole
 from transferlab.predictions import merit
 from transferlab.results import Epoch
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
@@ -34,6 +33,7 @@ from transferlab.sweeps.study import (
 from transferlab.tracking.recording import Recording
 from transferlab.tracking.runs import Run
 from transferlab.tracking.store import DATASET_DIGEST
+from transferlab.training import saver
 from transferlab.training.schedule import settling_epochs
 from transferlab.workers.pool import Pool, Steps, Work
 
@@ -148,6 +148,7 @@ class Search:
 
         with children.child_run(self.recording.run, task) as run:
             self.runs[trial.number] = run
+            self.recording.courier.hurry()  # So that it has its id by the time the trial ends.
             self.trained[task.key] = trained = yield from children.train(run, task, stop)
             value = trained.outcome.best.value(monitor)
             if state == TrialState.COMPLETE:
@@ -164,8 +165,7 @@ class Search:
 
     def _end(self, trial: optuna.Trial, outcome: str, tell: Callable[[], object]) -> None:
         if run := self.runs.get(trial.number):
-            if run.id is None:
-                self.recording.courier.wait(patience=0, limit=_LINK_SECONDS)
+            self.recording.courier.wait(patience=0, limit=_LINK_SECONDS, run=run.key)
             if run.id:
                 trial.set_user_attr(RUN_ID, run.id)
         tell()
@@ -195,7 +195,7 @@ class Search:
             if number in ranked[:KEPT_WEIGHTS]:
                 children.log_checkpoint(self.runs[number], checkpoint)
                 if not self.plan.spec.finalists:
-                    write_whole(self.weights_file(number), checkpoint)
+                    saver.save(self.weights_file(number), checkpoint)
                 for displaced in ranked[KEPT_WEIGHTS : KEPT_WEIGHTS + 1]:
                     self.trained[trial_key(displaced)].run.discard(CHECKPOINT)
                     self.weights_file(displaced).unlink(missing_ok=True)

@@ -93,6 +93,16 @@ class Plan:
             listed = math.prod(sizes) * self.spec.seeds
         return min(listed, self.spec.trials or listed)
 
+    @property
+    def networks(self) -> list[Settings]:
+        """Settings that between them use every listed model and every choice of weights."""
+        choices = [
+            self.baseline | {key: choice}
+            for key in ("model_name", "weights")
+            for choice in getattr(self.distributions.get(key), "choices", ())
+        ]
+        return [self.settings(params) for params in (self.baseline, *self.points, *choices)]
+
     def settings(self, params: Params, **more: Any) -> Settings:
         return parse(Settings, self.fixed | params | more)
 

@@ -81,7 +81,10 @@ def _alive(driver: dict[str, Any]) -> bool:
 
 
 @contextmanager
-def own(url: str, name: str, monitor: str, take_over: bool = False) -> Iterator[optuna.Study]:
+def own(
+    url: str, name: str, monitor: str | None = None, take_over: bool = False
+) -> Iterator[optuna.Study]:
+    """`monitor` sets the direction of a study that does not exist yet."""
     busy = InputError(
         f"The study {name} is being driven by another process. Wait for it, or stop it."
     )

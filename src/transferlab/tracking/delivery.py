@@ -15,9 +15,9 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from transferlab import console
 from transferlab.runtime.errors import first_line
-from transferlab.tracking import models
 from transferlab.tracking.outbox import Outbox, Record
 from transferlab.tracking.store import PARENT, Store
+from transferlab.tracking.upload import upload
 
 _KEY = "transferlab.key"
 _PAUSE_SECONDS = 0.5
@@ -38,10 +38,13 @@ class Courier:
     def hurry(self) -> None:
         self._wake.set()
 
-    def wait(self, patience: float, limit: float = float("inf")) -> bool:
-        """Whether all is delivered. Gives up once the store has been away for `patience`."""
+    def wait(self, patience: float, limit: float = float("inf"), run: str | None = None) -> bool:
+        """Whether all is delivered, or enough to have created `run`.
+
+        Gives up once the store has been away for `patience`.
+        """
         deadline = time.monotonic() + limit
-        while self._outbox.pending(self._reached, most=1):
+        while self._outbox.pending(self._reached, most=1) and not (run and self._outbox.id_of(run)):
             now, away = time.monotonic(), self.away_since
             if now > deadline or (away is not None and now - away > patience):
                 return False
@@ -126,7 +129,7 @@ class Courier:
             client.log_inputs(run_id, [DatasetInput(Dataset(**body["dataset"]), context)])
         else:
             folder = self._outbox.folder / body["folder"]
-            models.upload(self._store, self._experiment, run_id, folder, body["register"])
+            upload(self._store, self._experiment, run_id, folder, body["register"])
 
     def _create(self, key: str, body: dict[str, Any]) -> str:
         if self._unsure:

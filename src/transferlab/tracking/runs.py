@@ -11,9 +11,6 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-import psutil
-import torch
-
 from transferlab.console import redact
 from transferlab.results import Epoch
 from transferlab.tracking.outbox import Outbox
@@ -83,8 +80,8 @@ class Run:
     def describe(self, text: str) -> None:
         self.log(tags={DESCRIPTION: markdown(text)})
 
-    def log_epoch(self, record: Epoch, system: bool = False) -> None:
-        self.log(record.metrics() | (_system_metrics() if system else {}), epoch=record.epoch)
+    def log_epoch(self, record: Epoch, more: Mapping[str, float] | None = None) -> None:
+        self.log({**record.metrics(), **(more or {})}, epoch=record.epoch)
 
     def log_dataset(self, source: Path, digest: str, counts: Mapping[str, int]) -> None:
         dataset = {
@@ -122,17 +119,3 @@ class Run:
 
     def set_status(self, status: str) -> None:
         self._outbox.add(self.key, "status", {"status": status, "time": _now()})
-
-
-def _system_metrics() -> dict[str, float]:
-    """Under MLflow's names. Its own monitor would bypass the outbox, and miss short runs."""
-    memory = psutil.virtual_memory()
-    found = {
-        "cpu_utilization_percentage": psutil.cpu_percent(),
-        "system_memory_usage_megabytes": memory.used / 1e6,
-        "system_memory_usage_percentage": memory.percent,
-        "process_memory_megabytes": psutil.Process().memory_info().rss / 1e6,
-    }
-    if torch.cuda.is_initialized():
-        found["gpu_0_memory_usage_megabytes"] = torch.cuda.max_memory_reserved() / 1e6
-    return {f"system/{name}": value for name, value in found.items()}

@@ -27,15 +27,14 @@ class Bench:
         """
         settings = job.settings
         design = (replace(job.card, seen={}), settings.drop_path, hardware.device)
-        if design == self._design and job.backbone and _head_is_simple(self._model):
+        if design != self._design:
+            blank = weights.blank_model(settings, job.card)
+            self._design, self._model = design, models.place(blank, hardware)
+        start: Tensors = {}
+        if job.backbone and _head_is_simple(self._model):
             weights.restart_classifier(self._model, settings.seed)
-            start = {}
         else:
-            fresh = weights.new_model(settings, job.card)
-            start = fresh.state_dict()
-            if design != self._design:
-                start = {} if job.backbone else {k: v.clone() for k, v in start.items()}
-                self._design, self._model = design, models.place(fresh, hardware)
+            start = weights.new_model(settings, job.card).state_dict()
         start |= self._backbone(job.backbone) if job.backbone else {}
         self._model.load_state_dict(start, strict=False)
         head = models.classifier_keys(self._model)

@@ -15,10 +15,10 @@ from transferlab.data import augment
 from transferlab.data.packs import Part
 from transferlab.predictions import metrics, softmax
 from transferlab.results import Epoch, Outcome, best_epoch
-from transferlab.runtime import models, tensorfile
+from transferlab.runtime import models
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import TrainingFailed
-from transferlab.runtime.tensorfile import Tensors
+from transferlab.runtime.tensorfile import Contents, Tensors
 from transferlab.training import schedule
 from transferlab.training.bench import Bench
 from transferlab.training.job import Job
@@ -26,11 +26,9 @@ from transferlab.training.replay import Replay
 from transferlab.training.schedule import Phase
 from transferlab.training.step import Step
 
-Snapshot = tuple[Tensors, dict[str, Any]]
-
 
 class Training:
-    def __init__(self, job: Job, bench: Bench | None = None, saved: Snapshot | None = None) -> None:
+    def __init__(self, job: Job, bench: Bench | None = None, saved: Contents | None = None) -> None:
         self.job, self._bench = job, bench or Bench()
         self.hardware = Hardware.choose(job.settings.device, job.settings.precision)
         self.model, self._start = self._bench.model(job, self.hardware)
@@ -155,11 +153,11 @@ class Training:
             precision=self.hardware.precision,
         )
 
-    def checkpoint(self) -> bytes:
+    def checkpoint(self) -> Contents:
         """The best weights with their card."""
-        return tensorfile.encode(self.best_weights, self.job.card.to_json())
+        return {k: v.cpu() for k, v in self.best_weights.items()}, self.job.card.to_json()
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> Contents:
         """A copy of all that is needed to go on from the epoch just ended."""
         best_is_last = self.best is self.history[-1]
         groups = {

@@ -1,12 +1,17 @@
-"""Writing a training's state for resuming, off the training thread."""
+"""Writing weights whole, and a training's state for resuming off the training thread."""
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from transferlab.paths import write_whole
+from transferlab.paths import replacing
 from transferlab.runtime import tensorfile
-from transferlab.training.loop import Snapshot
+from transferlab.runtime.tensorfile import Contents
+
+
+def save(file: Path, contents: Contents) -> None:
+    with replacing(file) as partial:
+        tensorfile.write(partial, *contents)
 
 
 class Saver:
@@ -15,14 +20,14 @@ class Saver:
     def __init__(self, file: Path, every_seconds: float) -> None:
         self._file, self._every = file, every_seconds
         self._last = time.monotonic()
-        self._unsaved: Snapshot | None = None
+        self._unsaved: Contents | None = None
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
 
-    def load(self) -> Snapshot | None:
+    def load(self) -> Contents | None:
         return tensorfile.read(self._file) if self._file.exists() else None
 
-    def offer(self, snapshot: Snapshot) -> None:
+    def offer(self, snapshot: Contents) -> None:
         self._unsaved = snapshot
         if self._writing and self._writing.done():
             self.wait()
@@ -32,9 +37,7 @@ class Saver:
     def _start(self) -> None:
         self.wait()
         if snapshot := self._unsaved:
-            self._writing = self._thread.submit(
-                lambda: write_whole(self._file, tensorfile.encode(*snapshot))
-            )
+            self._writing = self._thread.submit(save, self._file, snapshot)
             self._unsaved, self._last = None, time.monotonic()
 
     def wait(self) -> None:

@@ -1,22 +1,22 @@
 """Checking a model's name and size, and getting its starting weights."""
 
-import hashlib
 import sys
 import warnings
 from pathlib import Path
 
 import timm
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from torch import nn
 
 from transferlab.config import Settings
-from transferlab.data import cache, lines
-from transferlab.paths import digest, write_whole
+from transferlab.data import cache, decoded, lines
+from transferlab.paths import digest
 from transferlab.runtime import models, tensorfile
 from transferlab.runtime.card import ModelCard
 from transferlab.runtime.errors import InputError, first_line, suggestion
 from transferlab.runtime.tensorfile import Tensors
+from transferlab.training import saver
 
 _FILE = "backbone.safetensors"
 
@@ -45,11 +45,18 @@ def make_card(settings: Settings, classes: tuple[str, ...], file: Path | None = 
     )
 
 
+def _arguments(settings: Settings) -> dict[str, float]:
+    return {} if settings.drop_path is None else {"drop_path_rate": settings.drop_path}
+
+
+def blank_model(settings: Settings, card: ModelCard) -> nn.Module:
+    return models.blank(card, **_arguments(settings))
+
+
 def new_model(settings: Settings, card: ModelCard) -> nn.Module:
     """A stock network whose random weights follow from the seed alone."""
     torch.manual_seed(settings.seed)
-    extra = {} if settings.drop_path is None else {"drop_path_rate": settings.drop_path}
-    model = models.build(card, **extra)
+    model = models.build(card, **_arguments(settings))
     restart_classifier(model, settings.seed)
     return model
 
@@ -74,7 +81,7 @@ def check_fits(settings: Settings, card: ModelCard) -> None:
 
     def attempt(folder: Path) -> None:
         try:
-            model = new_model(settings, card).eval()
+            model = blank_model(settings, card).eval()
             with torch.no_grad():
                 model(torch.zeros(1, card.channels, card.img_size, card.img_size))
         except (AssertionError, RuntimeError, TypeError, ValueError, ZeroDivisionError) as error:
@@ -92,10 +99,7 @@ def check_fits(settings: Settings, card: ModelCard) -> None:
 
 def backbone(card: ModelCard, file: Path | None) -> str:
     """Put weights from a file, or else from the hub, in the cache, fitted to the card's size."""
-    source = "hub"
-    if file:
-        with file.open("rb") as stream:
-            source = hashlib.file_digest(stream, "sha256").hexdigest()
+    source = decoded.file_hash(file) if file else "hub"
 
     def fill(folder: Path) -> None:
         with warnings.catch_warnings():
@@ -103,8 +107,8 @@ def backbone(card: ModelCard, file: Path | None) -> str:
             warnings.filterwarnings("ignore", module="timm.layers.interpolate")
             model = _from_file(card, file) if file else _from_hub(card)
         head = models.classifier_keys(model)
-        weights = {k: v.contiguous() for k, v in model.state_dict().items() if k not in head}
-        write_whole(folder / _FILE, save(weights))
+        weights = {k: v for k, v in model.state_dict().items() if k not in head}
+        saver.save(folder / _FILE, (weights, {}))
 
     key = f"weights-{digest(timm.__version__, card.model_name, card.img_size, source)}"
     cache.ensure(key, fill)
@@ -129,7 +133,7 @@ def _from_hub(card: ModelCard) -> nn.Module:
 
 def _from_file(card: ModelCard, file: Path) -> nn.Module:
     # timm's own loader forgives missing weights whenever the classifier is new.
-    model = models.build(card)
+    model = models.blank(card)
     own = tensorfile.read(file)[0] if tensorfile.header(file) else None
     try:
         weights = own or timm.models.load_state_dict(str(file), weights_only=True)

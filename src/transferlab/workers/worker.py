@@ -7,7 +7,7 @@ import numpy as np
 
 from transferlab.results import Epoch, Outcome
 from transferlab.runtime.errors import TrainingFailed, TransferlabError, first_line
-from transferlab.runtime.tensorfile import Tensors
+from transferlab.runtime.tensorfile import Contents
 from transferlab.training.bench import Bench
 from transferlab.training.job import Job
 from transferlab.training.loop import Training
@@ -58,8 +58,5 @@ class Worker:
             logits["test"] = training.score(training.job.test)
         return Finished(training.outcome(), logits)
 
-    def checkpoint(self) -> bytes:
+    def checkpoint(self) -> Contents:
         return self._training.checkpoint()
-
-    def best_weights(self) -> Tensors:
-        return {name: value.cpu() for name, value in self._training.best_weights.items()}

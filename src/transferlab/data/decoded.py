@@ -1,0 +1,95 @@
+"""Cache entries with one row of pixels for each file, and one JSON value beside it."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import PIL
+
+from transferlab import console
+from transferlab.data import cache
+from transferlab.paths import digest, write_whole
+from transferlab.runtime.errors import InputError
+from transferlab.runtime.images import map_threads
+
+Row = tuple[np.ndarray, Any]
+# Part of every key. Raise it when decoding changes.
+_DECODER = 1
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def ensure(
+    view: tuple[object, ...], files: list[tuple[Path, str]], prepare: Callable[[Path], Row]
+) -> str:
+    """The key of an entry for these files, each given with its hash. `view` names `prepare`.
+
+    Rows that another entry of this view holds are copied, so only new files are decoded.
+    """
+    family = f"images-{digest(_DECODER, PIL.__version__, view)}"
+    hashes = [content for _, content in files]
+
+    def fill(folder: Path) -> None:
+        known = _known(family, set(hashes))
+
+        def row(file: tuple[Path, str]) -> Row:
+            path, content = file
+            if content in known:
+                return known[content]
+            made = prepare(path)
+            if file_hash(path) != content:
+                raise InputError(f"{path} changed while it was in use. Run the command again.")
+            return made
+
+        write(folder, hashes, console.track(map_threads(row, files), "Decoding", len(files)))
+
+    key = f"{family}-{digest(hashes)}"
+    cache.ensure(key, fill)
+    return key
+
+
+def write(folder: Path, hashes: list[str], rows: Iterable[Row]) -> None:
+    """Row by row, and not through a mapping, where a full disk would be a crash."""
+    values: list[Any] = []
+    with (folder / "pixels.npy").open("wb") as stream:
+        for row, value in rows:
+            if not values:
+                shape = (len(hashes), *row.shape)
+                header = {"descr": row.dtype.str, "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(stream, header)
+            stream.write(row.tobytes())
+            values.append(value)
+        stream.flush()
+        os.fsync(stream.fileno())
+    write_whole(folder / "rows.json", json.dumps({"hashes": hashes, "values": values}))
+
+
+def _index(key: str) -> dict[str, list[Any]]:
+    return dict(json.loads((cache.path(key) / "rows.json").read_text()))
+
+
+def values(key: str) -> list[Any]:
+    return _index(key)["values"]
+
+
+def pixels(key: str, mode: Literal["r", "c"] = "r") -> np.ndarray:
+    return np.load(cache.path(key) / "pixels.npy", mmap_mode=mode)
+
+
+def _known(family: str, wanted: set[str]) -> dict[str, Row]:
+    known: dict[str, Row] = {}
+    for key in cache.keys(family):
+        with suppress(FileNotFoundError):  # Another process has just evicted it.
+            index = _index(key)
+            if shared := wanted.intersection(index["hashes"]) - known.keys():
+                rows = zip(index["hashes"], pixels(key), index["values"], strict=True)
+                known |= {name: (row, value) for name, row, value in rows if name in shared}
+    return known
