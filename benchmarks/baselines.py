@@ -13,6 +13,7 @@ from typing import Any
 
 import timm
 import torch
+from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
@@ -118,13 +119,20 @@ def predict(args: argparse.Namespace) -> dict[str, Any]:
 def synthetic(args: argparse.Namespace) -> dict[str, Any]:
     """The synthetic study with no tracking, files, statistics or figures."""
     from transferlab.data.lines import generate
-    from transferlab.runtime.models import LineCNN
+
+    def network() -> nn.Sequential:
+        features = nn.Sequential(
+            *(nn.Conv2d(1, 8, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+            *(nn.Conv2d(8, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+            *(nn.Conv2d(16, 24, 3, padding=1), nn.ReLU()),
+        )
+        return nn.Sequential(features, nn.Flatten(), nn.Linear(24 * 6 * 6, 4))
 
     def tensors(name: str, replicate: int = 0) -> tuple[torch.Tensor, torch.Tensor]:
         pixels = torch.tensor(generate(name, replicate)[0])
         return pixels, torch.arange(4).repeat_interleave(len(pixels) // 4)
 
-    def fit(model: LineCNN, data: Any, val: Any, epochs: int, lr: float, seed: int) -> None:
+    def fit(model: nn.Module, data: Any, val: Any, epochs: int, lr: float, seed: int) -> None:
         order = torch.Generator().manual_seed(seed)
         batches = DataLoader(torch.utils.data.TensorDataset(*data), 32, True, generator=order)
         optimiser, kept = torch.optim.Adam(model.parameters(), lr), []
@@ -143,15 +151,15 @@ def synthetic(args: argparse.Namespace) -> dict[str, Any]:
     for replicate in range(20):
         shift, pool = 10_000 * replicate, tensors("target-train", replicate)
         torch.manual_seed(900 + shift)
-        source = LineCNN(4, 24)
+        source = network()
         fit(source, tensors("source-train", replicate), source_val, 10, 0.003, 903 + shift)
         for k in (8, 32):
             for method in ("scratch", "frozen", "finetune"):
                 torch.manual_seed(1000 + k + shift)
-                model = LineCNN(4, 24)
+                model = network()
                 if method != "scratch":
-                    model.features.load_state_dict(source.features.state_dict())
-                model.features.requires_grad_(method != "frozen")
+                    model[0].load_state_dict(source[0].state_dict())
+                model[0].requires_grad_(method != "frozen")
                 subset = [each[torch.arange(256) % 64 < k] for each in pool]
                 fit(model, subset, val, 12, 0.002, 1200 + k + shift)
                 scores.append((model(test[0]).argmax(1) == test[1]).float().mean().item())

@@ -61,6 +61,19 @@ def test_a_blank_network_once_loaded_is_the_stock_one(name):
     assert torch.equal(blank(images), stock(images))
 
 
+def test_the_line_cnn_is_the_published_one_to_the_last_bit():
+    fast = models.LineCNN(4, 24)
+    stock = copy.deepcopy(fast)
+    for place in (1, 4):
+        stock.features[place], stock.features[place + 1] = torch.nn.ReLU(), torch.nn.MaxPool2d(2)
+    images, results = torch.rand(32, 1, 24, 24).round(), []  # With ties to break.
+    for model in (fast, stock):
+        logits = model(images)
+        logits.square().sum().backward()
+        results.append([logits, *(p.grad for p in model.parameters())])
+    torch.testing.assert_close(*results, atol=0, rtol=0)
+
+
 def test_a_weights_file_is_as_readable_as_any_other(tmp_path):
     tensorfile.write(tmp_path / "weights", {"w": torch.ones(9)}, {})
     (tmp_path / "other").touch()

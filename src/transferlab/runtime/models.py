@@ -14,14 +14,25 @@ from .swin import speed_up
 LINE_CNN = "linecnn"
 
 
+class _Pool(nn.Module):
+    """2x2 max pooling, which a CPU does several times as fast with channels last.
+
+    The convolutions stay as they are, as another layout would round unlike the published run.
+    """
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        last = features.contiguous(memory_format=torch.channels_last)
+        return nn.functional.max_pool2d(last, 2).contiguous()
+
+
 class LineCNN(nn.Module):
     """The small network of the synthetic study, with the part of timm's interface in use here."""
 
     def __init__(self, classes: int, img_size: int) -> None:
         super().__init__()
         self.features = nn.Sequential(
-            *(nn.Conv2d(1, 8, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
-            *(nn.Conv2d(8, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+            *(nn.Conv2d(1, 8, 3, padding=1), _Pool(), nn.ReLU()),
+            *(nn.Conv2d(8, 16, 3, padding=1), _Pool(), nn.ReLU()),
             *(nn.Conv2d(16, 24, 3, padding=1), nn.ReLU()),
         )
         self.classifier = nn.Linear(24 * (img_size // 4) ** 2, classes)
