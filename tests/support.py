@@ -1,9 +1,11 @@
 """Generated images, and real processes to test against."""
 
+import io
 import os
 import socket
 import subprocess
 import sys
+import tarfile
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
@@ -53,6 +55,18 @@ def write_classes(root, classes, count, seed=0):
         for index in range(count):
             picture([seed, tint, index], tint).save(root / name / f"{seed}-{tint}-{index}.png")
     return root
+
+
+def caltech_archive(file, folders):
+    with tarfile.open(file, "w") as tar:
+        for number, folder in enumerate(folders):
+            for index in range(9):
+                content = io.BytesIO()
+                picture([number, index]).save(content, "JPEG")
+                member = tarfile.TarInfo(f"256_ObjectCategories/{folder}/{number}_{index}.jpg")
+                member.size = content.tell()
+                tar.addfile(member, io.BytesIO(content.getvalue()))
+    return file
 
 
 def answers(correct, groups=None):

@@ -62,3 +62,8 @@ def test_secrets_in_urls_are_masked(text, masked):
 
 def test_names_cannot_drive_the_terminal():
     assert printable("a\x1b[2Jb") == "a\\x1b[2Jb"
+
+
+@pytest.mark.parametrize("budgets", [8, "8", [8], "8, 8"])
+def test_one_budget_needs_no_list(budgets):
+    assert parse_all("synthetic", {"budgets": budgets})[0].budgets == (8,)

@@ -6,15 +6,13 @@ Heavy imports wait until the options are known to be sound, so that a typo is an
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from transferlab import console, interrupts, results
+from transferlab import interrupts, results
 from transferlab.commands import parse_all
-from transferlab.config import BUILT_IN_LINES, DeviceOptions, parse
+from transferlab.config import DeviceOptions, parse
 from transferlab.paths import cache_dir, user_path, writable_folder
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.formats import read_stored
 
 if TYPE_CHECKING:
     from transferlab.runtime.predictor import Predictor
@@ -43,131 +41,56 @@ def _tracked() -> Iterator["Place"]:
             raise
 
 
-def _finetune(place: "Place", groups: list[Any]) -> results.FinetuneResult:
-    from transferlab.experiments.finetune import finetune
-
-    return finetune(place, *groups)
-
-
 def finetune(data_root: Location | None = None, **options: Any) -> results.FinetuneResult:
     """Fine-tune one model, and log it."""
     groups = parse_all("finetune", {"data_root": data_root, **options})
     with _tracked() as place:
-        return _finetune(place, groups)
+        from transferlab.experiments.finetune import finetune
 
-
-def _synthetic(place: "Place", groups: list[Any]) -> results.TransferResult:
-    from transferlab.experiments.synthetic import synthetic
-
-    return synthetic(place, *groups)
+        return finetune(place, *groups)
 
 
 def synthetic(**options: Any) -> results.TransferResult:
     """Run the synthetic transfer study."""
     groups = parse_all("synthetic", options)
     with _tracked() as place:
-        return _synthetic(place, groups)
+        from transferlab.experiments.synthetic import synthetic
 
-
-def _transfer(place: "Place", groups: list[Any]) -> results.TransferResult:
-    from transferlab.experiments.transfer import transfer
-
-    return transfer(place, *groups)
+        return synthetic(place, *groups)
 
 
 def transfer(data_root: Location | None = None, **options: Any) -> results.TransferResult:
     """Compare scratch, frozen and finetune at several label budgets."""
     groups = parse_all("transfer", {"data_root": data_root, **options})
     with _tracked() as place:
-        return _transfer(place, groups)
+        from transferlab.experiments.transfer import transfer
 
-
-def _sweep(place: "Place", options: dict[str, Any]) -> results.SweepResult:
-    from transferlab.sweeps.driver import sweep
-
-    return sweep(place, options)
+        return transfer(place, *groups)
 
 
 def sweep(spec: Location, **options: Any) -> results.SweepResult:
     """Run, continue or extend the Optuna study that a YAML file or a shipped spec describes."""
     with _tracked() as place:
-        return _sweep(place, {"spec": os.fspath(spec), **options})
+        from transferlab.sweeps.driver import sweep
+
+        return sweep(place, {"spec": os.fspath(spec), **options})
 
 
 def demo(**options: Any) -> results.DemoResult:
     """The synthetic study, a small Swin-T fine-tune and a small sweep, on generated images."""
     _, where = parse_all("demo", options)
-    with _tracked() as top:
-        from transferlab.tracking.recording import Request, record
+    with _tracked() as place:
+        from transferlab.workflows.demo import demo
 
-        def part(name: str, **own: Any) -> dict[str, Any]:
-            console.say(f"\nDemo: {name}")
-            folder = where.save_dir and where.save_dir / name
-            return options | {"save_dir": folder, **own}
-
-        with record(top, "demo", Request("demo", {}, resumable=False), where) as recording:
-            place = replace(top, parent=recording.run_id)
-            swin = {"data_root": BUILT_IN_LINES, "img_size": 64, "epochs": 5, "lr": 2e-4}
-            # A flip would turn one diagonal class into the other.
-            swin |= {"flip": False, "crop_scale": 0.8}
-            result = results.DemoResult(
-                run_id=recording.run_id,
-                synthetic=_synthetic(place, parse_all("synthetic", part("synthetic"))),
-                finetune=_finetune(place, parse_all("finetune", part("finetune", **swin))),
-                sweep=_sweep(
-                    place, part("sweep", spec="synthetic", study=f"demo-{recording.run_id[:8]}")
-                ),
-            )
-            return recording.finish(result, "See the child runs.")
-
-
-_RESULTS: dict[str, type[results.Tracked]] = {
-    "finetune": results.FinetuneResult,
-    "synthetic": results.TransferResult,
-    "transfer": results.TransferResult,
-    "sweep": results.SweepResult,
-    "evaluate": results.EvaluateResult,
-    "demo": results.DemoResult,
-    "predict": results.Tracked,
-}
+        return demo(place, options, where)
 
 
 def resume(run: str) -> results.Tracked:
     """Finish an interrupted run or study, and deliver whatever it has not."""
     with _tracked() as place:
-        from transferlab.tracking.recording import RESULT, take
-        from transferlab.tracking.store import KIND, PARENT
+        from transferlab.workflows.resume import resume
 
-        store = place.store
-        stored = store.run(run)
-        kind, info = stored.data.tags.get(KIND, ""), stored.info
-        if kind and kind not in _RESULTS:
-            raise InputError(f"Run {run} is part of a study. Resume {stored.data.tags[PARENT]}.")
-        recording = take(store, run)
-        try:
-            request, result = recording.request(), recording.result()
-            if request and result:
-                recording.close_open_runs("KILLED")
-                recording.connect(info.experiment_id)
-                return recording.deliver(_RESULTS[request.kind](**result))
-        finally:
-            recording.release()
-        if request and request.resumable:
-            place = replace(place, resume=run)
-            if request.kind == "sweep":
-                return _sweep(place, request.options)
-            start = {"finetune": _finetune, "synthetic": _synthetic, "transfer": _transfer}
-            return start[request.kind](place, parse_all(request.kind, request.options))
-        if kind and info.status == "FINISHED":
-            console.say(f"Run {run} is finished already.")
-            result = read_stored(store.read(stored, RESULT), f"Run {run}")
-            return _RESULTS[kind].model_validate(
-                result | {"ui": store.how_to_open(info.experiment_id, run)}
-            )
-        raise InputError(
-            f"Run {run} ({info.status}) has left nothing to resume for this user on this machine. "
-            "Resume it where it ran, or run its command again."
-        )
+        return resume(place, run)
 
 
 def evaluate(run: Location, **options: Any) -> results.EvaluateResult:

@@ -1,9 +1,8 @@
-import io
 import tarfile
 
 import numpy as np
 import pytest
-from support import picture
+from support import caltech_archive
 
 import transferlab
 from transferlab.data import caltech, lines
@@ -37,20 +36,8 @@ def test_dataset_lines(tmp_path):
         transferlab.dataset("lines", tmp_path)
 
 
-def archive(file, folders):
-    with tarfile.open(file, "w") as tar:
-        for number, folder in enumerate(folders):
-            for index in range(9):
-                content = io.BytesIO()
-                picture([number, index]).save(content, "JPEG")
-                member = tarfile.TarInfo(f"256_ObjectCategories/{folder}/{number}_{index}.jpg")
-                member.size = content.tell()
-                tar.addfile(member, io.BytesIO(content.getvalue()))
-    return file
-
-
 def test_caltech16_from_an_archive_and_from_a_folder(tmp_path):
-    source = archive(tmp_path / "256.tar", [*caltech.FOLDERS, "257.clutter"])
+    source = caltech_archive(tmp_path / "256.tar", [*caltech.FOLDERS, "257.clutter"])
     with tarfile.open(source) as tar:
         tar.extractall(tmp_path / "unpacked", filter="data")
     transferlab.dataset("caltech16", tmp_path / "a", source=source)
@@ -62,6 +49,6 @@ def test_caltech16_from_an_archive_and_from_a_folder(tmp_path):
 
 
 def test_caltech16_names_a_missing_class(tmp_path):
-    source = archive(tmp_path / "256.tar", caltech.FOLDERS[1:])
+    source = caltech_archive(tmp_path / "256.tar", caltech.FOLDERS[1:])
     with pytest.raises(transferlab.InputError, match=r"001\.ak47"):
         transferlab.dataset("caltech16", tmp_path / "out", source=source)

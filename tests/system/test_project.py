@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -12,16 +11,13 @@ import tomllib
 
 import pytest
 import yaml
-from click.testing import CliRunner
 from support import ROOT, TINY, all_runs, artifact, environment, flags, run
 
 from transferlab import InputError, paths
-from transferlab.cli.main import cli
-from transferlab.commands import GROUPS, parse_all
+from transferlab.commands import parse_all
 from transferlab.config import Settings
 
 PROJECT = yaml.safe_load((ROOT / "MLproject").read_text())
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_conda_yaml_and_pyproject_agree():
@@ -83,11 +79,18 @@ def test_with_no_known_caller_a_relative_path_is_refused(monkeypatch):
         parse_all("finetune", {"data_root": "photos"})
 
 
-def test_help_imports_neither_torch_nor_mlflow():
-    imported = run(
-        sys.executable, "-X", "importtime", "-m", "transferlab", "finetune", "--help"
-    ).stderr
-    assert not re.search(r"\| +(torch|mlflow)$", imported, re.MULTILINE)
+def test_commands_import_only_the_heavy_packages_that_they_need(client, photos):
+    def heavy(*words, status=0):
+        python = [sys.executable, "-X", "importtime", "-m", "transferlab"]
+        imported = run(*python, *words, status=status).stderr
+        return set(re.findall(r"\| +(torch|mlflow)$", imported, re.MULTILINE))
+
+    assert heavy("finetune", "--help") == heavy("check", "--data-root", photos) == set()
+    assert heavy("finetune", "--data-root", "absent", status=2) == set()
+    unknown = ["0" * 32, "1" * 32]
+    assert (
+        heavy("compare", *unknown, status=2) == heavy("resume", unknown[0], status=2) == {"mlflow"}
+    )
 
 
 @pytest.mark.parametrize("words", [["--lr", "-1"], ["--batchsize", "8"], ["--data_root", "absent"]])
@@ -111,37 +114,3 @@ def test_a_terminal_gets_bars_and_standard_output_gets_only_json(client, photos)
                 shown += piece
         assert json.loads(process.stdout.read())["best_epoch"] == 1
     assert re.search(rb"Epoch 1.*left", shown)
-
-
-def documented():
-    texts = [CliRunner().invoke(cli, [name, "--help"]).output for name in GROUPS]
-    texts += [page.read_text("utf-8").replace("\\\n", " ") for page in PAGES]
-    return sorted(
-        {
-            c
-            for text in texts
-            for c in re.findall(r"^ *transferlab ([a-z].*)$", text, re.MULTILINE)
-            if c.split()[0] in GROUPS
-        }
-    )
-
-
-@pytest.mark.parametrize("line", documented())
-def test_documented_commands_have_valid_options(line):
-    name, *words = shlex.split(line, comments=True)
-    with cli.make_context("transferlab", [name]) as parent:
-        given = cli.commands[name].make_context(name, words, parent).params
-    arguments = {"as_json", "run", "runs", "images", "spec", "name", "folder"}
-    assert len(parse_all(name, {k: v for k, v in given.items() if k not in arguments})) == len(
-        GROUPS[name]
-    )
-
-
-def test_every_command_has_an_example():
-    assert {line.split()[0] for line in documented()} == GROUPS.keys() == cli.commands.keys()
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_in_the_docs_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []

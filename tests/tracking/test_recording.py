@@ -8,7 +8,7 @@ from support import TINY, all_runs, history, of_kind
 
 import transferlab
 from transferlab import InputError, TransferlabError
-from transferlab.config import RunOptions
+from transferlab.commands import RunOptions
 from transferlab.results import Tracked
 from transferlab.runtime import tensorfile
 from transferlab.tracking.recording import Place, Request, dead_runs, record

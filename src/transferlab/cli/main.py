@@ -72,9 +72,9 @@ command("resume RUN", _argument("run"))(api.resume)
 command("evaluate RUN --split test", _argument("run"))(api.evaluate)
 command("check --data-root photos --save-dir audit")(api.check)
 command("export RUN --format onnx --save-dir exported", _argument("run"))(api.export)
-command("dataset lines photos", _argument("name", metavar="lines|caltech16"), _argument("folder"))(
-    api.dataset
-)
+command(
+    "dataset lines line-images", _argument("name", metavar="lines|caltech16"), _argument("folder")
+)(api.dataset)
 command("cache --clear true")(api.cache)
 
 

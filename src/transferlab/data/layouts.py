@@ -24,16 +24,14 @@ from transferlab.runtime.errors import InputError
 def discover(root: Path, options: DataOptions) -> Listing:
     if root.is_file():
         return manifests.read([root], options)
-    if not root.is_dir():
-        raise InputError(f"The data folder {root} does not exist.")
     children = visible(root)
     folders = [child for child in children if holds_images(child)]
-    if found := manifests.find(children, options):
+    found, rejected = manifests.find(children, options)
+    if found:
         return _with_unlisted(manifests.read(found, options))
     if by_split := lists.find(children):
         return _with_unlisted(lists.read(root, by_split))
     # Beside class folders, a table that is no manifest is a stray file. Elsewhere it was meant.
-    rejected = manifests.rejected(children, options)
     if rejected and len(folders) < 2:
         raise InputError(rejected[0])
     notes = [f"Not used: {reason}" for reason in rejected]

@@ -66,39 +66,29 @@ def _reader(text: str, delimiter: str) -> Any:
     return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 
 
-def _tables(children: list[Path]) -> dict[Path, str]:
-    """The start of each table, read leniently: enough to tell a manifest from a stray file."""
-    starts = {}
+def find(children: list[Path], options: DataOptions) -> tuple[list[Path], list[str]]:
+    """The manifests, and why each other table that names images is not one."""
+    files, rejected = [], []
     for child in children:
-        if child.suffix.lower() in (".csv", ".tsv") and child.is_file():
-            with child.open(encoding="utf-8-sig", errors="ignore") as file:
-                starts[child] = file.read(65536).replace("\0", "")
-    return starts
-
-
-def find(children: list[Path], options: DataOptions) -> list[Path]:
-    headers = {file: _header(start, options) for file, start in _tables(children).items()}
-    # A table of confidences is a model's output, and must never be taken for the truth.
-    files = [
-        file for file, header in headers.items() if header and "confidence" not in header.cells
-    ]
-    if not files and _named(options) and (reasons := rejected(children, options)):
-        raise InputError(reasons[0])
+        if child.suffix.lower() not in (".csv", ".tsv") or not child.is_file():
+            continue
+        # The start, read leniently, is enough to tell a manifest from a stray file.
+        with child.open(encoding="utf-8-sig", errors="ignore") as file:
+            start = file.read(65536).replace("\0", "")
+        header = _header(start, options)
+        # A table of confidences is a model's output, and must never be taken for the truth.
+        if header and "confidence" not in header.cells:
+            files.append(child)
+        elif not header and any(suffix in start.lower() for suffix in SUFFIXES):
+            rejected.append(_no_header(child, start, options))
+    if not files and rejected and _named(options):
+        raise InputError(rejected[0])
     if len(files) > 1 and not all(file.stem.lower() in SPLIT_NAMES for file in files):
         raise InputError(
             f"{files[0].parent} holds several manifests ({some([file.name for file in files])}). "
             "Give the right one as --data-root."
         )
-    return files
-
-
-def rejected(children: list[Path], options: DataOptions) -> list[str]:
-    """Why each table that names images is not a manifest."""
-    return [
-        _no_header(file, start, options)
-        for file, start in _tables(children).items()
-        if any(suffix in start.lower() for suffix in SUFFIXES) and not _header(start, options)
-    ]
+    return files, rejected
 
 
 def _no_header(file: Path, text: str, options: DataOptions) -> str:

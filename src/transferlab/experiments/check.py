@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from transferlab.config import CheckOptions, DataOptions
+from transferlab.commands import CheckOptions
+from transferlab.config import DataOptions
 from transferlab.data.audit import audit
 from transferlab.data.dataset import Item
 from transferlab.paths import results_folder

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from transferlab import stats, wording
-from transferlab.config import CompareOptions, DataOptions
+from transferlab.commands import CompareOptions
+from transferlab.config import DataOptions
 from transferlab.reports import tables
 from transferlab.results import CompareResult
 from transferlab.runtime.errors import InputError

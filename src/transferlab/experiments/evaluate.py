@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from transferlab import calibration, console, wording
-from transferlab.config import DataOptions, EvaluateOptions, RunOptions, parse, plain
+from transferlab.commands import EvaluateOptions, RunOptions
+from transferlab.config import DataOptions, parse, plain
 from transferlab.data import audit, packs
 from transferlab.data.dataset import Item, in_order
 from transferlab.data.files import some

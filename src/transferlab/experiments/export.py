@@ -15,7 +15,7 @@ import timm
 import torch
 from timm.models._hub import save_for_hf
 
-from transferlab.config import ExportOptions
+from transferlab.commands import ExportOptions
 from transferlab.experiments import references
 from transferlab.paths import writable_folder
 from transferlab.predictions import softmax

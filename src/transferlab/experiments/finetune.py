@@ -4,14 +4,8 @@ import numpy as np
 import torch
 
 from transferlab import console, wording
-from transferlab.config import (
-    DataOptions,
-    FinetuneOptions,
-    ModelOptions,
-    RunOptions,
-    Settings,
-    plain,
-)
+from transferlab.commands import FinetuneOptions, ModelOptions, RunOptions
+from transferlab.config import DataOptions, Settings, plain
 from transferlab.data import augment, packs
 from transferlab.data.dataset import Dataset
 from transferlab.experiments import children, publishing

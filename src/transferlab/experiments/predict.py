@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from transferlab import console
-from transferlab.config import PredictOptions
+from transferlab.commands import PredictOptions
 from transferlab.data.files import as_text, images_under
 from transferlab.experiments import references
 from transferlab.paths import user_path, writable_folder
@@ -89,7 +89,7 @@ def _launcher_folder(reference: str) -> Iterator[Path | None]:
     if "MLFLOW_RUN_ID" not in os.environ:
         yield None
         return
-    from transferlab.config import RunOptions
+    from transferlab.commands import RunOptions
     from transferlab.results import Tracked
     from transferlab.tracking.recording import Place, Request, record
     from transferlab.tracking.store import Store

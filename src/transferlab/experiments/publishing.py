@@ -1,10 +1,11 @@
 """What a final model goes through: calibration, its report, and logging it to MLflow."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from transferlab import calibration, console
-from transferlab.config import ModelOptions, RunOptions
+from transferlab.commands import ModelOptions, RunOptions
 from transferlab.data import packs
 from transferlab.data.dataset import Dataset, Item, predictions_on
 from transferlab.experiments.children import write_config
@@ -77,17 +78,24 @@ def publish(
         )
         names = ("temperature", "calibration_error_before", "calibration_error_after")
         recording.run.log(dict(zip(names, (temperature, *errors), strict=True)))
-    with recording.run.model(model.register_as) as model_folder:
-        models.save(predictor, model_folder)
-    if options.report_images:
-        shown = before.tempered(predictor.card.temperature)
-        report.galleries = pictures(predictor, shown, dataset.splits[split])
-    assert report.outcome
-    report.curves = figures.curves(report.outcome)
-    report.commands = {
-        "Classify images": f"transferlab predict {recording.run_id} IMAGE_OR_FOLDER",
-        "Serve it": f"mlflow models serve -m {model_uri(recording)} --env-manager local",
-    }
-    folder.mkdir(exist_ok=True)
-    (folder / "curves.png").write_bytes(report.curves)
-    report.write(folder)
+    with ThreadPoolExecutor(1) as meanwhile:
+        logging = meanwhile.submit(_log_model, recording, predictor, model.register_as)
+        if options.report_images:
+            shown = before.tempered(predictor.card.temperature)
+            report.galleries = pictures(predictor, shown, dataset.splits[split])
+        assert report.outcome
+        report.curves = figures.curves(report.outcome)
+        report.commands = {
+            "Classify images": f"transferlab predict {recording.run_id} IMAGE_OR_FOLDER",
+            "Serve it": f"mlflow models serve -m {model_uri(recording)} --env-manager local",
+        }
+        folder.mkdir(exist_ok=True)
+        (folder / "curves.png").write_bytes(report.curves)
+        report.write(folder)
+        logging.result()
+
+
+def _log_model(recording: Recording, predictor: Predictor, register: str | None) -> None:
+    with recording.run.model(register) as folder:
+        models.save(predictor, folder)
+    recording.courier.hurry()

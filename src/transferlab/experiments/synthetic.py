@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from transferlab import console
-from transferlab.config import DeviceOptions, RunOptions, Settings, SyntheticOptions, plain
+from transferlab.commands import RunOptions, SyntheticOptions
+from transferlab.config import DeviceOptions, Settings, plain
 from transferlab.data import lines, packs
 from transferlab.data.dataset import Item
 from transferlab.experiments import arms, children

@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from transferlab import console
-from transferlab.config import DataOptions, RunOptions, Settings, TransferOptions, plain
+from transferlab.commands import RunOptions, TransferOptions
+from transferlab.config import DataOptions, Settings, plain
 from transferlab.data import augment
 from transferlab.data.files import some
 from transferlab.experiments import arms, children, publishing

@@ -8,7 +8,8 @@ from pathlib import Path
 from optuna.trial import TrialState
 
 from transferlab import stats, wording
-from transferlab.config import DataOptions, ModelOptions, RunOptions, Settings, plain
+from transferlab.commands import ModelOptions, RunOptions
+from transferlab.config import DataOptions, Settings, plain
 from transferlab.console import redact
 from transferlab.experiments import publishing
 from transferlab.experiments.children import Trained

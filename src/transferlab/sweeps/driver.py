@@ -7,8 +7,8 @@ from importlib.util import find_spec
 import optuna
 
 from transferlab import console
-from transferlab.commands import GROUPS
-from transferlab.config import ModelOptions, RunOptions, SweepOptions, parse, plain, share_out
+from transferlab.commands import GROUPS, ModelOptions, RunOptions, SweepOptions
+from transferlab.config import parse, plain, share_out
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset, images_digest
 from transferlab.experiments import children, publishing

@@ -16,7 +16,7 @@ import mlflow
 from filelock import FileLock, Timeout
 
 from transferlab import console
-from transferlab.config import RunOptions
+from transferlab.commands import RunOptions
 from transferlab.paths import program, results_folder, write_whole
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
