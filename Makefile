@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint bench
+.PHONY: install demo test test-slow test-lowest lint bench
 
 install: .venv/installed
 
@@ -21,6 +21,13 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -n 2 -m slow
+
+# The suite on exactly the lowest versions that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '[a-z0-9-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .venv-lowest/pins.txt
+	.venv-lowest/bin/pip install -c .venv-lowest/pins.txt -e '.[dev]'
+	.venv-lowest/bin/pytest -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -143,3 +143,9 @@ def test_a_perfect_validation_set_supports_only_so_much_confidence(size):
     assert perfect.tempered(temperature).confidence == pytest.approx(
         (size + 1) / (size + 2), abs=1e-3
     )
+
+
+@pytest.mark.parametrize(("right", "constant"), [(55, 0.5), (65, None)])
+def test_a_score_that_a_constant_answer_could_match_is_pointed_out(right, constant):
+    model = stats.Contender("", {0: answers(np.arange(100) < right)}, "accuracy")
+    assert stats.guessing(model) == constant

@@ -87,6 +87,7 @@ class FinetuneResult(Tracked):
     temperature: float
     classes: list[str]
     dataset_digest: str
+    advice: list[str]
 
 
 class Arm(Record):

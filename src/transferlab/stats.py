@@ -82,6 +82,14 @@ def interval(contender: Contender) -> tuple[float, float]:
     return min(float(low), mean), max(float(high), mean)
 
 
+def guessing(contender: Contender) -> float | None:
+    """What a constant answer scores, if the contender is not clearly above that."""
+    sizes = contender.first.tally().actual
+    constant = {"accuracy": sizes.max() / sizes.sum(), "balanced_accuracy": 1 / (sizes > 0).sum()}
+    bar = constant.get(contender.metric)
+    return float(bar) if bar is not None and interval(contender)[0] <= bar else None
+
+
 def seed_variance(contenders: Sequence[Contender]) -> Component | None:
     """The variance from seed to seed, pooled over the settings that have several."""
     freedom = sum(len(each.values) - 1 for each in contenders)

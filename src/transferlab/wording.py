@@ -57,6 +57,15 @@ def caveats(comparisons: Sequence[Comparison], images: str) -> list[str]:
     return lines
 
 
+def like_guessing(metric: str, constant: float | None) -> list[str]:
+    if constant is None:
+        return []
+    return [
+        f"The {metric.replace('_', ' ')} is not clearly above the {score(metric, constant)} "
+        "that one constant answer would get."
+    ]
+
+
 def number(value: Any) -> str:
     """A setting's value, short: 1e-4 rather than 0.0001."""
     if not isinstance(value, float):
@@ -96,7 +105,7 @@ def finetune_summary(result: FinetuneResult) -> str:
     if result.test_accuracy is not None and result.test_accuracy_interval:
         accuracy = estimate("accuracy", result.test_accuracy, result.test_accuracy_interval)
         lines.append(f"Test accuracy {accuracy}, loss {result.test_loss:.4f}.")
-    return "\n".join([*lines, f"Model: {result.model_uri}"])
+    return "\n".join([*lines, *result.advice, f"Model: {result.model_uri}"])
 
 
 def evaluate_summary(result: EvaluateResult) -> str:

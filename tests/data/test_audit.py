@@ -37,6 +37,14 @@ def test_copies_of_held_out_images_leave_training_and_no_file_changes(root, tmp_
     assert (tmp_path / "audit/report.html").read_text().count("data:image/jpeg") == 3
 
 
+def test_a_mirror_image_is_a_copy_within_its_class_only(root):
+    mirrored = Image.open(root / "val/red/1-2-0.png").transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    mirrored.save(root / "train/blue/left.jpg")
+    assert check(root).duplicates == []
+    (root / "train/blue/left.jpg").rename(root / "train/red/left.jpg")
+    assert check(root).dropped == ["train/red/left.jpg"]
+
+
 def test_the_same_shape_in_another_colour_is_no_copy(root):
     grey = np.asarray(picture(99).convert("L"))[..., None]
     for folder, tint in (("train/red", (1, 0.3, 0.3)), ("val/blue", (0.3, 0.3, 1))):
@@ -68,7 +76,7 @@ def test_a_set_of_look_alikes_can_be_split_once_the_user_says_so(tmp_path):
 def test_copies_are_found_across_tiles():
     thumbnails = np.random.default_rng(0).integers(0, 250, (2500, 32, 32, 3), dtype=np.uint8)
     thumbnails[2400], thumbnails[1100] = thumbnails[3] + 2, thumbnails[1101] + 1
-    numbers = duplicates.copy_sets(thumbnails, np.arange(2500))
+    numbers = duplicates.copy_sets(thumbnails, np.arange(2500), ["a"] * 2500)
     assert (numbers[2400], numbers[1100]) == (numbers[3], numbers[1101])
     assert len(set(numbers)) == 2498
 

@@ -1,4 +1,4 @@
-"""Finding copies: equal pixels, and the same picture re-encoded or resized."""
+"""Finding copies: equal pixels, and the same picture re-encoded, resized or mirrored."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from hashlib import blake2b
@@ -31,8 +31,9 @@ def _blocks(images: np.ndarray) -> np.ndarray:
     return blocks.reshape(len(images), -1)
 
 
-def _similar(thumbnails: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+def _similar(thumbnails: np.ndarray, rows: np.ndarray, mirror: bool) -> Iterator[np.ndarray]:
     """Pairs of places in `rows` that look the same, in arrays of shape (2, pairs)."""
+    way = -1 if mirror else 1
     starts = range(0, len(rows), _TILE)
     # Averaging blocks can only bring two pictures closer, so these short vectors rule out
     # nearly all pairs at a sixteenth of the cost, and never a true one.
@@ -41,7 +42,9 @@ def _similar(thumbnails: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
     # With two more columns, one product gives how far within the greatest distance a pair lies.
     ones, slack = np.ones_like(half_squares), 1 - CORRELATION + 1e-4
     downs = np.hstack([coarse, slack - half_squares, ones])
-    acrosses = np.hstack([coarse, ones, -half_squares])
+    acrosses = np.hstack(
+        [coarse.reshape(-1, 8, 8)[:, :, ::way].reshape(-1, 64), ones, -half_squares]
+    )
     for top in starts:
         for left in starts[top // _TILE :]:
             margins = downs[top : top + _TILE] @ acrosses[left : left + _TILE].T
@@ -49,7 +52,7 @@ def _similar(thumbnails: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
                 np.fill_diagonal(margins, -1)
             if len(a := np.flatnonzero(margins.max(1) >= 0)):
                 first, second = top + a, left + np.flatnonzero(margins[a].max(0) >= 0)
-                i, j = _alike(thumbnails[rows[first]], thumbnails[rows[second]])
+                i, j = _alike(thumbnails[rows[first]], thumbnails[rows[second]][:, :, ::way])
                 yield np.stack([first[i], second[j]])
 
 
@@ -75,10 +78,16 @@ def _sharing(keys: Iterable[Hashable]) -> np.ndarray:
     return np.array([(i, i if k == "" else first.setdefault(k, i)) for i, k in enumerate(keys)]).T
 
 
-def copy_sets(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def copy_sets(thumbnails: np.ndarray, rows: np.ndarray, labels: Sequence[str]) -> np.ndarray:
     """For each of the given rows, a number that it shares with its copies and their copies."""
     equal = _sharing(blake2b(thumbnails[row].tobytes(), digest_size=16).digest() for row in rows)
-    return _components(len(rows), chain([equal], _similar(thumbnails, rows)))
+    # Only within a class: under another label, a mirror image is the very thing to tell apart.
+    names, numbers = np.unique(labels, return_inverse=True)
+    classes = (np.flatnonzero(numbers == number) for number in range(len(names)))
+    mirrored = (
+        places[pairs] for places in classes for pairs in _similar(thumbnails, rows[places], True)
+    )
+    return _components(len(rows), chain([equal], _similar(thumbnails, rows, False), mirrored))
 
 
 def merge(*keyings: Sequence[Hashable]) -> np.ndarray:

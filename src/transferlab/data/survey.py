@@ -70,7 +70,7 @@ def survey(options: DataOptions) -> Survey:
         splits_of[item.group].add(item.split)
     crossing = sorted(group for group, splits in splits_of.items() if group and len(splits) > 1)
 
-    copy_numbers = duplicates.copy_sets(scanned.thumbnails, rows)
+    copy_numbers = duplicates.copy_sets(scanned.thumbnails, rows, [item.label for item in items])
     ties = _ties(items, copy_numbers, options)
     for members in _sets(duplicates.merge(ties, [item.group for item in items])):
         named = [items[member].group for member in members if items[member].group]

@@ -127,4 +127,5 @@ def _result(
         temperature=predictor.card.temperature,
         classes=list(dataset.classes),
         dataset_digest=dataset.digest,
+        advice=report.advice(),
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from transferlab import stats
+from transferlab import stats, wording
 from transferlab.predictions import Predictions
 from transferlab.reports import pages
 from transferlab.reports.sheets import overlay
@@ -47,6 +47,34 @@ class ModelReport:
     galleries: dict[str, list[Shown]] = field(default_factory=dict)
     commands: dict[str, str] = field(default_factory=dict)
 
+    def advice(self) -> list[str]:
+        outcome, detail = self.outcome, list(self.scores.values())[-1]
+        # A model that was chosen for its rare classes is not meant to win on plain accuracy.
+        rare = self.config.get("monitor") in ("balanced_accuracy", "macro_f1")
+        metric = "balanced_accuracy" if rare else "accuracy"
+        advice = wording.like_guessing(
+            metric, stats.guessing(stats.Contender("", {0: detail}, metric))
+        )
+        if outcome and "test" not in self.scores:
+            advice.append(
+                "These validation images also chose the epoch, so the score is a little flattering."
+            )
+        if outcome and outcome.best.epoch == len(outcome.history):
+            advice.append("The last epoch was the best, so more epochs may still help.")
+        if outcome and outcome.history[-1].train_accuracy - outcome.best.val_accuracy > 0.1:
+            advice.append(
+                "Training accuracy is far above validation accuracy. More labels are the usual "
+                "cure, and `transferlab transfer` shows whether they would pay."
+            )
+        tally = detail.tally()
+        weakest = int(np.where(tally.actual > 0, tally.recall, np.inf).argmin())
+        if tally.recall[weakest] < detail.metrics["accuracy"] - 0.1:
+            advice.append(
+                f"The weakest class is {detail.classes[weakest]}, with {tally.hits[weakest]:.0f} "
+                f"of {tally.actual[weakest]} right. Check its labels, and add images of it first."
+            )
+        return advice
+
     def write(self, folder: Path) -> None:
         split, detail = list(self.scores.items())[-1]
         confusion = detail.confusion()
@@ -63,35 +91,12 @@ class ModelReport:
             tally=detail.tally(),
             confusion=confusion.tolist(),
             confused=pairs,
-            advice=_advice(self.outcome, detail, list(self.scores)),
+            advice=self.advice(),
         )
 
 
 def accuracy_interval(predictions: Predictions) -> Interval:
     return stats.interval(stats.Contender("", {0: predictions}, "accuracy"))
-
-
-def _advice(outcome: Outcome | None, detail: Predictions, splits: list[str]) -> list[str]:
-    advice = []
-    if outcome and "test" not in splits:
-        advice.append(
-            "These validation images also chose the epoch, so the score is a little flattering."
-        )
-    if outcome and outcome.best.epoch == len(outcome.history):
-        advice.append("The last epoch was the best, so more epochs may still help.")
-    if outcome and outcome.history[-1].train_accuracy - outcome.best.val_accuracy > 0.1:
-        advice.append(
-            "Training accuracy is far above validation accuracy. More labels are the usual cure, "
-            "and `transferlab transfer` shows whether they would pay."
-        )
-    tally = detail.tally()
-    weakest = int(np.where(tally.actual > 0, tally.recall, np.inf).argmin())
-    if tally.recall[weakest] < detail.metrics["accuracy"] - 0.1:
-        advice.append(
-            f"The weakest class is {detail.classes[weakest]}, with {tally.hits[weakest]:.0f} of "
-            f"{tally.actual[weakest]} right. Check its labels, and add images of it first."
-        )
-    return advice
 
 
 def galleries(

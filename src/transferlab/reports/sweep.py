@@ -54,7 +54,8 @@ def batch_by_rate(points: Sequence[tuple[int, float, float]], objective: str) ->
     figure.colorbar(dots, label=f"validation {objective}")
     plot.set(xscale="log", yscale="log", xlabel="learning rate", ylabel="batch size")
     for axis, values in ((plot.xaxis, sorted(set(rates))), (plot.yaxis, sorted(set(batches)))):
-        if len(values) <= 7:
+        # Each value gets a tick of its own only where no two labels would meet.
+        if all(np.diff(np.log(values)) > np.log(values[-1] / values[0]) / 7):
             axis.set_ticks(values, [wording.number(float(value)) for value in values], size=8)
             axis.minorticks_off()
     plot.margins(0.12)

@@ -52,6 +52,7 @@ class Evidence:
         estimate = wording.estimate(metric, winner.mean, stats.interval(winner))
         lines = [f"Winner: {winner.name}, with validation {metric} {estimate} from {seeds}."]
         lines += self._on_test()
+        lines += wording.like_guessing(metric, stats.guessing(self.test_score or winner))
         stages = {"finalists on fresh seeds": self.finalists, "search": self.search}
         for title, comparisons in stages.items():
             if comparisons:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,7 @@ import optuna
 import psutil
 from filelock import FileLock, Timeout
 from optuna.distributions import distribution_to_json
+from optuna.exceptions import ExperimentalWarning
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import SQLAlchemyError
@@ -136,6 +138,8 @@ def check_same(study: optuna.Study, wanted: dict[str, Any]) -> None:
             )
         study.set_user_attr("format_version", FORMAT_VERSION)
         study.set_user_attr("definition", wanted)
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            study.set_metric_names([f"validation {wanted['settings.monitor']}"])
         return
     check_version(attrs.get("format_version"), f"The study {name}")
     stored = attrs["definition"]

@@ -207,7 +207,8 @@ class Store:
         return f"MLFLOW_TRACKING_URI={shlex.quote(self.uri)} {words}"
 
     def how_to_open(self, experiment_id: str, run_id: str) -> str:
-        page = f"#/experiments/{experiment_id}/runs/{run_id}"
+        # Without the query, a new browser gets the UI's menus for language models.
+        page = f"#/experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"
         if self.uri.startswith("http"):
             return f"open {redact(self.uri).rstrip('/')}/{page}"
         here = self.file == Path.cwd() / "mlflow.db"

@@ -5,10 +5,15 @@ from pathlib import Path
 from mlflow.entities import LoggedModelOutput, Metric
 from mlflow.models import Model
 
+from transferlab.tracking.runs import DESCRIPTION
 from transferlab.tracking.store import MODEL_URI, Store
 
 NAME = "model"
 MARK = "transferlab.upload"
+_ABOUT = (
+    "Takes image files in the binary column `image`, and returns `label` and `confidence`. "
+    "`model.json`, among the artifacts, lists the classes and the preprocessing."
+)
 
 
 def upload(store: Store, experiment: str, run_id: str, folder: Path, register: str | None) -> None:
@@ -17,10 +22,11 @@ def upload(store: Store, experiment: str, run_id: str, folder: Path, register: s
     mark = description.metadata[MARK]  # type: ignore[index]
     run = client.get_run(run_id)
     found = client.search_logged_models([experiment], f"tags.`{MARK}` = '{mark}'")
+    tags = {MARK: mark, DESCRIPTION: _ABOUT, "mlflow.user": run.data.tags.get("mlflow.user", "")}
     model = (
         found[0]
         if found
-        else client.create_logged_model(experiment, NAME, run_id, {MARK: mark}, run.data.params)
+        else client.create_logged_model(experiment, NAME, run_id, tags, run.data.params)
     )
     description.model_id, description.run_id = model.model_id, run_id
     description.artifact_path = model.artifact_location
