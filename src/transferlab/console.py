@@ -75,6 +75,7 @@ def bar(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[], N
     bars = _bars()
     task = bars.add_task(label, total=total, completed=done)
     bars.start()
+    bars.refresh()
     try:
         yield lambda: bars.advance(task)
     finally:
