@@ -1,4 +1,6 @@
 import copy
+import gc
+import weakref
 from dataclasses import replace
 from itertools import islice
 
@@ -20,6 +22,7 @@ from transferlab.runtime.errors import TrainingFailed
 from transferlab.training import schedule
 from transferlab.training.bench import Bench
 from transferlab.training.loop import Training
+from transferlab.workers.worker import Worker
 
 VIT = TINY | {"model_name": "test_vit", "drop_path": 0}
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs TRANSFERLAB_TEST_GPU")
@@ -136,6 +139,21 @@ def test_class_weights_favour_the_rare_class(job):
         return torch.tensor(training.score(plan.val)).softmax(1)[:, 0].mean()
 
     assert share_of_rare("balanced") > share_of_rare("none") + 0.02
+
+
+def test_a_worker_frees_each_optimiser_and_its_graphs_without_the_collector(job):
+    worker = Worker()
+    worker.start(job(**TINY))
+    gc.disable()
+    try:
+        worker.start(job(**TINY, freeze_epochs=1))
+        frozen = weakref.ref(worker._training._step)
+        worker.advance()
+        thawed = weakref.ref(worker._training._step)
+        worker.start(job(**TINY))
+        assert (frozen(), thawed()) == (None, None)
+    finally:
+        gc.enable()
 
 
 def test_divergence_is_an_error(job):

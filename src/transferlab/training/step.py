@@ -1,6 +1,8 @@
 """One optimiser step: augment, forward, backward and update, with no value read from the device."""
 
 import math
+import weakref
+from functools import partial
 
 import torch
 from torch import nn
@@ -53,7 +55,11 @@ class Step:
         self._chunk = hardware.chunk(job.card.img_size) if on_cpu else settings.batch_size + 1
         use_compiler = not phase.frozen and compiling.pays(job, hardware)
         self._compiled = compiling.compiled(model) if use_compiler else None
-        self._replay = Replay(self._run, device)
+        self._replay = self._new_replay()
+
+    def _new_replay(self) -> Replay:
+        # A cycle would keep the graphs' memory into later trials, and might free it in a capture.
+        return Replay(partial(Step._run, weakref.proxy(self)), self._hardware.device)
 
     def begin_epoch(self) -> None:
         # In eval mode, a frozen backbone's BatchNorm statistics stay as they are.
@@ -77,7 +83,7 @@ class Step:
             except torch._dynamo.exc.TorchDynamoException as error:
                 console.say_once(f"Running without torch.compile: {first_line(error)}")
                 self._compiled = None
-            self._replay = Replay(self._run, self._hardware.device)
+            self._replay = self._new_replay()
 
     def _halve(self, batch: int) -> None:
         if not self._divisible or self._chunk == 1:
