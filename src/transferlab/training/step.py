@@ -2,7 +2,6 @@
 
 import math
 import weakref
-from functools import partial
 
 import torch
 from torch import nn
@@ -59,7 +58,8 @@ class Step:
 
     def _new_replay(self) -> Replay:
         # A cycle would keep the graphs' memory into later trials, and might free it in a capture.
-        return Replay(partial(Step._run, weakref.proxy(self)), self._hardware.device)
+        me = weakref.proxy(self)
+        return Replay(lambda *batch: me._run(*batch), self._hardware.device)
 
     def begin_epoch(self) -> None:
         # In eval mode, a frozen backbone's BatchNorm statistics stay as they are.
