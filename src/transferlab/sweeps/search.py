@@ -148,7 +148,6 @@ class Search:
 
         with children.child_run(self.recording.run, task) as run:
             self.runs[trial.number] = run
-            self.recording.courier.hurry()  # So that it has its id by the time the trial ends.
             self.trained[task.key] = trained = yield from children.train(run, task, stop)
             value = trained.outcome.best.value(monitor)
             if state == TrialState.COMPLETE:
