@@ -109,9 +109,10 @@ def test_every_unreadable_file_is_listed_and_can_be_skipped(root):
     (root / "train/red/empty.jpg").touch()
     (root / "val/red/cut.png").write_bytes((root / "val/red/1-2-0.png").read_bytes()[:200])
     (root / "test/red/gone.jpg").symlink_to("nowhere")
-    with pytest.raises(InputError, match=r"(?s)3 files.*gone.*empty.*cut.*--skip-bad"):
+    (root / "val/red/wild.tif").write_bytes(b"II+\0\x08\0\0\0" + b"\x7f" * 8)  # A vast offset.
+    with pytest.raises(InputError, match=r"(?s)4 files.*gone.*empty.*cut.*wild.*--skip-bad"):
         load(root)
-    assert len(load(root, skip_bad=True).left_out) == 3
+    assert len(load(root, skip_bad=True).left_out) == 4
 
 
 def test_the_cache_is_never_stale(root):

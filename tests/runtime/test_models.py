@@ -120,6 +120,8 @@ def test_damaged_and_newer_files_are_refused(tmp_path):
     file = tmp_path / "w.safetensors"
     tensorfile.write(file, {"w": torch.ones(9)}, {})
     content = file.read_bytes()
+    with pytest.raises(InputError, match="not a model"):
+        Predictor.open(file)
     for broken in (content[:-5], content[:-1] + b"x", b""):
         file.write_bytes(broken)
         with pytest.raises(InputError, match="damaged"):

@@ -1,5 +1,6 @@
 """Reading every file once: its hash, whether it decodes, and a thumbnail to find copies by."""
 
+import errno
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from transferlab.runtime.errors import TransferlabError, UnreadableImage
 from transferlab.runtime.images import decode, map_threads
 
 THUMBNAIL = 32
+# Not EINVAL, which a seek to a damaged file's wild offset gives.
+_PASSING = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENOMEM}
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ def _thumbnail(path: Path) -> tuple[np.ndarray, str | None]:
     try:
         image = decode(path, 4 * THUMBNAIL)
     except UnreadableImage as error:
-        if isinstance(error.__cause__, MemoryError) or getattr(error.__cause__, "errno", None):
+        cause = error.__cause__
+        if isinstance(cause, MemoryError) or getattr(cause, "errno", None) in _PASSING:
             # The machine's fault and not the file's, so it must not be remembered.
             raise TransferlabError(f"Could not read {path}: {error}. Try again.") from error
         return np.zeros((THUMBNAIL, THUMBNAIL, 3), np.uint8), str(error)

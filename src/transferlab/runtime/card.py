@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from .errors import InputError
 from .formats import FORMAT_VERSION, check_version
 
 SHORT_HASH = 16
@@ -61,6 +62,8 @@ class ModelCard:
     def from_json(cls, stored: dict[str, Any], what: str) -> "ModelCard":
         fields = dict(stored)
         check_version(fields.pop("format_version", None), what)
+        if "classes" not in fields:
+            raise InputError(f"{what} is from transferlab, but is not a model or a checkpoint.")
         for name in ("classes", "mean", "std"):
             fields[name] = tuple(fields[name])
         return cls(**fields)
