@@ -34,9 +34,13 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def _on_a_terminal() -> bool:
+    return _bars().console.file.isatty()  # The real stream, also while rich stands in for it.
+
+
 def say_in_log(text: str) -> None:
     """A line that stands in for a bar where there is no terminal."""
-    if not sys.stderr.isatty():
+    if not _on_a_terminal():
         say(text)
 
 
@@ -69,13 +73,12 @@ def hide_bars() -> None:
 @contextmanager
 def bar(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[], None]]:
     """A bar with the time left, on a terminal only. Yields the function that advances it."""
-    if not sys.stderr.isatty() or _bars().disable:
+    if not _on_a_terminal() or _bars().disable:
         yield lambda: None
         return
     bars = _bars()
     task = bars.add_task(label, total=total, completed=done)
     bars.start()
-    bars.refresh()
     try:
         yield lambda: bars.advance(task)
     finally:
