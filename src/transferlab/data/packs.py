@@ -50,7 +50,7 @@ def pack(items: list[Item], card: ModelCard, whole: bool = False) -> Part:
         square = image.resize((side, side), Image.Resampling.BILINEAR)
         return to_array(square), image.width / image.height
 
-    view = ("whole" if whole else "scored", card.crop, card.img_size, card.channels)
+    view = ("whole" if whole else card.crop, card.img_size, card.channels)
     key = decoded.ensure(view, [(item.path, item.hash) for item in items], prepare)
     return Part(key, np.arange(len(items)), labels_of(items, card.classes))
 

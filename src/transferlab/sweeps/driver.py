@@ -53,10 +53,11 @@ def sweep(place: Place, arguments: Params) -> SweepResult:
     weights = {} if "weights" in plan.distributions else {"weights": base.weights}
     given, plan = given | plain(plan.data) | weights, replace(plan, fixed=plan.fixed | weights)
     url = studies.storage_url(how.storage, place.store)
-    dataset = load_data(plan.data, (settings.weights for settings in plan.networks))
+    networks = plan.networks
+    dataset = load_data(plan.data, (settings.weights for settings in networks))
     planner = Planner(dataset, on_this_machine=not how.ray)
     # An unknown model, an impossible size or absent weights are refused before the first trial.
-    for settings in plan.networks:
+    for settings in networks:
         planner.network(settings)
     definition = studies.definition(plan, dataset.digest)
     name = how.study or f"{plan.name}-{digest(definition)[:8]}"
