@@ -85,7 +85,7 @@ def request_ms(url: str, files: list[Path]) -> str:
     body, times = json.dumps({"inputs": {"image": images}}).encode(), []
     for _ in range(5):
         began = time.perf_counter()
-        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+        request = urllib.request.Invocation(url, body, {"Content-Type": "application/json"})
         with urllib.request.urlopen(request) as answer:
             answer.read()
         times.append(time.perf_counter() - began)

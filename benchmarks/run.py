@@ -18,9 +18,9 @@ import torch
 from measure import PRODUCT, Measured, measure, table
 from PIL import Image
 
-from transferlab.config import DataOptions
 from transferlab.data import audit
 from transferlab.data.dataset import Item
+from transferlab.data.options import DataOptions
 from transferlab.runtime.devices import Hardware
 
 BASELINE = [sys.executable, Path(__file__).with_name("baselines.py").resolve()]

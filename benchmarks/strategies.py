@@ -16,8 +16,8 @@ from sklearn.ensemble import ExtraTreesRegressor
 from transferlab.data import audit
 from transferlab.experiments.planner import Planner
 from transferlab.sweeps import spec, strategy
-from transferlab.training.bench import Bench
 from transferlab.training.loop import Training
+from transferlab.training.model_cache import ModelCache
 from transferlab.training.schedule import settling_epochs
 
 EPOCHS = 12
@@ -49,7 +49,7 @@ def features(params: spec.Params) -> list[float]:
 
 
 def fit_curves(plan: spec.Plan, trainings: int) -> ExtraTreesRegressor:
-    planner, bench = Planner(audit.load(plan.data)), Bench()
+    planner, bench = Planner(audit.load(plan.data)), ModelCache()
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     points, curves = [], []
     for seed in range(trainings):

@@ -17,7 +17,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from transferlab.predictions import Predictions
+from transferlab.evaluation.predictions import Predictions
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"

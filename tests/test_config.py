@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from transferlab import InputError
 from transferlab.commands import parse_all
-from transferlab.config import RECIPES, Settings, parse, plain
+from transferlab.config import RECIPES, Settings, as_params, parse
 from transferlab.console import printable, redact
 
 
@@ -22,7 +22,8 @@ def test_an_option_beats_the_recipe_which_beats_the_default():
 def test_settings_survive_being_written_as_text(recipe, lr, size, flip):
     settings = Settings(recipe=recipe, lr=lr, img_size=size, flip=flip)
     assert (
-        parse(Settings, {name: str(value) for name, value in plain(settings).items()}) == settings
+        parse(Settings, {name: str(value) for name, value in as_params(settings).items()})
+        == settings
     )
 
 

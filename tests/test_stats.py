@@ -6,15 +6,18 @@ from scipy import stats as scipy_stats
 from sklearn import metrics as sklearn_metrics
 from support import answers
 
-from transferlab import InputError, calibration, stats, wording
-from transferlab.predictions import Predictions, metrics, softmax
+from transferlab import InputError, wording
+from transferlab.evaluation import calibration, statistics
+from transferlab.evaluation.predictions import Predictions, metrics, softmax
 from transferlab.sweeps import selection
 
 outcomes = st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=60)
 
 
 def side(name, *runs, groups=None, metric="accuracy"):
-    return stats.Contender(name, {seed: answers(r, groups) for seed, r in enumerate(runs)}, metric)
+    return statistics.SeedRuns(
+        name, {seed: answers(r, groups) for seed, r in enumerate(runs)}, metric
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -39,18 +42,18 @@ def test_swapping_sides_mirrors_the_verdict(pairs, metric):
         side(n, np.array(r), metric=metric)
         for n, r in zip("ab", zip(*pairs, strict=True), strict=True)
     )
-    (forth,), (back,) = stats.compare([(a, b)]), stats.compare([(b, a)])
+    (forth,), (back,) = statistics.compare([(a, b)]), statistics.compare([(b, a)])
     assert forth.difference == -back.difference
     assert {forth.verdict, back.verdict} in ({"unclear"}, {"better", "worse"})
     assert forth.interval[0] <= forth.difference <= forth.interval[1]
-    low, high = stats.interval(a)
+    low, high = statistics.interval(a)
     assert low <= a.mean <= high
 
 
 @pytest.mark.parametrize("right", [0, 100, 203, 205])
 def test_one_run_gets_wilsons_interval(right):
     expected = scipy_stats.binomtest(right, 205).proportion_ci(method="wilson")
-    assert stats.interval(side("a", np.arange(205) < right)) == pytest.approx(tuple(expected))
+    assert statistics.interval(side("a", np.arange(205) < right)) == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize(
@@ -58,7 +61,7 @@ def test_one_run_gets_wilsons_interval(right):
 )
 def test_few_disagreements_are_judged_as_mcnemars_exact_test_does(lead, verdict):
     pair = side("a", np.ones(205, bool)), side("b", np.arange(205) >= lead)
-    (comparison,) = stats.compare([pair])
+    (comparison,) = statistics.compare([pair])
     assert comparison.verdict == verdict
     assert comparison.interval[0] < comparison.interval[1]
     assert "equal" not in wording.sentence(comparison)
@@ -67,21 +70,21 @@ def test_few_disagreements_are_judged_as_mcnemars_exact_test_does(lead, verdict)
 def test_groups_and_more_comparisons_widen_the_interval():
     a, b = np.ones(200, bool), np.arange(200) >= 10
     groups = np.arange(200) // 10
-    assert stats.compare([(side("a", a), side("b", b))])[0].verdict == "better"
-    assert stats.compare([(side("a", a), side("b", b))], family=100)[0].verdict == "unclear"
+    assert statistics.compare([(side("a", a), side("b", b))])[0].verdict == "better"
+    assert statistics.compare([(side("a", a), side("b", b))], family=100)[0].verdict == "unclear"
     grouped = side("a", a, groups=groups), side("b", b, groups=groups)
-    assert stats.compare([grouped])[0].verdict == "unclear"
+    assert statistics.compare([grouped])[0].verdict == "unclear"
 
 
 def test_a_gap_that_seeds_disagree_on_is_unclear():
     a = side("a", *(np.arange(2000) < right for right in (1900, 1300, 1850)))
     b = side("b", *(np.arange(2000) < right for right in (1500, 1520, 1510)))
-    assert stats.compare([(a, b)])[0].verdict == "unclear"
+    assert statistics.compare([(a, b)])[0].verdict == "unclear"
 
 
 def test_different_images_are_refused():
     with pytest.raises(InputError, match="different images"):
-        stats.compare([(side("a", np.ones(5, bool)), side("b", np.ones(6, bool)))])
+        statistics.compare([(side("a", np.ones(5, bool)), side("b", np.ones(6, bool)))])
 
 
 def simulated(rng, name, quirks, seeds):
@@ -100,8 +103,10 @@ def test_selecting_among_equals_is_rarely_confirmed():
         winner = selection.ranked(finalists.values())[0].name
         if winner != "0":
             on_test = [simulated(rng, n, test[int(n)], 3) for n in (winner, "0")]
-            confirmed += stats.compare([tuple(on_test)])[0].verdict != "unclear"
-            flattered += stats.compare([(finalists[winner], finalists["0"])])[0].verdict == "better"
+            confirmed += statistics.compare([tuple(on_test)])[0].verdict != "unclear"
+            flattered += (
+                statistics.compare([(finalists[winner], finalists["0"])])[0].verdict == "better"
+            )
     print(f"confirmed {confirmed / studies:.1%}; on validation images {flattered / studies:.1%}")
     assert confirmed / studies <= 0.05
     assert flattered > 2 * confirmed, "the simulation must be one in which validation misleads"
@@ -120,7 +125,7 @@ def test_a_five_point_gap_is_found():
     for _ in range(studies):
         kind = rng.choice(4, 1000, p=[0.125, 0.075, 0.7, 0.1])  # Only a, only b, both, neither.
         a, b = side("a", *seeded(kind % 2 == 0)), side("b", *seeded((kind == 1) | (kind == 2)))
-        found += stats.compare([(a, b)])[0].verdict == "better"
+        found += statistics.compare([(a, b)])[0].verdict == "better"
     print(f"found {found / studies:.1%}")
     assert found / studies >= 0.8
 
@@ -147,5 +152,5 @@ def test_a_perfect_validation_set_supports_only_so_much_confidence(size):
 
 @pytest.mark.parametrize(("right", "constant"), [(55, 0.5), (65, None)])
 def test_a_score_that_a_constant_answer_could_match_is_pointed_out(right, constant):
-    model = stats.Contender("", {0: answers(np.arange(100) < right)}, "accuracy")
-    assert stats.guessing(model) == constant
+    model = statistics.SeedRuns("", {0: answers(np.arange(100) < right)}, "accuracy")
+    assert statistics.guessing(model) == constant

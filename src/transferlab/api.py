@@ -16,28 +16,28 @@ from transferlab.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from transferlab.runtime.predictor import Predictor
-    from transferlab.tracking.recording import Place
+    from transferlab.tracking.session import RunTarget
 
 Location = str | os.PathLike[str]
 
 
 @contextmanager
-def _tracked() -> Iterator["Place"]:
+def _tracked() -> Iterator["RunTarget"]:
     """The store, with what dead processes left in it closed first."""
     with interrupts.handled():
-        from transferlab.tracking import recording
+        from transferlab.tracking import session
         from transferlab.tracking.store import Store
 
         store = Store()
         try:
-            for request in recording.dead_runs(store):
+            for request in session.dead_runs(store):
                 if request.kind == "sweep":
                     from transferlab.sweeps.driver import close_dead_study
 
                     close_dead_study(store, request)
-            yield recording.Place(store)
+            yield session.RunTarget(store)
         except KeyboardInterrupt:
-            recording.end_launcher_run(store, "KILLED", "Interrupted before it began.", {})
+            session.end_launcher_run(store, "KILLED", "Interrupted before it began.", {})
             raise
 
 

@@ -7,7 +7,6 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from transferlab.config import (
     Auto,
-    DataOptions,
     DeviceOptions,
     Monitor,
     Options,
@@ -15,8 +14,9 @@ from transferlab.config import (
     UserPath,
     parse,
     setting,
-    share_out,
+    split_by_group,
 )
+from transferlab.data.options import DataOptions
 
 
 class RunOptions(Options):
@@ -55,7 +55,7 @@ class BudgetOptions(StudyOptions):
         tuple[Annotated[int, Field(ge=1)], ...],
         BeforeValidator(_listed),
         AfterValidator(lambda budgets: tuple(sorted(set(budgets)))),
-    ] = setting((8, 32), "Labelled images a class, separated by commas.", min_length=1)
+    ] = setting((8, 32), "Labelled images per class, separated by commas.", min_length=1)
     seeds: int = setting(3, "Replicates of the whole design.", ge=1, le=10_000)
 
 
@@ -145,5 +145,5 @@ GROUPS: dict[str, tuple[type[Options], ...]] = {
 def parse_all(command: str, options: Mapping[str, Any]) -> list[Any]:
     """One validated object for each of the command's groups, in order."""
     groups = GROUPS[command]
-    shares = share_out(options, *groups)
+    shares = split_by_group(options, *groups)
     return [parse(group, share) for group, share in zip(groups, shares, strict=True)]

@@ -1,6 +1,5 @@
 """The settings of a training and of its data. Options, specs and params derive from these."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -12,7 +11,6 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
-    field_validator,
     model_validator,
 )
 
@@ -22,8 +20,6 @@ from transferlab.runtime.errors import InputError, suggestion
 Monitor = Literal["accuracy", "balanced_accuracy", "macro_f1", "loss"]
 Auto = BeforeValidator(lambda value: None if value in ("auto", "", "None") else value)
 UserPath = Annotated[Path, AfterValidator(user_path)]
-# What may stand for a data folder: the synthetic study's target images.
-BUILT_IN_LINES = "builtin:lines"
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -165,48 +161,6 @@ class Settings(DeviceOptions):
         return {name: value for name, value in self if value != getattr(other, name)}
 
 
-def _data_root(path: Path) -> Path:
-    if str(path) == BUILT_IN_LINES:
-        return path
-    if not user_path(path).exists():
-        raise ValueError(f"{user_path(path)} does not exist")
-    return user_path(path)
-
-
-class DataOptions(Options):
-    """How a folder becomes training, validation and test sets."""
-
-    data_root: Annotated[Annotated[Path, AfterValidator(_data_root)] | None, Auto] = setting(
-        None, "Folder of images, or a CSV or TSV manifest."
-    )
-    duplicates: Literal["auto", "drop", "keep"] = setting(
-        "auto",
-        "Training images that copy a held-out one. auto drops them, "
-        "but stops to ask if that takes much of a class.",
-    )
-    skip_bad: bool = setting(False, "Leave out unreadable files instead of stopping.")
-    val_fraction: float = setting(
-        0.15, "Share held out for validation, if not given.", gt=0, le=0.45
-    )
-    test_fraction: float = setting(0.15, "Share held out for testing, if not given.", ge=0, le=0.45)
-    group_pattern: Annotated[str | None, Auto] = setting(
-        None, r"Regular expression that finds a group in a file name, such as '^(\d+)'."
-    )
-    path_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of paths.")
-    label_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of labels.")
-    split_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of splits.")
-    group_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of groups.")
-
-    @field_validator("group_pattern")
-    @classmethod
-    def _compiles(cls, pattern: str | None) -> str | None:
-        try:
-            re.compile(pattern or "")
-        except re.error as error:
-            raise ValueError(f"not a regular expression: {error}") from error
-        return pattern
-
-
 def option_names(group: type[BaseModel]) -> list[str]:
     return [field.alias or name for name, field in group.model_fields.items()]
 
@@ -230,7 +184,7 @@ def parse(model: type[M], given: Mapping[str, Any], place: str = "") -> M:
         raise InputError("\n".join(problems)) from None
 
 
-def share_out(given: Mapping[str, Any], *groups: type[BaseModel]) -> list[dict[str, Any]]:
+def split_by_group(given: Mapping[str, Any], *groups: type[BaseModel]) -> list[dict[str, Any]]:
     """Keyword arguments, sorted by the group that declares them. None means not given."""
     known = [name for group in groups for name in option_names(group)]
     for name in given:
@@ -242,7 +196,7 @@ def share_out(given: Mapping[str, Any], *groups: type[BaseModel]) -> list[dict[s
     ]
 
 
-def plain(*groups: BaseModel) -> dict[str, Any]:
+def as_params(*groups: BaseModel) -> dict[str, Any]:
     """Groups of options as one JSON-ready mapping, under the names that users know."""
     return {
         name: value

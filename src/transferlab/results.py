@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from transferlab.predictions import merit
+from transferlab.evaluation.predictions import merit
 
 Interval = tuple[float, float]
 

@@ -9,9 +9,10 @@ from support import SHARED, needs_shared, picture, write_classes
 
 import transferlab
 from transferlab import InputError, TransferlabError, check
-from transferlab.config import DataOptions, Settings
-from transferlab.data import audit, cache, duplicates, packs
-from transferlab.training.weights import make_card
+from transferlab.config import Settings
+from transferlab.data import audit, cache, cached, duplicates
+from transferlab.data.options import DataOptions
+from transferlab.training.weights import make_config
 
 
 @pytest.fixture
@@ -98,8 +99,8 @@ def test_groups_that_cross_a_given_split_are_reported(root):
 def test_classes_go_by_name(root):
     shutil.rmtree(root / "val/blue")
     dataset = load(root)
-    card = make_card(Settings(recipe="lines"), dataset.classes)
-    assert set(packs.pack(dataset.splits["val"], card).labels) == {1, 2}
+    model_config = make_config(Settings(recipe="lines"), dataset.classes)
+    assert set(cached.cache_images(dataset.splits["val"], model_config).labels) == {1, 2}
     (root / "test/red").rename(root / "test/Red")
     with pytest.raises(InputError, match="In test but not in train: class 'Red'"):
         load(root)
@@ -118,8 +119,8 @@ def test_every_unreadable_file_is_listed_and_can_be_skipped(root):
 def test_the_cache_is_never_stale(root):
     def pixels():
         dataset = load(root)
-        card = make_card(Settings(recipe="lines"), dataset.classes)
-        return np.array(packs.pack(dataset.splits["val"], card).pixels)
+        model_config = make_config(Settings(recipe="lines"), dataset.classes)
+        return np.array(cached.cache_images(dataset.splits["val"], model_config).pixels)
 
     file = root / "val/red/edited.bmp"
     picture(1).save(file)
@@ -135,8 +136,10 @@ def test_the_cache_is_never_stale(root):
 def test_only_new_files_are_decoded(root, monkeypatch):
     def pixels():
         dataset = load(root)
-        card = make_card(Settings(recipe="lines"), dataset.classes)
-        return np.array(packs.pack(dataset.splits["train"], card, whole=True).pixels)
+        model_config = make_config(Settings(recipe="lines"), dataset.classes)
+        return np.array(
+            cached.cache_images(dataset.splits["train"], model_config, whole=True).pixels
+        )
 
     pixels()
     picture(123).save(root / "train/red/new.png")

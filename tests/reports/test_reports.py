@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import AWKWARD
 
-from transferlab.predictions import Predictions, softmax
+from transferlab.evaluation.predictions import Predictions, softmax
 from transferlab.reports import canvas, sheets, tables
 from transferlab.reports.model import ModelReport
 

@@ -8,11 +8,11 @@ from PIL import Image
 from support import SHARED, needs_shared, picture
 from torchvision import transforms
 
-from transferlab.runtime.card import ModelCard
 from transferlab.runtime.errors import UnreadableImage
 from transferlab.runtime.images import decode, preprocess
+from transferlab.runtime.model_config import ModelConfig
 
-CARD = ModelCard("resnet18", 64, ("a", "b"), (0.5,) * 3, (0.5,) * 3, "center")
+CARD = ModelConfig("resnet18", 64, ("a", "b"), (0.5,) * 3, (0.5,) * 3, "center")
 
 
 def saved(image, kind, **options):

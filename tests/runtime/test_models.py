@@ -13,13 +13,13 @@ from safetensors.torch import save_file
 
 from transferlab import InputError, runtime
 from transferlab.runtime import models, swin, tensorfile
-from transferlab.runtime.card import ModelCard
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.explain import heat_maps
+from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.predictor import Predictor
 
 CPU = Hardware.choose("cpu", "fp32")
-SWIN = ModelCard("swin_tiny_patch4_window7_224", 64, ("a", "b"), (0.5,) * 3, (0.5,) * 3, "center")
+SWIN = ModelConfig("swin_tiny_patch4_window7_224", 64, ("a", "b"), (0.5,) * 3, (0.5,) * 3, "center")
 
 
 @pytest.mark.parametrize(("size", "drop_path"), [(112, 0.0), (112, 0.7), (72, 0.1)])
@@ -54,8 +54,8 @@ def test_the_fast_swin_block_trains_in_bf16_as_timms_does():
 
 @pytest.mark.parametrize("name", [SWIN.model_name, "test_vit", "test_convnext", "levit_128s"])
 def test_a_blank_network_once_loaded_is_the_stock_one(name):
-    card = replace(SWIN, model_name=name)
-    stock, blank = models.build(card).eval(), models.blank(card).eval()
+    model_config = replace(SWIN, model_name=name)
+    stock, blank = models.build(model_config).eval(), models.blank(model_config).eval()
     blank.load_state_dict(stock.state_dict())
     images = torch.randn(2, 3, 64, 64)
     assert torch.equal(blank(images), stock(images))
@@ -87,12 +87,12 @@ def test_mobilenets_conv_head_is_not_its_classifier():
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit", "test_convnext", "levit_128s"])
 def test_temperature_and_heat_maps_on_several_families(name):
-    card = replace(SWIN, model_name=name)
+    model_config = replace(SWIN, model_name=name)
     weights = {
         k: v + 0.02 * torch.rand(v.shape) if v.is_floating_point() else v
-        for k, v in models.build(card).state_dict().items()
+        for k, v in models.build(model_config).state_dict().items()
     }
-    predictor = Predictor(card, weights, CPU)
+    predictor = Predictor(model_config, weights, CPU)
     pixels = np.random.default_rng(0).integers(0, 256, (2, 3, 64, 64), dtype=np.uint8)
     before = predictor.logits(pixels)
     predictor.fold_temperature(2)
@@ -103,15 +103,15 @@ def test_temperature_and_heat_maps_on_several_families(name):
 
 
 def test_a_heat_map_points_at_the_evidence():
-    card = ModelCard("linecnn", 24, ("a", "b"), (0.0,), (1.0,), "none")
+    model_config = ModelConfig("linecnn", 24, ("a", "b"), (0.0,), (1.0,), "none")
     weights = {
         k: torch.full_like(v, 0.1 * ("bias" not in k))
-        for k, v in models.build(card).state_dict().items()
+        for k, v in models.build(model_config).state_dict().items()
     }
     weights["classifier.weight"][1] = 0
     pixels = np.zeros((1, 1, 24, 24), np.uint8)
     pixels[..., 2:7, 17:22] = 255
-    heat = heat_maps(Predictor(card, weights, CPU), pixels)[0]
+    heat = heat_maps(Predictor(model_config, weights, CPU), pixels)[0]
     assert heat[4, 19] > 0.7
     assert heat[19, 4] == 0
 

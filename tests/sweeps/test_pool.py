@@ -1,6 +1,6 @@
 import pytest
 
-from transferlab.workers.homes import InProcess
+from transferlab.workers.handles import InProcess
 from transferlab.workers.pool import ATTEMPTS, Pool, Work
 from transferlab.workers.worker import Worker, WorkerDied
 

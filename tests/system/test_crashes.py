@@ -27,7 +27,7 @@ from support import (
 import transferlab
 from transferlab import InputError
 from transferlab.runtime import tensorfile
-from transferlab.tracking import recording
+from transferlab.tracking import session
 from transferlab.tracking.store import Store
 
 OPTIONS = TINY | {"freeze_epochs": 3, "epochs": 4, "min_steps": 80, "checkpoint_seconds": 0}
@@ -79,7 +79,7 @@ def test_a_signal_to_mlflow_run_ends_the_run_as_killed(client, photos, number, m
     ) as launcher:
         wait_for(logged("epoch 2/"))
         (run,) = all_runs(client)
-        monkeypatch.setattr(recording, "_HASTE_SECONDS", 0.1)
+        monkeypatch.setattr(session, "_HASTE_SECONDS", 0.1)
         with pytest.raises(InputError, match="still running"):
             transferlab.resume(run.info.run_id)
         family = launcher.children(recursive=True)

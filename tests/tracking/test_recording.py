@@ -11,13 +11,13 @@ from transferlab import InputError, TransferlabError
 from transferlab.commands import RunOptions
 from transferlab.results import Tracked
 from transferlab.runtime import tensorfile
-from transferlab.tracking.recording import Place, Request, dead_runs, record
 from transferlab.tracking.runs import Run
+from transferlab.tracking.session import Invocation, RunTarget, dead_runs, record
 from transferlab.tracking.store import Store
 
 
 def recording():
-    return record(Place(Store()), "name", Request("predict", {}), RunOptions())
+    return record(RunTarget(Store()), "name", Invocation("predict", {}), RunOptions())
 
 
 def test_answers_lost_on_the_way_back_double_nothing(client, photos, monkeypatch):

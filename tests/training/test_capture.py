@@ -8,11 +8,12 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir as inductor_cache_
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from transferlab import paths
-from transferlab.config import DataOptions, Settings
+from transferlab.config import Settings
 from transferlab.data import audit, augment, cache
+from transferlab.data.options import DataOptions
 from transferlab.experiments.planner import Planner
 from transferlab.runtime.devices import Hardware
-from transferlab.training import compiling, replay, schedule, weights
+from transferlab.training import compiling, cuda_graphs, schedule, weights
 from transferlab.training.step import Step
 
 
@@ -35,7 +36,7 @@ class Operations(TorchDispatchMode):
 def test_a_step_reads_no_value_and_does_the_same_work_on_any_batch(planner, name):
     settings = Settings(model_name=name, weights="none", img_size=32, class_weight="balanced")
     job = planner.job(settings)
-    model = weights.new_model(job.settings, job.card)  # Stock blocks, as on CUDA.
+    model = weights.new_model(job.settings, job.model_config)  # Stock blocks, as on CUDA.
     step = Step(model, job, schedule.phases(settings)[0], Hardware.choose("cpu", "fp32"))
     step.begin_epoch()
     traces = []
@@ -63,9 +64,9 @@ def test_each_call_runs_once_through_warm_up_capture_and_replay(monkeypatch, fai
         if fails:
             raise RuntimeError("capture failed")
         static, output = torch.zeros_like(inputs[0]), torch.zeros_like(inputs[0])
-        return replay._Graph(lambda: output.copy_(double(static)), [static], output)
+        return cuda_graphs._Graph(lambda: output.copy_(double(static)), [static], output)
 
-    function = replay.Replay(double, torch.device("cpu"))
+    function = cuda_graphs.CudaGraphed(double, torch.device("cpu"))
     monkeypatch.setattr(function, "_enabled", True)
     monkeypatch.setattr(function, "_warm_up", lambda inputs: double(*inputs))
     monkeypatch.setattr(function, "_capture", capture)

@@ -14,14 +14,15 @@ from safetensors.torch import save_file
 from support import TINY
 
 from transferlab import InputError
-from transferlab.config import DataOptions, Settings
+from transferlab.config import Settings
 from transferlab.data import audit
+from transferlab.data.options import DataOptions
 from transferlab.experiments.planner import Planner
 from transferlab.runtime import models, tensorfile
 from transferlab.runtime.errors import TrainingFailed
 from transferlab.training import schedule
-from transferlab.training.bench import Bench
 from transferlab.training.loop import Training
+from transferlab.training.model_cache import ModelCache
 from transferlab.workers.worker import Worker
 
 VIT = TINY | {"model_name": "test_vit", "drop_path": 0}
@@ -50,7 +51,7 @@ def test_the_loop_is_a_stock_training_loop(job):
     training = Training(plan)
     stock = copy.deepcopy(training.model)
     optimiser = torch.optim.AdamW(stock.parameters(), 1e-4, weight_decay=1e-5)
-    images = models.Normalise(plan.card)(torch.tensor(plan.train.pixels))
+    images = models.Normalise(plan.model_config)(torch.tensor(plan.train.pixels))
     labels = torch.tensor(plan.train.labels)
     for epoch, order in zip(training.epochs(), schedule.orders(plan.settings, 33), strict=False):
         total = 0
@@ -87,7 +88,7 @@ def test_pretrained_backbones_stay_frozen_and_then_train(job, name):
 
 @pytest.mark.parametrize("model", [TINY, {"model_name": "mobilenetv3_small_100", "img_size": 32}])
 def test_a_result_depends_on_the_seed_and_not_on_what_ran_before(job, model):
-    bench = Bench()
+    bench = ModelCache()
     other = curve(finished(job(**model, seed=1, freeze_epochs=1), bench))
     assert curve(finished(job(**model), bench)) == curve(finished(job(**model))) != other[-2:]
 

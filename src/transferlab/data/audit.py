@@ -5,12 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from transferlab import console
-from transferlab.config import DataOptions
-from transferlab.console import count
+from transferlab.console import abbreviate, count
 from transferlab.data import splits
 from transferlab.data.dataset import Dataset, Item, in_order
-from transferlab.data.files import SPLITS, some
-from transferlab.data.survey import Survey, is_much_of, survey
+from transferlab.data.files import SPLITS
+from transferlab.data.inventory import Inventory, is_much_of, take_inventory
+from transferlab.data.options import DataOptions
 from transferlab.results import CheckResult
 from transferlab.runtime.errors import InputError
 
@@ -20,13 +20,13 @@ _IMBALANCED = 3
 @dataclass(frozen=True)
 class Audit:
     dataset: Dataset
-    survey: Survey
+    inventory: Inventory
     findings: CheckResult
 
 
 def audit(options: DataOptions, need_test: bool = False, trained_on: Collection[str] = ()) -> Audit:
     """`trained_on` are the short hashes of the images that the starting weights have learnt."""
-    found = survey(options)
+    found = take_inventory(options)
     problems = unreadable_problems(found, options)
     classes = sorted({item.label for item in found.items if item.split in (None, "train")})
     problems += _class_problems(found, classes)
@@ -65,14 +65,14 @@ def load(
         raise InputError("\n".join(result.findings.problems))
     sizes = ", ".join(f"{number:,} {split}" for split, number in result.findings.counts.items())
     console.say(
-        f"Data: {len(result.dataset.classes)} classes from {result.survey.layout}; {sizes}."
+        f"Data: {len(result.dataset.classes)} classes from {result.inventory.layout}; {sizes}."
     )
     for note in result.findings.notes:
         console.say(note)
     return result.dataset
 
 
-def unreadable_problems(found: Survey, options: DataOptions) -> list[str]:
+def unreadable_problems(found: Inventory, options: DataOptions) -> list[str]:
     if not found.unreadable or options.skip_bad:
         return []
     listed = "".join(f"\n  {name}: {why}" for name, why in found.unreadable.items())
@@ -82,7 +82,7 @@ def unreadable_problems(found: Survey, options: DataOptions) -> list[str]:
     ]
 
 
-def _class_problems(found: Survey, classes: list[str]) -> list[str]:
+def _class_problems(found: Inventory, classes: list[str]) -> list[str]:
     if not classes:
         return [f"{found.root} has no training images: its splits include no train."]
     problems = []
@@ -90,8 +90,9 @@ def _class_problems(found: Survey, classes: list[str]) -> list[str]:
         problems.append(f"{found.root} has only one class, {classes[0]!r}. Two or more are needed.")
     for split in SPLITS[1:]:
         if strangers := {i.label for i in found.items if i.split == split} - set(classes):
+            names = abbreviate(sorted(map(repr, strangers)), 20)
             problems.append(
-                f"In {split} but not in train: class {some(sorted(map(repr, strangers)), 20)}. "
+                f"In {split} but not in train: class {names}. "
                 "Correct the name, add training images, or remove the class."
             )
     return problems
@@ -117,14 +118,14 @@ def _with_splits(items: list[Item], options: DataOptions, need_test: bool) -> li
     return [replace(item, split=placed.get(item, item.split)) for item in items]
 
 
-def _leaks(found: Survey, items: list[Item]) -> list[Item]:
+def _leaks(found: Inventory, items: list[Item]) -> list[Item]:
     final = dict(zip(found.items, items, strict=True))
     sets = [[final[item] for item in copies] for copies in found.copies]
     mixed = [copies for copies in sets if any(item.split != "train" for item in copies)]
     return [item for copies in mixed for item in copies if item.split == "train"]
 
 
-def _learnt(found: Survey, items: list[Item], trained_on: Collection[str]) -> list[Item]:
+def _learnt(found: Inventory, items: list[Item], trained_on: Collection[str]) -> list[Item]:
     """The held-out images that are not new to the starting weights."""
     met = found.met_by(trained_on)
     pairs = zip(found.items, items, strict=True)
@@ -141,11 +142,15 @@ def _drop_problems(items: list[Item], dropped: list[Item], options: DataOptions)
         hit = [label for label, lost in losses.items() if lost == sizes[label]]
         remedy = "Dropping them leaves nothing. Add other images, or use --duplicates keep."
     shares = [f"{losses[label]} of {sizes[label]} in {label!r}" for label in sorted(hit)]
-    return [f"Many training images copy held-out ones: {some(shares, 20)}. {remedy}"] if hit else []
+    return (
+        [f"Many training images copy held-out ones: {abbreviate(shares, 20)}. {remedy}"]
+        if hit
+        else []
+    )
 
 
 def _findings(
-    dataset: Dataset, found: Survey, dropped: list[Item], learnt: list[Item], problems: list[str]
+    dataset: Dataset, found: Inventory, dropped: list[Item], learnt: list[Item], problems: list[str]
 ) -> CheckResult:
     tallies = {split: Counter(i.label for i in items) for split, items in dataset.splits.items()}
     train = tallies.get("train", Counter()).values()
@@ -156,7 +161,7 @@ def _findings(
 
     def note(names: list[str], text: str) -> None:
         if names:
-            notes.append(f"{text} ({len(names):,}): {some(names)}.")
+            notes.append(f"{text} ({len(names):,}): {abbreviate(names)}.")
 
     def shown(sets: list[list[Item]]) -> list[str]:
         return [" = ".join(item.name for item in copies[:3]) for copies in sets]

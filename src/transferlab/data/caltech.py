@@ -6,7 +6,8 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from transferlab.data.files import images_under, some
+from transferlab.console import abbreviate
+from transferlab.data.files import images_under
 from transferlab.paths import digest
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
 
@@ -68,7 +69,7 @@ def write(folder: Path, source: Path | None) -> None:
     names = sorted(images, key=digest)
     classes = [name[0] for name in names]
     if missing := [name for name in FOLDERS if classes.count(name) < 2]:
-        raise InputError(f"{source} is not Caltech-256: it lacks images of {some(missing)}.")
+        raise InputError(f"{source} is not Caltech-256: it lacks images of {abbreviate(missing)}.")
     held = max(len(FOLDERS), round(len(names) * VAL / (TRAIN + VAL)))
     parts = train_test_split(names, test_size=held, stratify=classes, random_state=42)
     for split, members in zip(("train", "val"), parts, strict=True):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from transferlab.evaluation.predictions import Predictions, softmax
 from transferlab.paths import digest
-from transferlab.predictions import Predictions, softmax
-from transferlab.runtime.card import SHORT_HASH
+from transferlab.runtime.model_config import SHORT_HASH
 
 
 @dataclass(frozen=True, slots=True)

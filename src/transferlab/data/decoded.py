@@ -18,7 +18,7 @@ from transferlab.runtime.errors import InputError
 from transferlab.runtime.images import map_threads
 
 Row = tuple[np.ndarray, Any]
-# Part of every key. Raise it when decoding changes.
+# CachedSplit of every key. Raise it when decoding changes.
 _DECODER = 1
 
 

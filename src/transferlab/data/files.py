@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.images import FORMATS
+from transferlab.runtime.images import FORMATS, pixel_limit
 
 MAX_IMAGES = 200_000
 SPLITS = ("train", "val", "test")
@@ -64,7 +64,8 @@ def is_image(path: Path) -> bool:
     if not path.is_file():
         return False
     try:
-        Image.open(path, formats=FORMATS).close()
+        with pixel_limit:
+            Image.open(path, formats=FORMATS).close()
     except Image.DecompressionBombError:
         return True
     except (OSError, ValueError):
@@ -103,11 +104,6 @@ def read_text(file: Path) -> str:
     if "\0" in text:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).")
     return text
-
-
-def some(names: list[str], most: int = 5) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def as_text(name: str) -> str:

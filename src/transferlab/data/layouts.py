@@ -3,8 +3,7 @@
 from itertools import islice
 from pathlib import Path
 
-from transferlab.config import DataOptions
-from transferlab.console import count
+from transferlab.console import abbreviate, count
 from transferlab.data import lists, manifests
 from transferlab.data.files import (
     MAX_IMAGES,
@@ -15,9 +14,9 @@ from transferlab.data.files import (
     holds_images,
     images_under,
     is_image,
-    some,
     visible,
 )
+from transferlab.data.options import DataOptions
 from transferlab.runtime.errors import InputError
 
 
@@ -51,7 +50,7 @@ def discover(root: Path, options: DataOptions) -> Listing:
         return listing
     if any(map(is_image, children)):
         raise InputError(
-            f"The images in {root} have no classes. Put them in one folder a class, "
+            f"The images in {root} have no classes. Put them in one folder per class, "
             "or add a CSV file with the columns path and label."
         )
     raise InputError(f"{root} holds no images. Use JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF.")
@@ -75,8 +74,9 @@ def _split_folders(folders: list[Path]) -> dict[str, Path]:
         )
     if others:
         raise InputError(
-            f"{named[0].parent} mixes split folders ({some([f.name for f in named])}) with other "
-            f"folders of images ({some(others)}). Move one kind away, or list the images in a CSV."
+            f"{named[0].parent} mixes split folders ({abbreviate([f.name for f in named])}) "
+            f"with other folders of images ({abbreviate(others)}). "
+            "Move one kind away, or list the images in a CSV."
         )
     return lists.by_split(named)
 
@@ -95,7 +95,7 @@ def _add_classes(listing: Listing, folder: Path, split: str | None) -> None:
     if loose:
         listing.notes.append(
             f"Not used, as they are in no class folder: {count(len(loose), 'image')} "
-            f"in {folder} ({some(loose)})."
+            f"in {folder} ({abbreviate(loose)})."
         )
 
 
@@ -105,6 +105,6 @@ def _with_unlisted(listing: Listing) -> Listing:
     if unlisted := [path.name for path in present if path not in listed]:
         listing.notes.append(
             f"Not used, as they are not in the {listing.layout}: "
-            f"{count(len(unlisted), 'image')} ({some(unlisted)})."
+            f"{count(len(unlisted), 'image')} ({abbreviate(unlisted)})."
         )
     return listing

@@ -4,7 +4,8 @@ import os
 import unicodedata
 from pathlib import Path
 
-from transferlab.data.files import SPLIT_NAMES, SUFFIXES, some, visible
+from transferlab.console import abbreviate
+from transferlab.data.files import SPLIT_NAMES, SUFFIXES, visible
 from transferlab.runtime.errors import InputError
 
 _PROBES = 200
@@ -32,8 +33,8 @@ def locate(source: Path, written: list[str], split: str | None) -> list[Path]:
         own = [base for base in best if split and SPLIT_NAMES.get(base.name.lower()) == split]
         if len(own) != 1:
             raise InputError(
-                f"The paths in {source} fit several folders ({some([b.name for b in best])}). "
-                "Start each path with its folder."
+                f"The paths in {source} fit several folders "
+                f"({abbreviate([b.name for b in best])}). Start each path with its folder."
             )
         best = own
     return [_find(best[0], path) or best[0] / path for path in written]

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from transferlab.config import DataOptions
+from transferlab.console import abbreviate
 from transferlab.data.files import (
     SPLIT_NAMES,
     SUFFIXES,
@@ -16,9 +16,9 @@ from transferlab.data.files import (
     Listing,
     check_count,
     read_text,
-    some,
 )
 from transferlab.data.locate import locate
+from transferlab.data.options import DataOptions
 from transferlab.runtime.errors import InputError
 
 # Headers in order of preference, in lower case and without spaces or punctuation.
@@ -85,7 +85,7 @@ def find(children: list[Path], options: DataOptions) -> tuple[list[Path], list[s
         raise InputError(rejected[0])
     if len(files) > 1 and not all(file.stem.lower() in SPLIT_NAMES for file in files):
         raise InputError(
-            f"{files[0].parent} holds several manifests ({some([file.name for file in files])}). "
+            f"{files[0].parent} holds several manifests ({abbreviate([f.name for f in files])}). "
             "Give the right one as --data-root."
         )
     return files, rejected
@@ -101,7 +101,7 @@ def _no_header(file: Path, text: str, options: DataOptions) -> str:
 
 
 def read(files: list[Path], options: DataOptions) -> Listing:
-    listing = Listing(files[0].parent, f"manifest {some([file.name for file in files])}", [])
+    listing = Listing(files[0].parent, f"manifest {abbreviate([file.name for file in files])}", [])
     for file in files:
         try:
             _add(listing, file, options, SPLIT_NAMES[file.stem.lower()] if files[1:] else None)

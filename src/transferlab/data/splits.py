@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from transferlab.data.files import some
+from transferlab.console import abbreviate
 from transferlab.paths import digest
 from transferlab.runtime.errors import InputError
 
@@ -62,7 +62,8 @@ def _middling(unit: str) -> float:
 
 def _too_small(classes: list[str], shares: dict[str, float]) -> InputError:
     return InputError(
-        f"Too few images to split into {', '.join(['train', *shares])}: class {some(classes, 20)}. "
+        f"Too few images to split into {', '.join(['train', *shares])}: "
+        f"class {abbreviate(classes, 20)}. "
         f"A class needs {len(shares) + 1} images that are neither copies nor of one group. "
         "Add images, remove the class, or give the split yourself."
     )

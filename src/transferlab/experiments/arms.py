@@ -19,7 +19,7 @@ from transferlab.reports.transfer import METHODS
 from transferlab.results import Arm, TransferResult
 from transferlab.runtime.errors import TransferlabError
 from transferlab.runtime.formats import stored_text
-from transferlab.tracking.recording import Recording
+from transferlab.tracking.session import RunSession
 from transferlab.workers.pool import Pool, Steps, Work
 
 _CSV = (
@@ -60,7 +60,7 @@ def arm_task(slot: Slot, full: Task, order: np.ndarray) -> Task:
     job = replace(
         job,
         settings=job.settings.changed(**changes[slot.method]),
-        card=replace(job.card, seen=job.card.seen | short_hashes(splits)),
+        model_config=replace(job.model_config, seen=job.model_config.seen | short_hashes(splits)),
         backbone=None if slot.method == "scratch" else job.backbone,
         train=job.train.subset(places),
     )
@@ -70,7 +70,7 @@ def arm_task(slot: Slot, full: Task, order: np.ndarray) -> Task:
 
 @dataclass
 class Study:
-    recording: Recording
+    recording: RunSession
     slots: list[Slot]
     trained: dict[str, Trained]  # By task key, with those of earlier commands.
 

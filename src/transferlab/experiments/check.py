@@ -3,9 +3,9 @@
 import numpy as np
 
 from transferlab.commands import CheckOptions
-from transferlab.config import DataOptions
 from transferlab.data.audit import audit
 from transferlab.data.dataset import Item
+from transferlab.data.options import DataOptions
 from transferlab.paths import results_folder
 from transferlab.reports import pages, tables
 from transferlab.results import CheckResult
@@ -26,7 +26,7 @@ def check(data: DataOptions, options: CheckOptions) -> CheckResult:
     result = audit(data)
     if folder:
         # Those that cross a split or disagree on the label come first.
-        sets = sorted(result.survey.copies, key=lambda c: -len({(i.split, i.label) for i in c}))
+        sets = sorted(result.inventory.copies, key=lambda c: -len({(i.split, i.label) for i in c}))
         copies = [
             [(i, _picture(i)) for i in members[:_COPIES_SHOWN]] for members in sets[:_SETS_SHOWN]
         ]

@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from transferlab import console, wording
-from transferlab.config import DataOptions, plain
+from transferlab.config import as_params
 from transferlab.data.dataset import Item, images_digest, predictions_on
+from transferlab.data.options import DataOptions
+from transferlab.evaluation.predictions import Predictions
 from transferlab.experiments.references import CHECKPOINT
-from transferlab.predictions import Predictions
 from transferlab.reports import tables
 from transferlab.reports.model import ModelReport
 from transferlab.results import Epoch, Outcome
 from transferlab.runtime.errors import first_line
 from transferlab.runtime.formats import read_stored, stored_text
 from transferlab.runtime.tensorfile import Contents
-from transferlab.tracking.recording import Recording
 from transferlab.tracking.runs import Run
+from transferlab.tracking.session import RunSession
 from transferlab.tracking.store import TEST_DIGEST
 from transferlab.training import saver
 from transferlab.training.job import Job
@@ -40,7 +41,7 @@ class Task:
 
     @property
     def config(self) -> dict[str, Any]:
-        return plain(self.job.settings, *([self.data] if self.data else []))
+        return as_params(self.job.settings, *([self.data] if self.data else []))
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def train(
         epoch = None if stop(epoch) else (yield ("advance",))
     finished: Finished = yield ("finish",)
     scores = {
-        split: predictions_on(task.splits[split], task.job.card.classes, logits)
+        split: predictions_on(task.splits[split], task.job.model_config.classes, logits)
         for split, logits in finished.logits.items()
     }
     with run.artifacts() as folder:
@@ -113,7 +114,7 @@ def log_checkpoint(run: Run, checkpoint: Contents) -> None:
 
 
 def finished_earlier(
-    recording: Recording, splits: tuple[str, ...] = ("val",)
+    recording: RunSession, splits: tuple[str, ...] = ("val",)
 ) -> dict[str, Trained]:
     """The trainings that earlier commands finished under this parent, by task key."""
     recording.settle_or_raise()

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 
-from transferlab import stats, wording
+from transferlab import wording
 from transferlab.commands import CompareOptions
-from transferlab.config import DataOptions
+from transferlab.data.options import DataOptions
+from transferlab.evaluation import statistics
 from transferlab.reports import tables
 from transferlab.results import CompareResult
 from transferlab.runtime.errors import InputError
@@ -32,11 +33,11 @@ def compare(store: Store, references: Sequence[str], options: CompareOptions) ->
         name = first.run_name + (f" ({first.run_id[:8]})" if counts[first.run_name] > 1 else "")
         name += f" with {len(group) - 1} more seeds" if len(group) > 1 else ""
         scores = [tables.read_predictions(store.read(run, _file(split))) for run in group]
-        sides[first.run_id] = stats.Contender(
+        sides[first.run_id] = statistics.SeedRuns(
             name, dict(zip(map(_seed, group), scores, strict=True)), metric
         )
     pairs = list(combinations(sides, 2))
-    comparisons = stats.compare([(sides[a], sides[b]) for a, b in pairs])
+    comparisons = statistics.compare([(sides[a], sides[b]) for a, b in pairs])
     images = f"{len(sides[pairs[0][0]].first):,} images ({split})"
     lines = [wording.sentence(each) for each in comparisons] + wording.caveats(comparisons, images)
     if split == "val":

@@ -6,51 +6,57 @@ from typing import Any
 
 import numpy as np
 
-from transferlab import calibration, console, wording
+from transferlab import console, wording
 from transferlab.commands import EvaluateOptions, RunOptions
-from transferlab.config import DataOptions, parse, plain
-from transferlab.data import audit, packs
+from transferlab.config import as_params, parse
+from transferlab.console import abbreviate
+from transferlab.data import audit, cached
 from transferlab.data.dataset import Item, in_order
-from transferlab.data.files import some
-from transferlab.data.survey import Survey, survey
+from transferlab.data.inventory import Inventory, take_inventory
+from transferlab.data.options import DataOptions
+from transferlab.evaluation import calibration
+from transferlab.evaluation.predictions import Predictions
 from transferlab.experiments import children, publishing, references
 from transferlab.paths import writable_folder
-from transferlab.predictions import Predictions
 from transferlab.reports import figures, sheets
 from transferlab.reports.model import Calibration, ModelReport, accuracy_interval
 from transferlab.results import EvaluateResult
-from transferlab.runtime.card import SHORT_HASH, ModelCard
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
 from transferlab.runtime.predictor import Predictor
-from transferlab.tracking.recording import Place, Request, record
+from transferlab.tracking.session import Invocation, RunTarget, record
 from transferlab.tracking.store import Store
 
 _DRAWN = 48
 
 
 def evaluate(
-    place: Place, reference: str, given: dict[str, Any], how: EvaluateOptions, options: RunOptions
+    place: RunTarget,
+    reference: str,
+    given: dict[str, Any],
+    how: EvaluateOptions,
+    options: RunOptions,
 ) -> EvaluateResult:
     predictor = references.load(reference, how.device, how.precision)
     own_data = "data_root" not in given
     data = parse(DataOptions, (_logged_data(place.store, reference) if own_data else {}) | given)
-    found = survey(data)
+    found = take_inventory(data)
     if problems := audit.unreadable_problems(found, data):
         raise InputError(problems[0])
-    split, items = _choose(found, predictor.card, how.split, own_data)
+    split, items = _choose(found, predictor.config, how.split, own_data)
     if strangers := sorted({item.label for item in items} - set(predictor.classes)):
         raise InputError(
-            f"The model does not know class {some([repr(name) for name in strangers], 20)}. "
-            f"It knows {some(list(predictor.classes), 20)}."
+            f"The model does not know class {abbreviate([repr(name) for name in strangers], 20)}. "
+            f"It knows {abbreviate(list(predictor.classes), 20)}."
         )
     if how.figure:
         writable_folder(how.figure.parent)
-    config = {"model": reference, **plain(data), **how.model_dump(exclude={"figure"})}
-    request = Request("evaluate", plain(data), resumable=False)
+    config = {"model": reference, **as_params(data), **how.model_dump(exclude={"figure"})}
+    request = Invocation("evaluate", as_params(data), resumable=False)
     with record(place, f"evaluate-{split}", request, options) as recording:
         publishing.announce_pictures(recording, options)
         scores = publishing.score(predictor, items)
-        before = scores.tempered(1 / predictor.card.temperature)
+        before = scores.tempered(1 / predictor.config.temperature)
         errors = [calibration.calibration_error(each) for each in (before, scores)]
         result = EvaluateResult(
             run_id=recording.run_id,
@@ -66,7 +72,7 @@ def evaluate(
         basis = "on the split that it was fitted to" if split == "val" else "on these images"
         figure = figures.calibration({"before": before, "after": scores})
         report.calibration = Calibration(
-            basis, predictor.card.temperature, errors[0], errors[1], figure
+            basis, predictor.config.temperature, errors[0], errors[1], figure
         )
         with recording.run.artifacts() as folder:
             children.write_config(folder, config)
@@ -89,20 +95,24 @@ def _logged_data(store: Store, reference: str) -> dict[str, Any]:
     return {name: config[name] for name in DataOptions.model_fields}
 
 
-def _choose(found: Survey, card: ModelCard, split: str, own_data: bool) -> tuple[str, list[Item]]:
+def _choose(
+    found: Inventory, model_config: ModelConfig, split: str, own_data: bool
+) -> tuple[str, list[Item]]:
     """The split's name and images: the model's own if they are all here, else the folder's."""
 
     def among(items: list[Item], name: str) -> list[Item]:
-        hashes = set(card.seen.get(name, ()))
+        hashes = set(model_config.seen.get(name, ()))
         return [item for item in items if item.hash[:SHORT_HASH] in hashes]
 
     given = [item for item in found.items if item.split == split]
     own = among(given or found.items, split)
-    complete = bool(own) and {item.hash[:SHORT_HASH] for item in own} == set(card.seen[split])
+    complete = bool(own) and {item.hash[:SHORT_HASH] for item in own} == set(
+        model_config.seen[split]
+    )
     if complete and (own_data or not given):
         return split, in_order(own)
     if own_data and split != "all":
-        if split not in card.seen:
+        if split not in model_config.seen:
             raise InputError(
                 f"This model has no {split} split. Give --data-root, or another --split."
             )
@@ -117,7 +127,7 @@ def _choose(found: Survey, card: ModelCard, split: str, own_data: bool) -> tuple
         raise InputError(f"{found.root} has no {split} split. Use --split {' or '.join(present)}.")
     items = given or found.items
     # A copy that the run itself scored stays, so that its figures can be repeated.
-    leaked = set(items) & found.met_by(card.trained_on) - set(own)
+    leaked = set(items) & found.met_by(model_config.trained_on) - set(own)
     if leaked:
         console.say(
             f"Left out, as the model trained on them: {console.count(len(leaked), 'image')}."
@@ -136,5 +146,5 @@ def _sheet(predictor: Predictor, scores: Predictions, items: list[Item]) -> byte
         + ("right" if scores.correct[row] else f"labelled {items[row].label}")
         for row in rows
     ]
-    pixels = packs.pack(items, predictor.card).pixels
+    pixels = cached.cache_images(items, predictor.config).pixels
     return sheets.contact_sheet(list(pixels[rows]), captions)

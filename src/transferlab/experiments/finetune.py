@@ -5,9 +5,10 @@ import torch
 
 from transferlab import console, wording
 from transferlab.commands import FinetuneOptions, ModelOptions, RunOptions
-from transferlab.config import DataOptions, Settings, plain
-from transferlab.data import augment, packs
+from transferlab.config import Settings, as_params
+from transferlab.data import augment, cached
 from transferlab.data.dataset import Dataset
+from transferlab.data.options import DataOptions
 from transferlab.experiments import children, publishing
 from transferlab.experiments.planner import Planner, load_data, resolved
 from transferlab.experiments.references import CHECKPOINT
@@ -16,14 +17,14 @@ from transferlab.reports.model import ModelReport, accuracy_interval
 from transferlab.results import FinetuneResult
 from transferlab.runtime.predictor import Predictor
 from transferlab.tracking import system
-from transferlab.tracking.recording import Place, Recording, Request, record
+from transferlab.tracking.session import Invocation, RunSession, RunTarget, record
 from transferlab.training.job import Job
 from transferlab.training.loop import Training
 from transferlab.training.saver import Saver, save
 
 
 def finetune(
-    place: Place,
+    place: RunTarget,
     data: DataOptions,
     settings: Settings,
     options: RunOptions,
@@ -33,8 +34,10 @@ def finetune(
     settings = resolved(settings)
     dataset = load_data(data, [settings.weights])
     job = Planner(dataset).job(settings)
-    request = Request("finetune", plain(settings, data, options, model, saving), dataset.digest)
-    config, name = plain(settings, data), _name(settings)
+    request = Invocation(
+        "finetune", as_params(settings, data, options, model, saving), dataset.digest
+    )
+    config, name = as_params(settings, data), _name(settings)
     console.say(
         f"Model: {settings.model_name} at size {settings.img_size}, weights {settings.weights}, "
         f"on {settings.device} in {settings.precision}.\n{augment.describe(settings)}"
@@ -68,7 +71,7 @@ def finetune(
         return recording.finish(result, wording.finetune_summary(result))
 
 
-def _train(recording: Recording, job: Job, saver: Saver) -> Training:
+def _train(recording: RunSession, job: Job, saver: Saver) -> Training:
     total = job.settings.freeze_epochs + job.settings.epochs
     training = Training(job, saved=saver.load())
     for epoch in training.history:  # The outbox drops those that it has had.
@@ -99,18 +102,18 @@ def _name(settings: Settings) -> str:
 
 def _augmented(job: Job) -> bytes:
     """Three draws each of eight training images."""
-    bank = packs.Bank(job.train.key, torch.device("cpu"))
+    bank = cached.ImageTensor(job.train.key, torch.device("cpu"))
     places = np.unique(np.linspace(0, len(job.train) - 1, 8).astype(int)).repeat(3)
     rows = torch.tensor(job.train.rows[places])
     torch.manual_seed(job.settings.seed)
     maps = augment.draw(bank.aspects[rows], job.settings)
-    pixels = augment.apply(bank.take(rows), maps, job.card.img_size)
-    captions = [job.card.classes[label] for label in job.train.labels[places]]
+    pixels = augment.apply(bank.take(rows), maps, job.model_config.img_size)
+    captions = [job.model_config.classes[label] for label in job.train.labels[places]]
     return sheets.contact_sheet(list((pixels * 255).byte().numpy()), captions)
 
 
 def _result(
-    recording: Recording, report: ModelReport, predictor: Predictor, dataset: Dataset
+    recording: RunSession, report: ModelReport, predictor: Predictor, dataset: Dataset
 ) -> FinetuneResult:
     assert report.outcome
     best, test = report.outcome.best, report.scores.get("test")
@@ -124,7 +127,7 @@ def _result(
         test_accuracy=test.metrics["accuracy"] if test else None,
         test_loss=test.metrics["loss"] if test else None,
         test_accuracy_interval=accuracy_interval(test) if test else None,
-        temperature=predictor.card.temperature,
+        temperature=predictor.config.temperature,
         classes=list(dataset.classes),
         dataset_digest=dataset.digest,
         advice=report.advice(),

@@ -6,14 +6,15 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from transferlab.config import DataOptions, Settings
-from transferlab.data import audit, packs
+from transferlab.config import Settings
+from transferlab.data import audit, cached
 from transferlab.data.dataset import Dataset, short_hashes
+from transferlab.data.options import DataOptions
 from transferlab.experiments import references
 from transferlab.paths import user_path
 from transferlab.runtime import tensorfile
-from transferlab.runtime.card import ModelCard
 from transferlab.runtime.devices import Hardware
+from transferlab.runtime.model_config import ModelConfig
 from transferlab.training import weights
 from transferlab.training.job import Job
 
@@ -28,13 +29,13 @@ def resolved(settings: Settings, on_this_machine: bool = True) -> Settings:
         changes = {"device": hardware.device.type, "precision": hardware.precision}
     if settings.weights not in _NO_FILE and references.is_path(settings.weights):
         changes["weights"] = str(user_path(settings.weights))
-    return settings.changed(**changes, img_size=weights.make_card(settings, ()).img_size)
+    return settings.changed(**changes, img_size=weights.make_config(settings, ()).img_size)
 
 
 def _learnt(file: Path | None) -> set[str]:
     """What a file's weights have trained on, if they are from transferlab."""
     header = file and tensorfile.header(file)
-    return ModelCard.from_json(header, str(file)).trained_on if header else set()
+    return ModelConfig.from_json(header, str(file)).trained_on if header else set()
 
 
 def _starting_file(weights: str) -> AbstractContextManager[Path | None]:
@@ -56,30 +57,34 @@ class Planner:
         self._seen = short_hashes(dataset.splits)
         self._network = cache(self._find_network)
 
-    def network(self, settings: Settings) -> tuple[ModelCard, str | None]:
-        """The card and the starting weights."""
+    def network(self, settings: Settings) -> tuple[ModelConfig, str | None]:
+        """The model_config and the starting weights."""
         design = {"model_name", "weights", "img_size", "crop"}
-        card, backbone = self._network(Settings(**settings.model_dump(include=design)))
-        weights.check_fits(settings, card)
-        return card, backbone
+        model_config, backbone = self._network(Settings(**settings.model_dump(include=design)))
+        weights.check_fits(settings, model_config)
+        return model_config, backbone
 
-    def _find_network(self, settings: Settings) -> tuple[ModelCard, str | None]:
+    def _find_network(self, settings: Settings) -> tuple[ModelConfig, str | None]:
         with _starting_file(settings.weights) as file:
             seen = self._seen | {"inherited": sorted(_learnt(file))}
-            card = replace(weights.make_card(settings, self.dataset.classes, file), seen=seen)
-            weights.check_fits(settings, card)
-            return card, None if settings.weights == "none" else weights.backbone(card, file)
+            model_config = replace(
+                weights.make_config(settings, self.dataset.classes, file), seen=seen
+            )
+            weights.check_fits(settings, model_config)
+            return model_config, None if settings.weights == "none" else weights.backbone(
+                model_config, file
+            )
 
     def job(self, settings: Settings, test: bool = False, repeats: int = 1) -> Job:
         settings = resolved(settings, self._here)
-        card, backbone = self.network(settings)
+        model_config, backbone = self.network(settings)
         splits = self.dataset.splits
         return Job(
             settings,
-            card,
+            model_config,
             backbone,
-            train=packs.pack(splits["train"], card, whole=settings.augment),
-            val=packs.pack(splits["val"], card),
-            test=packs.pack(splits["test"], card) if test else None,
+            train=cached.cache_images(splits["train"], model_config, whole=settings.augment),
+            val=cached.cache_images(splits["val"], model_config),
+            test=cached.cache_images(splits["test"], model_config) if test else None,
             repeats=repeats,
         )

@@ -91,11 +91,11 @@ def _launcher_folder(reference: str) -> Iterator[Path | None]:
         return
     from transferlab.commands import RunOptions
     from transferlab.results import Tracked
-    from transferlab.tracking.recording import Place, Request, record
+    from transferlab.tracking.session import Invocation, RunTarget, record
     from transferlab.tracking.store import Store
 
-    request = Request("predict", {}, resumable=False)
-    with record(Place(Store()), "predict", request, RunOptions()) as recording:
+    request = Invocation("predict", {}, resumable=False)
+    with record(RunTarget(Store()), "predict", request, RunOptions()) as recording:
         with recording.run.artifacts() as folder:
             yield folder
         done = recording.finish(Tracked(run_id=recording.run_id), f"Predictions of {reference}.")
@@ -105,7 +105,7 @@ def _launcher_folder(reference: str) -> Iterator[Path | None]:
 def _sheet(predictor: Predictor, drawn: dict[Path, Classified], explain: bool) -> bytes:
     from transferlab.reports import sheets  # Matplotlib takes half a second to import.
 
-    pixels = np.stack([preprocess(predictor.card, file) for file in drawn])
+    pixels = np.stack([preprocess(predictor.config, file) for file in drawn])
     captions = [
         f"{each.label} {each.confidence:.1%}\n{Path(each.path).name}" for each in drawn.values()
     ]
@@ -113,7 +113,7 @@ def _sheet(predictor: Predictor, drawn: dict[Path, Classified], explain: bool) -
     if heat is None:
         if explain:
             console.say(
-                f"{predictor.card.model_name} has no grid of features to draw heat maps from."
+                f"{predictor.config.model_name} has no grid of features to draw heat maps from."
             )
         return sheets.contact_sheet(list(pixels), captions)
     pairs = [each for p, h in zip(pixels, heat, strict=True) for each in (p, sheets.overlay(p, h))]

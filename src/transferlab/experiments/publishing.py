@@ -4,21 +4,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from transferlab import calibration, console
+from transferlab import console
 from transferlab.commands import ModelOptions, RunOptions
-from transferlab.data import packs
+from transferlab.data import cached
 from transferlab.data.dataset import Dataset, Item, predictions_on
+from transferlab.evaluation import calibration
+from transferlab.evaluation.predictions import Predictions
 from transferlab.experiments.children import write_config
-from transferlab.predictions import Predictions
 from transferlab.reports import figures, tables
 from transferlab.reports.model import Calibration, ModelReport, Shown, galleries
 from transferlab.runtime.predictor import Predictor
 from transferlab.tracking import models, upload
-from transferlab.tracking.recording import Recording
+from transferlab.tracking.session import RunSession
 from transferlab.tracking.store import DATASET_DIGEST
 
 
-def announce_pictures(recording: Recording, options: RunOptions) -> None:
+def announce_pictures(recording: RunSession, options: RunOptions) -> None:
     if options.report_images and recording.store.is_remote:
         console.say(
             f"Some of your pictures will go to {recording.store.uri}, in figures and reports. "
@@ -26,7 +27,7 @@ def announce_pictures(recording: Recording, options: RunOptions) -> None:
         )
 
 
-def log_start(recording: Recording, dataset: Dataset, config: dict[str, Any]) -> None:
+def log_start(recording: RunSession, dataset: Dataset, config: dict[str, Any]) -> None:
     counts = {split: len(items) for split, items in dataset.splits.items()}
     recording.run.log(config=config, tags={DATASET_DIGEST: dataset.digest})
     recording.run.log_dataset(dataset.root, dataset.digest, counts)
@@ -36,23 +37,23 @@ def log_start(recording: Recording, dataset: Dataset, config: dict[str, Any]) ->
 
 
 def score(predictor: Predictor, items: list[Item]) -> Predictions:
-    pixels = packs.pack(items, predictor.card).pixels
+    pixels = cached.cache_images(items, predictor.config).pixels
     return predictions_on(items, predictor.classes, predictor.logits(pixels))
 
 
 def pictures(
     predictor: Predictor, scores: Predictions, items: list[Item]
 ) -> dict[str, list[Shown]]:
-    pixels = packs.pack(items, predictor.card).pixels
+    pixels = cached.cache_images(items, predictor.config).pixels
     return galleries(scores, pixels, predictor)
 
 
-def model_uri(recording: Recording) -> str:
+def model_uri(recording: RunSession) -> str:
     return f"runs:/{recording.run_id}/{upload.NAME}"
 
 
 def publish(
-    recording: Recording,
+    recording: RunSession,
     predictor: Predictor,
     report: ModelReport,
     dataset: Dataset,
@@ -81,7 +82,7 @@ def publish(
     with ThreadPoolExecutor(1) as meanwhile:
         logging = meanwhile.submit(_log_model, recording, predictor, model.register_as)
         if options.report_images:
-            shown = before.tempered(predictor.card.temperature)
+            shown = before.tempered(predictor.config.temperature)
             report.galleries = pictures(predictor, shown, dataset.splits[split])
         assert report.outcome
         report.curves = figures.curves(report.outcome)
@@ -95,7 +96,7 @@ def publish(
         logging.result()
 
 
-def _log_model(recording: Recording, predictor: Predictor, register: str | None) -> None:
+def _log_model(recording: RunSession, predictor: Predictor, register: str | None) -> None:
     with recording.run.model(register) as folder:
         models.save(predictor, folder)
-    recording.courier.hurry()
+    recording.uploader.hurry()

@@ -10,8 +10,8 @@ import torch
 
 from transferlab import console
 from transferlab.commands import RunOptions, SyntheticOptions
-from transferlab.config import DeviceOptions, Settings, plain
-from transferlab.data import lines, packs
+from transferlab.config import DeviceOptions, Settings, as_params
+from transferlab.data import cached, lines
 from transferlab.data.dataset import Item
 from transferlab.experiments import arms, children
 from transferlab.experiments.arms import Slot, Study
@@ -20,10 +20,10 @@ from transferlab.experiments.planner import resolved
 from transferlab.results import TransferResult
 from transferlab.runtime import models, tensorfile
 from transferlab.runtime.errors import InputError, TransferlabError
-from transferlab.tracking.recording import Place, Request, record
+from transferlab.tracking.session import Invocation, RunTarget, record
 from transferlab.training import saver, weights
 from transferlab.training.job import Job
-from transferlab.workers import homes
+from transferlab.workers import handles
 from transferlab.workers.pool import Pool, Steps, Work
 
 
@@ -32,7 +32,7 @@ class _Design:
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         self._settings, self._folder = settings, folder
-        self.card = weights.make_card(settings, lines.CLASSES)
+        self.model_config = weights.make_config(settings, lines.CLASSES)
         self.images = cache(lines.generate)
 
     def _task(self, domain: str, replicate: int, seed: int, shuffle: int, **changes: Any) -> Task:
@@ -47,8 +47,10 @@ class _Design:
                 pixels, splits[split] = self.images(
                     f"{domain}-{split}", replicate * (split == "train")
                 )
-                parts[split] = packs.pack_array(pixels, splits[split], lines.CLASSES)
-        job = Job(settings, self.card, None, parts["train"], parts["val"], parts.get("test"))
+                parts[split] = cached.cache_array(pixels, splits[split], lines.CLASSES)
+        job = Job(
+            settings, self.model_config, None, parts["train"], parts["val"], parts.get("test")
+        )
         name = f"{domain}-rep{replicate}"
         return Task(name, name, domain, job, splits, tags={"transferlab.replicate": replicate})
 
@@ -61,22 +63,24 @@ class _Design:
     def arm(self, slot: Slot) -> Task:
         k, file = slot.per_class, self.source_file(slot.replicate)
         full = self._task("target", slot.replicate, 1000 + k, 1200 + k, weights="source")
-        full = replace(full, job=replace(full.job, backbone=weights.backbone(self.card, file)))
+        full = replace(
+            full, job=replace(full.job, backbone=weights.backbone(self.model_config, file))
+        )
         return arms.arm_task(slot, full, np.arange(len(full.job.train)))
 
 
 def synthetic(
-    place: Place, design: SyntheticOptions, device: DeviceOptions, options: RunOptions
+    place: RunTarget, design: SyntheticOptions, device: DeviceOptions, options: RunOptions
 ) -> TransferResult:
     if design.budgets[-1] > (most := lines.SETS["target-train"][0]):
         raise InputError(f"The budget {design.budgets[-1]} is above the {most} images of a class.")
     precision = "fp32" if device.precision == "auto" else device.precision
     settings = resolved(Settings(recipe="lines", device=device.device, precision=precision))
-    request = Request("synthetic", plain(design, device, options))
+    request = Invocation("synthetic", as_params(design, device, options))
     config = design.model_dump(mode="json", exclude={"workers"})
     with (
         record(place, f"synthetic-{design.seeds}-seeds", request, options) as recording,
-        homes.local(design.workers or _workers(design, settings)) as workers,
+        handles.local(design.workers or _workers(design, settings)) as workers,
     ):
         recording.run.log(config=config)
         plan, pool = _Design(settings, recording.folder), Pool(workers)

@@ -6,9 +6,10 @@ import numpy as np
 
 from transferlab import console
 from transferlab.commands import RunOptions, TransferOptions
-from transferlab.config import DataOptions, Settings, plain
+from transferlab.config import Settings, as_params
+from transferlab.console import abbreviate
 from transferlab.data import augment
-from transferlab.data.files import some
+from transferlab.data.options import DataOptions
 from transferlab.experiments import arms, children, publishing
 from transferlab.experiments.arms import Slot, Study
 from transferlab.experiments.children import Task
@@ -16,12 +17,12 @@ from transferlab.experiments.planner import Planner, load_data, resolved
 from transferlab.results import TransferResult
 from transferlab.runtime import models
 from transferlab.runtime.errors import InputError
-from transferlab.tracking.recording import Place, Request, record
+from transferlab.tracking.session import Invocation, RunTarget, record
 from transferlab.training.job import Job
-from transferlab.workers import homes
+from transferlab.workers import handles
 from transferlab.workers.pool import Pool
 
-# Ten epochs of eight images a class are only a few dozen steps, which is too few to converge.
+# Ten epochs of eight images per class are only a few dozen steps, which is too few to converge.
 MIN_STEPS = 200
 
 
@@ -29,13 +30,13 @@ def _from_scratch(job: Job, design: TransferOptions) -> Settings:
     """Random weights have far to go: at a fine-tune's rate and length they stay near chance."""
     settings = job.settings
     # Transformers, which have no BatchNorm, are less steady at high rates.
-    factor = 10 if models.has_batch_norm(models.blank(job.card)) else 2
+    factor = 10 if models.has_batch_norm(models.blank(job.model_config)) else 2
     lr = design.scratch_lr or factor * settings.lr
     return settings.changed(lr=lr, head_lr_factor=1, min_steps=3 * settings.min_steps)
 
 
 def transfer(
-    place: Place,
+    place: RunTarget,
     data: DataOptions,
     design: TransferOptions,
     settings: Settings,
@@ -51,7 +52,7 @@ def transfer(
     if small := [f"{c!r} has {n}" for c, n in sorted(sizes.items()) if n < design.budgets[-1]]:
         raise InputError(
             f"The budget {design.budgets[-1]} is above a class's training images: "
-            f"{some(small, 20)}. Keep --budgets to {min(sizes.values())} or less."
+            f"{abbreviate(small, 20)}. Keep --budgets to {min(sizes.values())} or less."
         )
     planner = Planner(dataset)
     full = planner.job(settings, test=True)
@@ -65,12 +66,12 @@ def transfer(
         order = np.random.default_rng(seed).permutation(len(job.train))
         return arms.arm_task(slot, Task("", "", "", job, dataset.splits, data), order)
 
-    request = Request("transfer", plain(settings, data, design, options), dataset.digest)
-    config = plain(settings, data) | design.model_dump(mode="json", exclude={"workers"})
+    request = Invocation("transfer", as_params(settings, data, design, options), dataset.digest)
+    config = as_params(settings, data) | design.model_dump(mode="json", exclude={"workers"})
     console.say(augment.describe(settings))
     with (
         record(place, f"transfer-{settings.model_name}", request, options) as recording,
-        homes.local(design.workers or 1) as workers,
+        handles.local(design.workers or 1) as workers,
     ):
         publishing.announce_pictures(recording, options)
         publishing.log_start(recording, dataset, config)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import combinations
 from statistics import mean
 
-from transferlab import stats, wording
+from transferlab import wording
+from transferlab.evaluation import statistics
 from transferlab.experiments.children import Trained
 from transferlab.reports.transfer import METHODS
 from transferlab.results import Arm, Cell, Comparison, TransferResult
@@ -16,7 +17,7 @@ def judge(
     run_id: str, cells: dict[tuple[int, str], list[Trained]], arms: list[Arm]
 ) -> TransferResult:
     sides = {
-        (budget, method): stats.Contender(
+        (budget, method): statistics.SeedRuns(
             f"{method} at {budget}", dict(enumerate(t.scores["test"] for t in runs)), "accuracy"
         )
         for (budget, method), runs in cells.items()
@@ -24,18 +25,18 @@ def judge(
     budgets = sorted({budget for budget, _ in cells})
     ranked = {k: sorted(METHODS, key=lambda method: -sides[k, method].mean) for k in budgets}
     pairs = [(sides[k, a], sides[k, b]) for k in budgets for a, b in combinations(ranked[k], 2)]
-    comparisons = stats.compare(pairs)
+    comparisons = statistics.compare(pairs)
     lines = []
     for place, budget in enumerate(budgets):
         own = comparisons[3 * place : 3 * place + 3]
         means = ", ".join(f"{method} {sides[budget, method].mean:.1%}" for method in ranked[budget])
-        lines += [f"At {budget} images a class ({means}), {_headline(ranked[budget], own)}."]
+        lines += [f"At {budget} images per class ({means}), {_headline(ranked[budget], own)}."]
         lines += [f"  {wording.sentence(comparison)}" for comparison in own]
     growth: list[Comparison] = []
     if len(budgets) > 1:
         leader = ranked[budgets[-1]][0]
         pair = (sides[budgets[-1], leader], sides[budgets[-2], leader])
-        growth = stats.compare([pair], family=len(METHODS))
+        growth = statistics.compare([pair], family=len(METHODS))
         paying = {
             "better": "More labels are still paying off",
             "unclear": "It is unclear whether more labels still pay off",
@@ -57,7 +58,12 @@ def judge(
         run_id=run_id,
         runs=arms,
         summary=[
-            Cell(per_class=k, method=method, test_accuracy=side.mean, interval=stats.interval(side))
+            Cell(
+                per_class=k,
+                method=method,
+                test_accuracy=side.mean,
+                interval=statistics.interval(side),
+            )
             for (k, method), side in sides.items()
         ],
         comparisons=comparisons + growth,

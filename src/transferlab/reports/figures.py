@@ -2,8 +2,8 @@
 
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from transferlab.calibration import reliability
-from transferlab.predictions import Predictions
+from transferlab.evaluation.calibration import reliability
+from transferlab.evaluation.predictions import Predictions
 from transferlab.reports.canvas import grid, png
 from transferlab.results import Outcome
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from transferlab import stats, wording
-from transferlab.predictions import Predictions
+from transferlab import wording
+from transferlab.evaluation import statistics
+from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import pages
 from transferlab.reports.sheets import overlay
 from transferlab.results import Interval, Outcome
@@ -53,7 +54,7 @@ class ModelReport:
         rare = self.config.get("monitor") in ("balanced_accuracy", "macro_f1")
         metric = "balanced_accuracy" if rare else "accuracy"
         advice = wording.like_guessing(
-            metric, stats.guessing(stats.Contender("", {0: detail}, metric))
+            metric, statistics.guessing(statistics.SeedRuns("", {0: detail}, metric))
         )
         if outcome and "test" not in self.scores:
             advice.append(
@@ -96,7 +97,7 @@ class ModelReport:
 
 
 def accuracy_interval(predictions: Predictions) -> Interval:
-    return stats.interval(stats.Contender("", {0: predictions}, "accuracy"))
+    return statistics.interval(statistics.SeedRuns("", {0: predictions}, "accuracy"))
 
 
 def galleries(

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from transferlab.data.dataset import Dataset
-from transferlab.predictions import Predictions
+from transferlab.evaluation.predictions import Predictions
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NUMBER = re.compile(r"'*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")

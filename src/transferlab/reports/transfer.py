@@ -26,7 +26,7 @@ def accuracy(cells: Sequence[Cell], arms: Sequence[Arm]) -> bytes:
         points = [(a.per_class * shift, a.test_accuracy) for a in arms if a.method == method]
         plot.scatter(*zip(*points, strict=True), s=9, alpha=0.35, color=_COLOURS[method])
     ticks = sorted({cell.per_class for cell in cells})
-    plot.set(xscale="log", xlabel="labelled images a class", ylabel="test accuracy")
+    plot.set(xscale="log", xlabel="labelled images per class", ylabel="test accuracy")
     plot.set_title("Means with 95% intervals; dots are replicates", size=10)
     plot.set_xticks(ticks, map(str, ticks))
     plot.minorticks_off()
@@ -55,7 +55,7 @@ def curves(outcomes: Mapping[tuple[int, str], Sequence[Outcome]]) -> bytes:
             plot.set(ylabel=f"mean {metric}")
             plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     for column, budget in enumerate(budgets):
-        axes[0, column].set_title(f"{budget} images a class", size=10)
+        axes[0, column].set_title(f"{budget} images per class", size=10)
         axes[1, column].set_xlabel("epoch")
     axes[0, 0].legend(frameon=False, fontsize=7)
     return png(figure)

@@ -12,7 +12,7 @@ from .predictor import Predictor
 def heat_maps(predictor: Predictor, pixels: np.ndarray) -> np.ndarray | None:
     """Maps in 0 to 1, one (size, size) an image; None if the features form no grid."""
     maps = []
-    for batch in torch.tensor(pixels).split(predictor.hardware.chunk(predictor.card.img_size)):
+    for batch in torch.tensor(pixels).split(predictor.hardware.chunk(predictor.config.img_size)):
         coarse = _grad_cam(
             predictor.model, predictor.normalise(batch.to(predictor.hardware.device))
         )

@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,8 +13,8 @@ import numpy as np
 import pillow_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from .card import ModelCard
 from .errors import UnreadableImage, first_line
+from .model_config import ModelConfig
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,8 +28,31 @@ REDUCED_SIDE = 512
 _LONGEST_ASPECT = 16
 
 pillow_heif.register_heif_opener()
-# Pillow's own limit would refuse the 200-megapixel photos that phones take.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+
+
+class _PixelLimit:
+    """Sets Pillow's limit to ours while any thread decodes, and then puts the caller's back.
+
+    Pillow's own would refuse the 200-megapixel photos that phones take.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                Image.MAX_IMAGE_PIXELS = self._before
+
+
+pixel_limit = _PixelLimit()
 
 
 def decode(source: ImageSource, side: int = REDUCED_SIDE) -> Image.Image:
@@ -37,7 +61,7 @@ def decode(source: ImageSource, side: int = REDUCED_SIDE) -> Image.Image:
         if isinstance(source, Image.Image):
             return _as_seen(source)
         file = io.BytesIO(source) if isinstance(source, bytes) else Path(source)
-        with Image.open(file, formats=FORMATS) as image:
+        with pixel_limit, Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             image.draft(None, (side, side))
@@ -71,21 +95,21 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 
-def decode_for(card: ModelCard, source: ImageSource) -> Image.Image:
-    image = decode(source, max(REDUCED_SIDE, 2 * card.resize))
-    return image.convert("L") if card.channels == 1 else image
+def decode_for(config: ModelConfig, source: ImageSource) -> Image.Image:
+    image = decode(source, max(REDUCED_SIDE, 2 * config.resize))
+    return image.convert("L") if config.channels == 1 else image
 
 
-def preprocess(card: ModelCard, source: ImageSource) -> np.ndarray:
+def preprocess(config: ModelConfig, source: ImageSource) -> np.ndarray:
     """What the model is shown, as uint8 (channels, size, size), before normalising."""
-    image, size = decode_for(card, source), card.img_size
-    if card.crop == "none":
+    image, size = decode_for(config, source), config.img_size
+    if config.crop == "none":
         return to_array(image.resize((size, size), Image.Resampling.BILINEAR))
     # Enlarging a whole sliver would take gigabytes, only for its ends to be cut off.
     longest = _LONGEST_ASPECT * min(image.size)
     if max(image.size) > longest:
         image = _centre(image, min(image.width, longest), min(image.height, longest))
-    width, height = (int(card.resize * side / min(image.size)) for side in image.size)
+    width, height = (int(config.resize * side / min(image.size)) for side in image.size)
     return to_array(_centre(image.resize((width, height), Image.Resampling.BILINEAR), size, size))
 
 

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from .card import ModelCard
 from .devices import Hardware
+from .model_config import ModelConfig
 from .swin import speed_up
 
 LINE_CNN = "linecnn"
@@ -56,14 +56,14 @@ def size_arguments(model_name: str, img_size: int) -> dict[str, Any]:
     return {"img_size": img_size} if defaults and defaults.fixed_input_size else {}
 
 
-def build(card: ModelCard, **timm_arguments: Any) -> nn.Module:
-    """The stock network for a card."""
-    if card.model_name == LINE_CNN:
-        return LineCNN(len(card.classes), card.img_size)
+def build(config: ModelConfig, **timm_arguments: Any) -> nn.Module:
+    """The stock network for a config."""
+    if config.model_name == LINE_CNN:
+        return LineCNN(len(config.classes), config.img_size)
     return timm.create_model(
-        card.model_name,
-        num_classes=len(card.classes),
-        **size_arguments(card.model_name, card.img_size),
+        config.model_name,
+        num_classes=len(config.classes),
+        **size_arguments(config.model_name, config.img_size),
         **timm_arguments,
     )
 
@@ -79,10 +79,10 @@ class _NoRandomStart(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def blank(card: ModelCard, **timm_arguments: Any) -> nn.Module:
+def blank(config: ModelConfig, **timm_arguments: Any) -> nn.Module:
     """A network whose parameters must all be loaded before use. Drawing them is most of `build`."""
     with _NoRandomStart():
-        return build(card, **timm_arguments)
+        return build(config, **timm_arguments)
 
 
 def place(model: nn.Module, hardware: Hardware) -> nn.Module:
@@ -124,10 +124,10 @@ class Normalise(nn.Module):
     mean: torch.Tensor
     std: torch.Tensor
 
-    def __init__(self, card: ModelCard) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.tensor(card.mean).view(-1, 1, 1))
-        self.register_buffer("std", torch.tensor(card.std).view(-1, 1, 1))
+        self.register_buffer("mean", torch.tensor(config.mean).view(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(config.std).view(-1, 1, 1))
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         unit = pixels / 255 if pixels.dtype == torch.uint8 else pixels

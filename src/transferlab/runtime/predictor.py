@@ -11,10 +11,10 @@ import torch
 from PIL import Image
 
 from . import models, tensorfile
-from .card import ModelCard
 from .devices import Hardware
 from .errors import UnreadableImage
 from .images import ImageSource, map_threads, preprocess
+from .model_config import ModelConfig
 
 
 @dataclass(frozen=True)
@@ -25,37 +25,39 @@ class Prediction:
 
 
 class Predictor:
-    def __init__(self, card: ModelCard, weights: tensorfile.Tensors, hardware: Hardware) -> None:
-        self.card = card
+    def __init__(
+        self, config: ModelConfig, weights: tensorfile.Tensors, hardware: Hardware
+    ) -> None:
+        self.config = config
         self.hardware = hardware
-        self.model = models.blank(card)
+        self.model = models.blank(config)
         self.model.load_state_dict(weights)
         models.place(self.model, hardware).eval().requires_grad_(False)
-        self.normalise = models.Normalise(card).to(hardware.device)
+        self.normalise = models.Normalise(config).to(hardware.device)
 
     @classmethod
     def open(cls, file: Path, device: str = "auto", precision: str = "auto") -> "Predictor":
         hardware = Hardware.choose(device, precision)
         weights, header = tensorfile.read(file)
-        return cls(ModelCard.from_json(header, str(file)), weights, hardware)
+        return cls(ModelConfig.from_json(header, str(file)), weights, hardware)
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.card.classes
+        return self.config.classes
 
     def save(self, file: Path) -> None:
-        tensorfile.write(file, self.model.state_dict(), self.card.to_json())
+        tensorfile.write(file, self.model.state_dict(), self.config.to_json())
 
     def fold_temperature(self, temperature: float) -> None:
         """Divide the logits by `temperature`, in the weights, so that every consumer gets it."""
         for layer in models.output_layers(self.model):
             for parameter in layer.parameters():
                 parameter.div_(temperature)
-        self.card = replace(self.card, temperature=self.card.temperature * temperature)
+        self.config = replace(self.config, temperature=self.config.temperature * temperature)
 
     def logits(self, pixels: np.ndarray) -> np.ndarray:
         """Logits of images that `preprocess` has prepared."""
-        chunk = self.hardware.chunk(self.card.img_size)
+        chunk = self.hardware.chunk(self.config.img_size)
         batches = (
             torch.tensor(pixels[start : start + chunk], device=self.hardware.device)
             for start in range(0, len(pixels), chunk)
@@ -65,7 +67,7 @@ class Predictor:
 
     def stream(self, images: Iterable[ImageSource]) -> Iterator[Prediction | UnreadableImage]:
         """One answer an image, in order, holding only a few batches in memory."""
-        chunk = self.hardware.chunk(self.card.img_size)
+        chunk = self.hardware.chunk(self.config.img_size)
         prepared = map_threads(self._prepare, images, ahead=2 * chunk)
         while batch := list(islice(prepared, chunk)):
             readable = [pixels for pixels in batch if isinstance(pixels, np.ndarray)]
@@ -89,7 +91,7 @@ class Predictor:
 
     def _prepare(self, source: ImageSource) -> np.ndarray | UnreadableImage:
         try:
-            return preprocess(self.card, source)
+            return preprocess(self.config, source)
         except UnreadableImage as error:
             return error
 

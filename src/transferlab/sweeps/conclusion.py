@@ -7,20 +7,22 @@ from pathlib import Path
 
 from optuna.trial import TrialState
 
-from transferlab import stats, wording
+from transferlab import wording
 from transferlab.commands import ModelOptions, RunOptions
-from transferlab.config import DataOptions, Settings, plain
+from transferlab.config import Settings, as_params
 from transferlab.console import redact
+from transferlab.data.options import DataOptions
+from transferlab.evaluation import statistics
+from transferlab.evaluation.predictions import merit
+from transferlab.evaluation.statistics import SeedRuns
 from transferlab.experiments import publishing
 from transferlab.experiments.children import Trained
 from transferlab.experiments.references import weights_file
-from transferlab.predictions import merit
 from transferlab.reports import tables
 from transferlab.reports.model import ModelReport
 from transferlab.results import Ranked, SweepResult, TrialRow, Winner
 from transferlab.runtime.errors import TrainingFailed
 from transferlab.runtime.predictor import Predictor
-from transferlab.stats import Contender
 from transferlab.sweeps import report, selection
 from transferlab.sweeps.confirmation import Confirmation
 from transferlab.sweeps.search import KEPT_WEIGHTS, Search, trial_key
@@ -31,12 +33,12 @@ from transferlab.workers.pool import Pool
 
 @dataclass(frozen=True)
 class _Choice:
-    winner: Contender
+    winner: SeedRuns
     seed: int
     trained: Trained
     weights: Path
-    finalists: list[Contender]
-    tested: list[Contender]  # On the test split: the winner, then the baseline if it is another.
+    finalists: list[SeedRuns]
+    tested: list[SeedRuns]  # On the test split: the winner, then the baseline if it is another.
 
 
 @dataclass
@@ -58,7 +60,7 @@ class Conclusion:
             name += "'"
         return name
 
-    def _searched(self) -> list[Contender]:
+    def _searched(self) -> list[SeedRuns]:
         """The settings with a complete trial and no failed one, best first."""
         search = self.search
         runs: dict[str, dict[int, Trained]] = {}
@@ -70,9 +72,7 @@ class Conclusion:
             elif trial.state == TrialState.FAIL:
                 failed.add(name)
         return selection.ranked(
-            Contender(
-                name, {s: t.scores["val"] for s, t in seeds.items()}, search.plan.base.monitor
-            )
+            SeedRuns(name, {s: t.scores["val"] for s, t in seeds.items()}, search.plan.base.monitor)
             for name, seeds in runs.items()
             if name not in failed or runs.keys() <= failed
         )
@@ -84,14 +84,14 @@ class Conclusion:
             raise TrainingFailed(f"Every trial failed. {max(errors, key=bool, default='')}")
         choice = self._confirm(searched, pool) if plan.spec.finalists else self._take_best(searched)
         finalists, tested = choice.finalists, choice.tested
-        pooled = stats.seed_variance(searched + finalists)
+        pooled = statistics.seed_variance(searched + finalists)
         evidence = selection.Evidence(
             choice.winner,
             self._name(plan.baseline),
             search=selection.leader_against_rest(searched, pooled),
             finalists=selection.leader_against_rest(finalists) if finalists else [],
             confirming=bool(finalists),
-            test=stats.compare([(tested[0], tested[1])])[0] if len(tested) == 2 else None,
+            test=statistics.compare([(tested[0], tested[1])])[0] if len(tested) == 2 else None,
             test_score=tested[0] if tested else None,
             test_scorings=self.earlier_scorings + sum(len(each.runs) for each in tested),
         )
@@ -99,11 +99,11 @@ class Conclusion:
         scores = {"val": choice.trained.scores["val"]}
         if tested:
             scores["test"] = tested[0].runs[choice.seed]
-        title, config = f"{choice.winner.name}, seed {choice.seed}", plain(settings, plan.data)
+        title, config = f"{choice.winner.name}, seed {choice.seed}", as_params(settings, plan.data)
         self._publish(choice.weights, ModelReport(title, scores, config, choice.trained.outcome))
         return self._result(evidence, searched, finalists, choice.trained, settings)
 
-    def _confirm(self, searched: list[Contender], pool: Pool) -> _Choice:
+    def _confirm(self, searched: list[SeedRuns], pool: Pool) -> _Choice:
         search, baseline = self.search, self._name(self.search.plan.baseline)
         names = [*(each.name for each in searched[: search.plan.spec.finalists]), baseline]
         trials = filled(search.study)
@@ -121,7 +121,7 @@ class Conclusion:
         file = confirmation.weights_file(winner.name, seed)
         return _Choice(winner, seed, trained, file, finalists, tested)
 
-    def _take_best(self, searched: list[Contender]) -> _Choice:
+    def _take_best(self, searched: list[SeedRuns]) -> _Choice:
         """The best setting among those whose trials kept their weights."""
         search = self.search
         trials = {t.number: t for t in search.study.get_trials(False, [TrialState.COMPLETE])}
@@ -154,8 +154,8 @@ class Conclusion:
                 recording, predictor, model, dataset, folder / "winner", self.options, self.model
             )
 
-    def _ranked(self, each: Contender) -> Ranked:
-        params, interval = self._params[each.name], stats.interval(each)
+    def _ranked(self, each: SeedRuns) -> Ranked:
+        params, interval = self._params[each.name], statistics.interval(each)
         return Ranked(
             name=each.name, params=params, value=each.mean, interval=interval, seeds=len(each.runs)
         )
@@ -192,8 +192,8 @@ class Conclusion:
     def _result(
         self,
         evidence: selection.Evidence,
-        searched: list[Contender],
-        finalists: list[Contender],
+        searched: list[SeedRuns],
+        finalists: list[SeedRuns],
         trained: Trained,
         settings: Settings,
     ) -> SweepResult:

@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from transferlab import console, wording
+from transferlab.evaluation.statistics import SeedRuns
 from transferlab.experiments import children, publishing
 from transferlab.experiments.children import Task, Trained
 from transferlab.paths import digest
 from transferlab.runtime.errors import TransferlabError
 from transferlab.runtime.predictor import Predictor
-from transferlab.stats import Contender
 from transferlab.sweeps.search import Search
 from transferlab.sweeps.spec import Params
 from transferlab.tracking.store import DATASET_DIGEST
@@ -41,7 +41,7 @@ class Confirmation:
     def weights_file(self, name: str, seed: int) -> Path:
         return self.search.recording.folder / f"{self._key(name, seed)}.safetensors"
 
-    def run(self, pool: Pool) -> list[Contender]:
+    def run(self, pool: Pool) -> list[SeedRuns]:
         """The settings that trained on every seed, with their validation predictions."""
         everything = [(name, seed) for name in self.settings for seed in self.seeds]
         todo = [
@@ -55,7 +55,7 @@ class Confirmation:
             pool.run(Work(partial(self._steps, *e), partial(self._failed, e[0])) for e in todo)
         monitor = self.search.plan.base.monitor
         return [
-            Contender(name, {s: self.trained(name, s).scores["val"] for s in self.seeds}, monitor)
+            SeedRuns(name, {s: self.trained(name, s).scores["val"] for s in self.seeds}, monitor)
             for name in self.settings
             if name not in self.failed
         ]
@@ -84,7 +84,7 @@ class Confirmation:
         console.say(f"{name} is out, as a confirmation run failed. {error}")
         self._advance()
 
-    def on_test(self, name: str, device: str, precision: str) -> Contender:
+    def on_test(self, name: str, device: str, precision: str) -> SeedRuns:
         """Score a setting's frozen models on the test split. The winner is chosen before this."""
         items, scores = self.search.planner.dataset.splits["test"], {}
         for seed in self.seeds:
@@ -92,4 +92,4 @@ class Confirmation:
             scores[seed], run = publishing.score(predictor, items), self.trained(name, seed).run
             with run.artifacts() as folder:
                 children.log_scores(run, folder, "test", scores[seed], items)
-        return Contender(name, scores, self.search.plan.base.monitor)
+        return SeedRuns(name, scores, self.search.plan.base.monitor)

@@ -8,7 +8,7 @@ import optuna
 
 from transferlab import console
 from transferlab.commands import GROUPS, ModelOptions, RunOptions, SweepOptions
-from transferlab.config import parse, plain, share_out
+from transferlab.config import as_params, parse, split_by_group
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset, images_digest
 from transferlab.experiments import children, publishing
@@ -21,28 +21,28 @@ from transferlab.sweeps import study as studies
 from transferlab.sweeps.conclusion import Conclusion
 from transferlab.sweeps.search import Search, open_slots, out_of_time
 from transferlab.sweeps.spec import Params, Plan, find, make_plan, read
-from transferlab.tracking.recording import (
+from transferlab.tracking.session import (
     RESULT,
-    Place,
-    Recording,
-    Request,
+    Invocation,
+    RunSession,
+    RunTarget,
     end_launcher_run,
     record,
 )
 from transferlab.tracking.store import DATASET_DIGEST, Store
-from transferlab.workers import homes
+from transferlab.workers import handles
 from transferlab.workers.pool import Pool
 
 _CONCLUDED = "transferlab.concluded"
 _SPEC_KEYS = {"trials", "minutes", "seeds", "finalists", "confirm_seeds"}
 
 
-def sweep(place: Place, arguments: Params) -> SweepResult:
+def sweep(place: RunTarget, arguments: Params) -> SweepResult:
     """`arguments` are the command's options, and `spec`: a reference, or its name and content."""
     spec = arguments["spec"]
     if isinstance(spec, str):
         spec = (find(spec).stem, read(find(spec)))
-    shares = share_out({k: v for k, v in arguments.items() if k != "spec"}, *GROUPS["sweep"])
+    shares = split_by_group({k: v for k, v in arguments.items() if k != "spec"}, *GROUPS["sweep"])
     how, given = parse(SweepOptions, shares[0]), shares[1] | shares[2]
     options, model = parse(RunOptions, shares[3]), parse(ModelOptions, shares[4])
     plan = make_plan(spec[0], spec[1], how.model_dump(include=_SPEC_KEYS, exclude_none=True), given)
@@ -51,7 +51,7 @@ def sweep(place: Place, arguments: Params) -> SweepResult:
     base = resolved(plan.base, on_this_machine=not how.ray)
     # With absolute paths, so that `resume` works from any folder.
     weights = {} if "weights" in plan.distributions else {"weights": base.weights}
-    given, plan = given | plain(plan.data) | weights, replace(plan, fixed=plan.fixed | weights)
+    given, plan = given | as_params(plan.data) | weights, replace(plan, fixed=plan.fixed | weights)
     url = studies.storage_url(how.storage, place.store)
     networks = plan.networks
     dataset = load_data(plan.data, (settings.weights for settings in networks))
@@ -61,8 +61,8 @@ def sweep(place: Place, arguments: Params) -> SweepResult:
         planner.network(settings)
     definition = studies.definition(plan, dataset.digest)
     name = how.study or f"{plan.name}-{digest(definition)[:8]}"
-    again = {**given, **plain(how, options, model), "spec": spec, "study": name, "storage": url}
-    request = Request("sweep", again | {"take_over": False}, dataset.digest)
+    again = {**given, **as_params(how, options, model), "spec": spec, "study": name, "storage": url}
+    request = Invocation("sweep", again | {"take_over": False}, dataset.digest)
 
     with studies.own(url, name, base.monitor, how.take_over) as study:
         studies.check_same(study, definition)
@@ -100,16 +100,18 @@ def sweep(place: Place, arguments: Params) -> SweepResult:
             return recording.finish(result, result.verdict)
 
 
-def _workers(how: SweepOptions) -> AbstractContextManager[list[homes.Home]]:
+def _workers(how: SweepOptions) -> AbstractContextManager[list[handles.WorkerHandle]]:
     if not how.ray:
-        return homes.local(how.workers or 1)
+        return handles.local(how.workers or 1)
     from transferlab.workers import cluster
 
     return cluster.connect(how.ray, how.workers, how.cpus_per_trial, how.gpus_per_trial)
 
 
-def _log_start(recording: Recording, plan: Plan, dataset: Dataset, name: str, url: str) -> None:
-    fixed = {k: v for k, v in plain(plan.base, plan.data).items() if k not in plan.distributions}
+def _log_start(recording: RunSession, plan: Plan, dataset: Dataset, name: str, url: str) -> None:
+    fixed = {
+        k: v for k, v in as_params(plan.base, plan.data).items() if k not in plan.distributions
+    }
     design = plan.spec.model_dump(include={"sampler", "pruner", "seeds"})
     recording.run.log(tags={"optuna.study": name, "optuna.storage": url})
     publishing.log_start(recording, dataset, fixed | design)
@@ -157,7 +159,7 @@ def _already_concluded(
     return result.model_copy(update={"ui": store.how_to_open(run.info.experiment_id, parent)})
 
 
-def close_dead_study(store: Store, request: Request) -> None:
+def close_dead_study(store: Store, request: Invocation) -> None:
     """For a sweep whose driver has died: end its trials as its runs were ended."""
     url, name = request.options["storage"], request.options["study"]
     # Its own next command closes them too, so a storage out of reach need not stop this one.

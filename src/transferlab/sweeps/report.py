@@ -7,7 +7,7 @@ from typing import Any
 import optuna
 
 from transferlab import wording
-from transferlab.config import Settings, plain
+from transferlab.config import Settings, as_params
 from transferlab.data import caltech
 from transferlab.reports import pages, sweep, tables
 from transferlab.results import SweepResult, TrialRow
@@ -58,7 +58,7 @@ def write(folder: Path, result: SweepResult, search: Search) -> None:
             for t in result.trials
         ),
     )
-    fixed = {k: v for k, v in plain(plan.base, plan.data).items() if k not in keys}
+    fixed = {k: v for k, v in as_params(plan.base, plan.data).items() if k not in keys}
     published = _published(search, complete)
     pages.write(
         folder / "report.html",

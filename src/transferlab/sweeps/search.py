@@ -11,11 +11,11 @@ import optuna
 from optuna.trial import TrialState
 
 from transferlab import console, wording
+from transferlab.evaluation.predictions import merit
 from transferlab.experiments import children
 from transferlab.experiments.children import Task, Trained
 from transferlab.experiments.planner import Planner
 from transferlab.experiments.references import CHECKPOINT
-from transferlab.predictions import merit
 from transferlab.results import Epoch
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.sweeps import strategy
@@ -30,8 +30,8 @@ from transferlab.sweeps.study import (
     filled,
     tell,
 )
-from transferlab.tracking.recording import Recording
 from transferlab.tracking.runs import Run
+from transferlab.tracking.session import RunSession
 from transferlab.tracking.store import DATASET_DIGEST
 from transferlab.training import saver
 from transferlab.training.schedule import settling_epochs
@@ -61,7 +61,7 @@ class Search:
     plan: Plan
     study: optuna.Study
     planner: Planner
-    recording: Recording
+    recording: RunSession
     trained: dict[str, Trained]  # By task key, with those of earlier commands.
     runs: dict[int, Run] = field(default_factory=dict)  # This command's, by trial number.
 
@@ -164,7 +164,7 @@ class Search:
 
     def _end(self, trial: optuna.Trial, outcome: str, tell: Callable[[], object]) -> None:
         if run := self.runs.get(trial.number):
-            self.recording.courier.wait(patience=0, limit=_LINK_SECONDS, run=run.key)
+            self.recording.uploader.wait(patience=0, limit=_LINK_SECONDS, run=run.key)
             if run.id:
                 trial.set_user_attr(RUN_ID, run.id)
         tell()

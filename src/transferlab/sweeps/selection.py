@@ -5,18 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from transferlab import stats, wording
-from transferlab.predictions import merit
+from transferlab import wording
+from transferlab.evaluation import statistics
+from transferlab.evaluation.predictions import merit
+from transferlab.evaluation.statistics import SeedRuns
 from transferlab.results import Comparison
-from transferlab.stats import Contender
 
 _SENTENCES = 6
 
 
-def ranked(contenders: Iterable[Contender]) -> list[Contender]:
+def ranked(contenders: Iterable[SeedRuns]) -> list[SeedRuns]:
     """Best first by the mean over seeds; on a tie, by the lower loss."""
 
-    def standing(contender: Contender) -> tuple[float, float]:
+    def standing(contender: SeedRuns) -> tuple[float, float]:
         loss = np.mean([run.metrics["loss"] for run in contender.runs.values()])
         return -round(merit(contender.metric, contender.mean), 12), float(loss)
 
@@ -24,22 +25,22 @@ def ranked(contenders: Iterable[Contender]) -> list[Contender]:
 
 
 def leader_against_rest(
-    contenders: list[Contender], pooled: stats.Component | None = None
+    contenders: list[SeedRuns], pooled: statistics.Component | None = None
 ) -> list[Comparison]:
     """The leader is known only afterwards, so the intervals allow for every possible pair."""
     pairs = [(contenders[0], other) for other in contenders[1:]]
-    return stats.compare(pairs, len(contenders) * (len(contenders) - 1) // 2, pooled)
+    return statistics.compare(pairs, len(contenders) * (len(contenders) - 1) // 2, pooled)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    winner: Contender
+    winner: SeedRuns
     baseline: str
     search: list[Comparison]
     finalists: list[Comparison]
     confirming: bool
     test: Comparison | None
-    test_score: Contender | None
+    test_score: SeedRuns | None
     test_scorings: int
 
     @property
@@ -49,10 +50,10 @@ class Evidence:
     def verdict(self) -> str:
         winner, metric = self.winner, self.winner.metric
         seeds = f"{len(winner.runs)} fresh seeds" if self.confirming else "the search alone"
-        estimate = wording.estimate(metric, winner.mean, stats.interval(winner))
+        estimate = wording.estimate(metric, winner.mean, statistics.interval(winner))
         lines = [f"Winner: {winner.name}, with validation {metric} {estimate} from {seeds}."]
         lines += self._on_test()
-        lines += wording.like_guessing(metric, stats.guessing(self.test_score or winner))
+        lines += wording.like_guessing(metric, statistics.guessing(self.test_score or winner))
         stages = {"finalists on fresh seeds": self.finalists, "search": self.search}
         for title, comparisons in stages.items():
             if comparisons:
@@ -70,7 +71,7 @@ class Evidence:
             why = "there is no test split" if self.confirming else "confirmation was turned off"
             return [f"Not confirmed, as {why}. Everything here is exploratory."]
         score = self.test_score
-        estimate = wording.estimate(score.metric, score.mean, stats.interval(score))
+        estimate = wording.estimate(score.metric, score.mean, statistics.interval(score))
         if self.test:
             label = "Not confirmed" if self.test.verdict == "unclear" else "Confirmed"
             claim = (

@@ -15,8 +15,9 @@ from optuna.distributions import (
 )
 from pydantic import Field, TypeAdapter, ValidationError
 
-from transferlab.config import DataOptions, Monitor, Options, Settings, parse
+from transferlab.config import Monitor, Options, Settings, parse
 from transferlab.data.files import read_text
+from transferlab.data.options import DataOptions
 from transferlab.paths import user_path
 from transferlab.runtime.errors import InputError, suggestion
 

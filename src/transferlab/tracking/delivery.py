@@ -23,7 +23,7 @@ _KEY = "transferlab.key"
 _PAUSE_SECONDS = 0.5
 
 
-class Courier:
+class Uploader:
     def __init__(self, store: Store, outbox: Outbox, experiment_id: str) -> None:
         self._store, self._outbox, self._experiment = store, outbox, experiment_id
         self.refusals: list[str] = []

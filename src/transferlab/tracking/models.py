@@ -52,4 +52,4 @@ def save(predictor: Predictor, folder: Path) -> None:
             metadata={MARK: uuid.uuid4().hex},
         )
     sys.path[:] = path_before
-    (folder / "model.json").write_text(json.dumps(predictor.card.for_readers(), indent=2))
+    (folder / "model.json").write_text(json.dumps(predictor.config.for_readers(), indent=2))

@@ -30,7 +30,12 @@ def _compiler_cache() -> Path:
 
 def _marker(job: Job, hardware: Hardware) -> Path:
     device = torch.cuda.get_device_name() if hardware.device.type == "cuda" else "cpu"
-    shape = (job.card.model_name, job.card.img_size, len(job.card.classes), job.settings.batch_size)
+    shape = (
+        job.model_config.model_name,
+        job.model_config.img_size,
+        len(job.model_config.classes),
+        job.settings.batch_size,
+    )
     # Inside the compiler's cache, so that whatever empties that also forgets that it was warm.
     folder = _compiler_cache() / "transferlab"
     return folder / digest(torch.__version__, device, hardware.precision, shape)
@@ -39,7 +44,9 @@ def _marker(job: Job, hardware: Hardware) -> Path:
 def pays(job: Job, hardware: Hardware) -> bool:
     if job.settings.compile != "auto" or hardware.device.type != "cuda":
         return job.settings.compile == "always"
-    images = len(job.train) * job.settings.epochs * job.repeats * (job.card.img_size / 224) ** 2
+    images = (
+        len(job.train) * job.settings.epochs * job.repeats * (job.model_config.img_size / 224) ** 2
+    )
     return images >= (_WARM_IMAGES if _marker(job, hardware).exists() else _COLD_IMAGES)
 
 

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 
 from transferlab.config import Settings
-from transferlab.data.packs import Part
-from transferlab.runtime.card import ModelCard
+from transferlab.data.cached import CachedSplit
+from transferlab.runtime.model_config import ModelConfig
 
 
 @dataclass(frozen=True)
 class Job:
     settings: Settings
-    card: ModelCard
+    model_config: ModelConfig
     backbone: str | None  # The cache key of the starting weights.
-    train: Part
-    val: Part
-    test: Part | None = None  # Only for final models: a search never has it.
+    train: CachedSplit
+    val: CachedSplit
+    test: CachedSplit | None = None  # Only for final models: a search never has it.
     repeats: int = 1  # How many such jobs this worker can expect, which compiling must repay.
 
     @property

@@ -12,29 +12,31 @@ import torch
 
 from transferlab import console
 from transferlab.data import augment
-from transferlab.data.packs import Part
-from transferlab.predictions import metrics, softmax
+from transferlab.data.cached import CachedSplit
+from transferlab.evaluation.predictions import metrics, softmax
 from transferlab.results import Epoch, Outcome, best_epoch
 from transferlab.runtime import models
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import TrainingFailed
 from transferlab.runtime.tensorfile import Contents, Tensors
 from transferlab.training import schedule
-from transferlab.training.bench import Bench
+from transferlab.training.cuda_graphs import CudaGraphed
 from transferlab.training.job import Job
-from transferlab.training.replay import Replay
+from transferlab.training.model_cache import ModelCache
 from transferlab.training.schedule import Phase
 from transferlab.training.step import Step
 
 
 class Training:
-    def __init__(self, job: Job, bench: Bench | None = None, saved: Contents | None = None) -> None:
-        self.job, self._bench = job, bench or Bench()
+    def __init__(
+        self, job: Job, bench: ModelCache | None = None, saved: Contents | None = None
+    ) -> None:
+        self.job, self._bench = job, bench or ModelCache()
         self.hardware = Hardware.choose(job.settings.device, job.settings.precision)
         self.model, self._start = self._bench.model(job, self.hardware)
-        normalise = models.Normalise(job.card).to(self.hardware.device)
+        normalise = models.Normalise(job.model_config).to(self.hardware.device)
         infer = partial(models.infer, self.model, normalise, self.hardware)
-        self._infer = Replay(infer, self.hardware.device)
+        self._infer = CudaGraphed(infer, self.hardware.device)
         self._sizes = schedule.batch_sizes(job.settings, len(job.train))
         self.history: list[Epoch] = []
         self.best_weights: Tensors = {}
@@ -119,12 +121,12 @@ class Training:
         loss, right = sums.tolist()
         return loss / len(order), right / len(order), phase.lr * float(np.mean(factors))
 
-    def score(self, part: Part) -> np.ndarray:
+    def score(self, part: CachedSplit) -> np.ndarray:
         """The present weights' logits."""
         bank = self._bench.bank(part.key, self.hardware.device)
         rows = torch.tensor(part.rows, device=bank.pixels.device)
         self.model.eval()
-        batches = rows.split(self.hardware.chunk(self.job.card.img_size))
+        batches = rows.split(self.hardware.chunk(self.job.model_config.img_size))
         return torch.cat([self._infer(bank.take(some)) for some in batches]).cpu().numpy()
 
     @property
@@ -154,8 +156,8 @@ class Training:
         )
 
     def checkpoint(self) -> Contents:
-        """The best weights with their card."""
-        return {k: v.cpu() for k, v in self.best_weights.items()}, self.job.card.to_json()
+        """The best weights with their model_config."""
+        return {k: v.cpu() for k, v in self.best_weights.items()}, self.job.model_config.to_json()
 
     def snapshot(self) -> Contents:
         """A copy of all that is needed to go on from the epoch just ended."""

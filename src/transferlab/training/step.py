@@ -14,8 +14,8 @@ from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import TrainingFailed, first_line
 from transferlab.runtime.tensorfile import Tensors
 from transferlab.training import compiling
+from transferlab.training.cuda_graphs import CudaGraphed
 from transferlab.training.job import Job
-from transferlab.training.replay import Replay
 from transferlab.training.schedule import Phase
 
 
@@ -25,7 +25,7 @@ class Step:
     def __init__(self, model: nn.Module, job: Job, phase: Phase, hardware: Hardware) -> None:
         self._model, self._job, self._phase, self._hardware = model, job, phase, hardware
         device, settings = hardware.device, job.settings
-        self._normalise = models.Normalise(job.card).to(device)
+        self._normalise = models.Normalise(job.model_config).to(device)
         self._head = models.classifier(model)
         model.requires_grad_(not phase.frozen)
         self._head.requires_grad_(True)
@@ -51,15 +51,17 @@ class Step:
         self._divisible = phase.frozen or not models.has_batch_norm(model)
         # A CPU gives no error when memory runs out, so there a large batch is divided at once.
         on_cpu = device.type == "cpu" and self._divisible
-        self._chunk = hardware.chunk(job.card.img_size) if on_cpu else settings.batch_size + 1
+        self._chunk = (
+            hardware.chunk(job.model_config.img_size) if on_cpu else settings.batch_size + 1
+        )
         use_compiler = not phase.frozen and compiling.pays(job, hardware)
         self._compiled = compiling.compiled(model) if use_compiler else None
         self._replay = self._new_replay()
 
-    def _new_replay(self) -> Replay:
+    def _new_replay(self) -> CudaGraphed:
         # A cycle would keep the graphs' memory into later trials, and might free it in a capture.
         me = weakref.proxy(self)
-        return Replay(lambda *batch: me._run(*batch), self._hardware.device)
+        return CudaGraphed(lambda *batch: me._run(*batch), self._hardware.device)
 
     def begin_epoch(self) -> None:
         # In eval mode, a frozen backbone's BatchNorm statistics stay as they are.
@@ -113,7 +115,7 @@ class Step:
     ) -> torch.Tensor:
         settings = self._job.settings
         if settings.augment:
-            pixels = augment.apply(pixels, maps, self._job.card.img_size)
+            pixels = augment.apply(pixels, maps, self._job.model_config.img_size)
         # A short last batch is not worth a compilation of its own.
         usual = len(labels) == min(self._chunk, settings.batch_size)
         network = self._compiled if usual and self._compiled is not None else self._model
@@ -156,7 +158,7 @@ class Step:
 
 
 def _class_weights(job: Job) -> torch.Tensor:
-    sizes = torch.tensor(job.train.labels).bincount(minlength=len(job.card.classes)).float()
+    sizes = torch.tensor(job.train.labels).bincount(minlength=len(job.model_config.classes)).float()
     if job.settings.class_weight == "none":
         return torch.ones_like(sizes)
     return sizes.mean() / sizes.clamp_min(1)

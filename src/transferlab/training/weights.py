@@ -13,19 +13,21 @@ from transferlab.config import Settings
 from transferlab.data import cache, decoded, lines
 from transferlab.paths import digest
 from transferlab.runtime import models, tensorfile
-from transferlab.runtime.card import ModelCard
 from transferlab.runtime.errors import InputError, first_line, suggestion
+from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.tensorfile import Tensors
 from transferlab.training import saver
 
 _FILE = "backbone.safetensors"
 
 
-def make_card(settings: Settings, classes: tuple[str, ...], file: Path | None = None) -> ModelCard:
-    """The card for these settings. Weights from an earlier run bring their own normalisation."""
+def make_config(
+    settings: Settings, classes: tuple[str, ...], file: Path | None = None
+) -> ModelConfig:
+    """The config for these settings. Weights from an earlier run bring their own normalisation."""
     name = settings.model_name
     if name == models.LINE_CNN:
-        return ModelCard(
+        return ModelConfig(
             name, settings.img_size or lines.SIZE, classes, (0.0,), (1.0,), settings.crop
         )
     if not timm.is_model(name):
@@ -40,7 +42,7 @@ def make_card(settings: Settings, classes: tuple[str, ...], file: Path | None = 
     if origin.get("model_name", name).partition(".")[0] != name.partition(".")[0]:
         raise InputError(f"Those weights are for --model-name {origin['model_name']}, not {name}.")
     size = settings.img_size or defaults.input_size[-1]
-    return ModelCard(
+    return ModelConfig(
         name, size, classes, tuple(origin["mean"]), tuple(origin["std"]), settings.crop
     )
 
@@ -49,14 +51,14 @@ def _arguments(settings: Settings) -> dict[str, float]:
     return {} if settings.drop_path is None else {"drop_path_rate": settings.drop_path}
 
 
-def blank_model(settings: Settings, card: ModelCard) -> nn.Module:
-    return models.blank(card, **_arguments(settings))
+def blank_model(settings: Settings, config: ModelConfig) -> nn.Module:
+    return models.blank(config, **_arguments(settings))
 
 
-def new_model(settings: Settings, card: ModelCard) -> nn.Module:
+def new_model(settings: Settings, config: ModelConfig) -> nn.Module:
     """A stock network whose random weights follow from the seed alone."""
     torch.manual_seed(settings.seed)
-    model = models.build(card, **_arguments(settings))
+    model = models.build(config, **_arguments(settings))
     restart_classifier(model, settings.seed)
     return model
 
@@ -76,41 +78,48 @@ def restart_classifier(model: nn.Module, seed: int) -> None:
                 layer.bias.zero_()
 
 
-def check_fits(settings: Settings, card: ModelCard) -> None:
+def check_fits(settings: Settings, config: ModelConfig) -> None:
     """Try the network once, so that an impossible size is refused before any run begins."""
 
     def attempt(folder: Path) -> None:
         try:
-            model = blank_model(settings, card).eval()
+            model = blank_model(settings, config).eval()
             with torch.no_grad():
-                model(torch.zeros(1, card.channels, card.img_size, card.img_size))
+                model(torch.zeros(1, config.channels, config.img_size, config.img_size))
         except (AssertionError, RuntimeError, TypeError, ValueError, ZeroDivisionError) as error:
             extra = "" if settings.drop_path is None else " with this --drop-path"
             raise InputError(
-                f"{card.model_name} cannot take images of size {card.img_size}{extra}: "
+                f"{config.model_name} cannot take images of size {config.img_size}{extra}: "
                 f"{first_line(error)}\nChoose another --img-size; auto is the model's own."
             ) from error
         if settings.batch_size == 1 and models.has_batch_norm(model):
-            raise InputError(f"{card.model_name} has BatchNorm, so --batch-size must be 2 or more.")
+            raise InputError(
+                f"{config.model_name} has BatchNorm, so --batch-size must be 2 or more."
+            )
 
-    facts = (card.model_name, card.img_size, settings.drop_path is None, settings.batch_size == 1)
+    facts = (
+        config.model_name,
+        config.img_size,
+        settings.drop_path is None,
+        settings.batch_size == 1,
+    )
     cache.ensure(f"fits-{digest(timm.__version__, facts)}", attempt)
 
 
-def backbone(card: ModelCard, file: Path | None) -> str:
-    """Put weights from a file, or else from the hub, in the cache, fitted to the card's size."""
+def backbone(config: ModelConfig, file: Path | None) -> str:
+    """Put weights from a file, or else from the hub, in the cache, fitted to the config's size."""
     source = decoded.file_hash(file) if file else "hub"
 
     def fill(folder: Path) -> None:
         with warnings.catch_warnings():
             # timm's resizing of position tables warns of its own use of torch.
             warnings.filterwarnings("ignore", module="timm.layers.interpolate")
-            model = _from_file(card, file) if file else _from_hub(card)
+            model = _from_file(config, file) if file else _from_hub(config)
         head = models.classifier_keys(model)
         weights = {k: v for k, v in model.state_dict().items() if k not in head}
         saver.save(folder / _FILE, (weights, {}))
 
-    key = f"weights-{digest(timm.__version__, card.model_name, card.img_size, source)}"
+    key = f"weights-{digest(timm.__version__, config.model_name, config.img_size, source)}"
     cache.ensure(key, fill)
     return key
 
@@ -119,21 +128,21 @@ def read_backbone(key: str) -> Tensors:
     return load_file(cache.path(key) / _FILE)
 
 
-def _from_hub(card: ModelCard) -> nn.Module:
+def _from_hub(config: ModelConfig) -> nn.Module:
     remedy = "Give --weights FILE, or --weights none to start at random."
-    if card.model_name == models.LINE_CNN:
-        raise InputError(f"{card.model_name} has no pretrained weights. {remedy}")
+    if config.model_name == models.LINE_CNN:
+        raise InputError(f"{config.model_name} has no pretrained weights. {remedy}")
     try:
-        return models.build(card, pretrained=True)
+        return models.build(config, pretrained=True)
     except Exception as error:  # The hub's client raises many kinds.
         raise InputError(
-            f"Could not get pretrained weights for {card.model_name}: {first_line(error)}\n{remedy}"
+            f"Could not get pretrained weights for {config.model_name}: {first_line(error)}\n{remedy}"
         ) from error
 
 
-def _from_file(card: ModelCard, file: Path) -> nn.Module:
+def _from_file(config: ModelConfig, file: Path) -> nn.Module:
     # timm's own loader forgives missing weights whenever the classifier is new.
-    model = models.blank(card)
+    model = models.blank(config)
     own = tensorfile.read(file)[0] if tensorfile.header(file) else None
     try:
         weights = own or timm.models.load_state_dict(str(file), weights_only=True)
@@ -144,10 +153,10 @@ def _from_file(card: ModelCard, file: Path) -> nn.Module:
         missing, unexpected = model.load_state_dict(features, strict=False)
     except Exception as error:  # So do the readers of the several formats.
         why = " ".join(str(error).split())[:200]
-        raise InputError(f"{file} does not hold weights for {card.model_name}: {why}") from error
+        raise InputError(f"{file} does not hold weights for {config.model_name}: {why}") from error
     if wrong := sorted(set(missing) - head) + unexpected:
         raise InputError(
-            f"{file} does not hold weights for {card.model_name}: {len(wrong)} names do not "
+            f"{file} does not hold weights for {config.model_name}: {len(wrong)} names do not "
             f"match, such as {wrong[0]}. Check --model-name."
         )
     return model

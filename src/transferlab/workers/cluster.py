@@ -16,7 +16,7 @@ import transferlab
 from transferlab.data import cache
 from transferlab.runtime.errors import InputError, first_line
 from transferlab.training.job import Job
-from transferlab.workers.homes import Home
+from transferlab.workers.handles import WorkerHandle
 from transferlab.workers.worker import Worker, WorkerDied
 
 _PIECE_BYTES = 64 * 2**20
@@ -92,7 +92,7 @@ class RayActor:
 @contextmanager
 def connect(
     address: str, workers: int | None, cpus: float, gpus: float | None
-) -> Iterator[list[Home]]:
+) -> Iterator[list[WorkerHandle]]:
     """As many workers as were asked for, or else as the cluster has room for."""
     try:
         ray.init(
@@ -103,7 +103,7 @@ def connect(
         )
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot reach Ray at {address}: {first_line(error)}") from error
-    homes: list[Home] = []
+    homes: list[WorkerHandle] = []
     try:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if gpus is None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from transferlab import console
 from transferlab.runtime.errors import TrainingFailed, TransferlabError
-from transferlab.workers.homes import Home
+from transferlab.workers.handles import WorkerHandle
 from transferlab.workers.worker import WorkerDied
 
 T = TypeVar("T")
@@ -29,11 +29,11 @@ class Work:
 
 
 class Pool:
-    def __init__(self, homes: list[Home]) -> None:
+    def __init__(self, homes: list[WorkerHandle]) -> None:
         self.size = len(homes)
-        self._idle: deque[Home] = deque()
+        self._idle: deque[WorkerHandle] = deque()
         self._opening = {home.open(): (home, 1) for home in homes}
-        self._busy: dict[Future[Any], tuple[Home, Work, Steps[None]]] = {}
+        self._busy: dict[Future[Any], tuple[WorkerHandle, Work, Steps[None]]] = {}
         self._again: deque[Work] = deque()
 
     def run(self, works: Iterator[Work]) -> None:
@@ -63,7 +63,9 @@ class Pool:
             future.result()
             self._idle.append(home)
 
-    def _step(self, home: Home, work: Work, steps: Steps[None], answer: Future[Any] | None) -> None:
+    def _step(
+        self, home: WorkerHandle, work: Work, steps: Steps[None], answer: Future[Any] | None
+    ) -> None:
         try:
             if answer and (problem := answer.exception()):
                 call = steps.throw(problem)

@@ -8,9 +8,9 @@ import numpy as np
 from transferlab.results import Epoch, Outcome
 from transferlab.runtime.errors import TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.tensorfile import Contents
-from transferlab.training.bench import Bench
 from transferlab.training.job import Job
 from transferlab.training.loop import Training
+from transferlab.training.model_cache import ModelCache
 
 
 class WorkerDied(TransferlabError):
@@ -28,7 +28,7 @@ class Worker:
     _epochs: Iterator[Epoch]
 
     def __init__(self) -> None:
-        self._bench = Bench()
+        self._bench = ModelCache()
 
     def call(self, method: str, *arguments: object) -> object:
         """The single entrance for every home, so that each reports a lack of memory alike."""

@@ -5,12 +5,12 @@ from typing import Any
 
 from transferlab import console
 from transferlab.commands import RunOptions, parse_all
-from transferlab.config import BUILT_IN_LINES
+from transferlab.data.options import BUILT_IN_LINES
 from transferlab.experiments.finetune import finetune
 from transferlab.experiments.synthetic import synthetic
 from transferlab.results import DemoResult
 from transferlab.sweeps.driver import sweep
-from transferlab.tracking.recording import Place, Request, record
+from transferlab.tracking.session import Invocation, RunTarget, record
 
 _SWIN = {
     "data_root": BUILT_IN_LINES,
@@ -22,12 +22,12 @@ _SWIN = {
 }
 
 
-def demo(top: Place, options: dict[str, Any], where: RunOptions) -> DemoResult:
+def demo(top: RunTarget, options: dict[str, Any], where: RunOptions) -> DemoResult:
     def part(name: str, **own: Any) -> dict[str, Any]:
         console.say(f"\nDemo: {name}")
         return options | {"save_dir": where.save_dir and where.save_dir / name, **own}
 
-    with record(top, "demo", Request("demo", {}, resumable=False), where) as recording:
+    with record(top, "demo", Invocation("demo", {}, resumable=False), where) as recording:
         place, study = replace(top, parent=recording.run_id), f"demo-{recording.run_id[:8]}"
         result = DemoResult(
             run_id=recording.run_id,

@@ -7,7 +7,7 @@ from transferlab import console, results
 from transferlab.commands import parse_all
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.formats import read_stored
-from transferlab.tracking.recording import RESULT, Place, Request, take
+from transferlab.tracking.session import RESULT, Invocation, RunTarget, take
 from transferlab.tracking.store import KIND, PARENT
 
 _RESULTS: dict[str, type[results.Tracked]] = {
@@ -21,7 +21,7 @@ _RESULTS: dict[str, type[results.Tracked]] = {
 }
 
 
-def resume(place: Place, run: str) -> results.Tracked:
+def resume(place: RunTarget, run: str) -> results.Tracked:
     store = place.store
     stored = store.run(run)
     kind, info = stored.data.tags.get(KIND, ""), stored.info
@@ -49,7 +49,7 @@ def resume(place: Place, run: str) -> results.Tracked:
     )
 
 
-def _ask_again(place: Place, request: Request) -> results.Tracked:
+def _ask_again(place: RunTarget, request: Invocation) -> results.Tracked:
     # Imported here, as a delivery alone has no need of torch.
     from transferlab.experiments.finetune import finetune
     from transferlab.experiments.synthetic import synthetic

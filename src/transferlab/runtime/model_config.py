@@ -10,7 +10,7 @@ SHORT_HASH = 16
 
 
 @dataclass(frozen=True)
-class ModelCard:
+class ModelConfig:
     """The architecture, its classes by name, and how a picture is prepared for it."""
 
     model_name: str
@@ -42,7 +42,7 @@ class ModelCard:
         return {"format_version": FORMAT_VERSION, **vars(self)}
 
     def for_readers(self) -> dict[str, Any]:
-        """The card for people and programs that prepare images themselves."""
+        """The config for people and programs that prepare images themselves."""
         steps = (
             f"resize the short side to {self.resize}, crop the centre {self.img_size} square"
             if self.crop == "center"
@@ -59,7 +59,7 @@ class ModelCard:
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], what: str) -> "ModelCard":
+    def from_json(cls, stored: dict[str, Any], what: str) -> "ModelConfig":
         fields = dict(stored)
         check_version(fields.pop("format_version", None), what)
         if "classes" not in fields:

@@ -10,8 +10,8 @@ from PIL import Image
 from transferlab.data import cache, decoded
 from transferlab.data.dataset import Item, labels_of
 from transferlab.paths import digest
-from transferlab.runtime.card import ModelCard
 from transferlab.runtime.images import decode_for, preprocess, to_array
+from transferlab.runtime.model_config import ModelConfig
 
 # A whole picture is kept this much larger than the input, so that crops of it keep their detail.
 _HEADROOM = 4 / 3
@@ -19,7 +19,7 @@ _DEVICE_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class CachedSplit:
     """Some rows of a pack, with their labels. Small enough to send to a worker."""
 
     key: str
@@ -34,36 +34,36 @@ class Part:
         """The whole pack's, mapped from disk."""
         return decoded.pixels(self.key)
 
-    def subset(self, places: np.ndarray) -> "Part":
-        return Part(self.key, self.rows[places], self.labels[places])
+    def subset(self, places: np.ndarray) -> "CachedSplit":
+        return CachedSplit(self.key, self.rows[places], self.labels[places])
 
 
-def pack(items: list[Item], card: ModelCard, whole: bool = False) -> Part:
+def cache_images(items: list[Item], config: ModelConfig, whole: bool = False) -> CachedSplit:
     """The exact scoring crops or, to be augmented, whole pictures squeezed into squares."""
-    side = round(_HEADROOM * card.img_size) if whole else card.img_size
+    side = round(_HEADROOM * config.img_size) if whole else config.img_size
 
     def prepare(path: Path) -> tuple[np.ndarray, float]:
         """The pixels, and the picture's width over its height."""
         if not whole:
-            return preprocess(card, path), 1.0
-        image = decode_for(card, path)
+            return preprocess(config, path), 1.0
+        image = decode_for(config, path)
         square = image.resize((side, side), Image.Resampling.BILINEAR)
         return to_array(square), image.width / image.height
 
-    view = ("whole" if whole else card.crop, card.img_size, card.channels)
+    view = ("whole" if whole else config.crop, config.img_size, config.channels)
     key = decoded.ensure(view, [(item.path, item.hash) for item in items], prepare)
-    return Part(key, np.arange(len(items)), labels_of(items, card.classes))
+    return CachedSplit(key, np.arange(len(items)), labels_of(items, config.classes))
 
 
-def pack_array(pixels: np.ndarray, items: list[Item], classes: tuple[str, ...]) -> Part:
+def cache_array(pixels: np.ndarray, items: list[Item], classes: tuple[str, ...]) -> CachedSplit:
     """A pack of generated images, kept exactly as they are."""
     hashes = [item.hash for item in items]
     key = f"generated-{digest(hashes)}"
     cache.ensure(key, lambda folder: decoded.write(folder, hashes, ((p, 1.0) for p in pixels)))
-    return Part(key, np.arange(len(items)), labels_of(items, classes))
+    return CachedSplit(key, np.arange(len(items)), labels_of(items, classes))
 
 
-class Bank:
+class ImageTensor:
     """An open pack: on the GPU where it fits with ease, else mapped from disk."""
 
     def __init__(self, key: str, device: torch.device) -> None:

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from transferlab.config import BUILT_IN_LINES, DataOptions
-from transferlab.console import count
+from transferlab.console import abbreviate, count
 from transferlab.data import duplicates, layouts, lines
 from transferlab.data.dataset import Item
-from transferlab.data.files import Entry, Listing, as_text, some
+from transferlab.data.files import Entry, Listing, as_text
+from transferlab.data.options import BUILT_IN_LINES, DataOptions
 from transferlab.data.scan import scan
-from transferlab.runtime.card import SHORT_HASH
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.model_config import SHORT_HASH
 
 
 @dataclass(frozen=True)
-class Survey:
+class Inventory:
     root: Path
     layout: str
     items: list[Item]  # The readable ones, with the splits that the user gave.
@@ -35,7 +35,7 @@ class Survey:
         return met.union(*(copies for copies in self.copies if met.intersection(copies)))
 
 
-def survey(options: DataOptions) -> Survey:
+def take_inventory(options: DataOptions) -> Inventory:
     if options.data_root is None:
         raise InputError("Say where the images are, with --data-root.")
     root = lines.folder() if str(options.data_root) == BUILT_IN_LINES else options.data_root
@@ -62,7 +62,7 @@ def survey(options: DataOptions) -> Survey:
     ]
     if black:
         listing.notes.append(
-            f"Nearly black: {count(len(black), 'image')} ({some(black)}). "
+            f"Nearly black: {count(len(black), 'image')} ({abbreviate(black)}). "
             "If these hold 12-bit values in 16-bit files, scale them to the full range."
         )
     splits_of = defaultdict(set)
@@ -78,7 +78,9 @@ def survey(options: DataOptions) -> Survey:
         for member in members:
             items[member] = replace(items[member], group=unit)
     copies = [[items[member] for member in members] for members in _sets(copy_numbers)]
-    return Survey(listing.root, listing.layout, items, copies, crossing, unreadable, listing.notes)
+    return Inventory(
+        listing.root, listing.layout, items, copies, crossing, unreadable, listing.notes
+    )
 
 
 def is_much_of(part: int, class_size: int) -> bool:

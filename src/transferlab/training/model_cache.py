@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from torch import nn
 
-from transferlab.data.packs import Bank
+from transferlab.data.cached import ImageTensor
 from transferlab.runtime import models
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.tensorfile import Tensors
@@ -13,9 +13,9 @@ from transferlab.training import weights
 from transferlab.training.job import Job
 
 
-class Bench:
+class ModelCache:
     def __init__(self) -> None:
-        self.bank = lru_cache(maxsize=6)(Bank)
+        self.bank = lru_cache(maxsize=6)(ImageTensor)
         self._backbone = lru_cache(maxsize=2)(weights.read_backbone)
         self._design: object = None
         self._model = nn.Module()
@@ -26,15 +26,15 @@ class Bench:
         Weights are loaded in place, so that code compiled for this network stays valid.
         """
         settings = job.settings
-        design = (replace(job.card, seen={}), settings.drop_path, hardware.device)
+        design = (replace(job.model_config, seen={}), settings.drop_path, hardware.device)
         if design != self._design:
-            blank = weights.blank_model(settings, job.card)
+            blank = weights.blank_model(settings, job.model_config)
             self._design, self._model = design, models.place(blank, hardware)
         start: Tensors = {}
         if job.backbone and _head_is_simple(self._model):
             weights.restart_classifier(self._model, settings.seed)
         else:
-            start = weights.new_model(settings, job.card).state_dict()
+            start = weights.new_model(settings, job.model_config).state_dict()
         start |= self._backbone(job.backbone) if job.backbone else {}
         self._model.load_state_dict(start, strict=False)
         head = models.classifier_keys(self._model)

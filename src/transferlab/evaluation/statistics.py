@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
-from transferlab.predictions import Predictions, Tally, merit
+from transferlab.evaluation.predictions import Predictions, Tally, merit
 from transferlab.results import Comparison
 from transferlab.runtime.errors import InputError
 
@@ -19,7 +19,7 @@ POWER = 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class Contender:
+class SeedRuns:
     """One setting: its predictions on a fixed set of images, by seed."""
 
     name: str
@@ -65,7 +65,7 @@ def _combine(components: list[Component]) -> tuple[float, float]:
     return variance**0.5, variance**2 / spread if spread else 1.0
 
 
-def interval(contender: Contender) -> tuple[float, float]:
+def interval(contender: SeedRuns) -> tuple[float, float]:
     """A 95% interval for a setting's metric on new images and new seeds."""
     jackknife = contender.jackknife(contender.first.group_numbers)
     mean, groups = contender.mean, len(jackknife)
@@ -82,7 +82,7 @@ def interval(contender: Contender) -> tuple[float, float]:
     return min(float(low), mean), max(float(high), mean)
 
 
-def guessing(contender: Contender) -> float | None:
+def guessing(contender: SeedRuns) -> float | None:
     """What a constant answer scores, if the contender is not clearly above that."""
     sizes = contender.first.tally().actual
     constant = {"accuracy": sizes.max() / sizes.sum(), "balanced_accuracy": 1 / (sizes > 0).sum()}
@@ -90,14 +90,14 @@ def guessing(contender: Contender) -> float | None:
     return float(bar) if bar is not None and interval(contender)[0] <= bar else None
 
 
-def seed_variance(contenders: Sequence[Contender]) -> Component | None:
+def seed_variance(contenders: Sequence[SeedRuns]) -> Component | None:
     """The variance from seed to seed, pooled over the settings that have several."""
     freedom = sum(len(each.values) - 1 for each in contenders)
     squares = sum(float(each.values.var()) * len(each.values) for each in contenders)
     return (squares / freedom, freedom) if freedom else None
 
 
-def _seed_components(a: Contender, b: Contender, pooled: Component | None) -> list[Component]:
+def _seed_components(a: SeedRuns, b: SeedRuns, pooled: Component | None) -> list[Component]:
     if len(a.runs) > 1 and a.runs.keys() == b.runs.keys():
         return [_over_seeds(a.values - b.values)]
     components = [_over_seeds(each.values) for each in (a, b) if len(each.runs) > 1]
@@ -106,7 +106,7 @@ def _seed_components(a: Contender, b: Contender, pooled: Component | None) -> li
     return components
 
 
-def _shared_groups(a: Contender, b: Contender) -> np.ndarray:
+def _shared_groups(a: SeedRuns, b: SeedRuns) -> np.ndarray:
     first = a.first
     for run in (*a.runs.values(), *b.runs.values()):
         if run.hashes != first.hashes or not np.array_equal(
@@ -121,7 +121,7 @@ def _shared_groups(a: Contender, b: Contender) -> np.ndarray:
 
 
 def compare(
-    pairs: Sequence[tuple[Contender, Contender]],
+    pairs: Sequence[tuple[SeedRuns, SeedRuns]],
     family: int | None = None,
     pooled: Component | None = None,
 ) -> list[Comparison]:

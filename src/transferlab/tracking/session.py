@@ -21,7 +21,7 @@ from transferlab.paths import program, results_folder, write_whole
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.formats import read_stored, stored_text
-from transferlab.tracking.delivery import Courier
+from transferlab.tracking.delivery import Uploader
 from transferlab.tracking.outbox import Outbox
 from transferlab.tracking.runs import DESCRIPTION, Run, own_tags
 from transferlab.tracking.store import KIND, PARENT, Store
@@ -33,7 +33,7 @@ _HASTE_SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Request:
+class Invocation:
     """What was asked for: enough to ask again."""
 
     kind: str
@@ -43,7 +43,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Place:
+class RunTarget:
     """Where a command's run goes: a new one, perhaps under a parent, or one to continue."""
 
     store: Store
@@ -51,7 +51,7 @@ class Place:
     resume: str | None = None
 
 
-class Recording:
+class RunSession:
     """The holder of a run's folder. Raises filelock's Timeout if another process is that."""
 
     def __init__(
@@ -67,12 +67,12 @@ class Recording:
         self._outbox = Outbox(self.folder)
         self._outbox.set_id(run_id, run_id)
         self.run = Run(self._outbox, run_id, save_dir)
-        self._courier: Courier | None = None
+        self._uploader: Uploader | None = None
         self._experiment = ""
 
-    def request(self) -> Request | None:
+    def request(self) -> Invocation | None:
         stored = self._read("request.json")
-        return Request(**stored) if stored else None
+        return Invocation(**stored) if stored else None
 
     def result(self) -> dict[str, Any] | None:
         """The result, if the work is done and only its delivery is not."""
@@ -84,12 +84,12 @@ class Recording:
 
     def connect(self, experiment_id: str) -> None:
         self._experiment = experiment_id
-        self._courier = Courier(self.store, self._outbox, experiment_id)
+        self._uploader = Uploader(self.store, self._outbox, experiment_id)
 
     @property
-    def courier(self) -> Courier:
-        assert self._courier, "connect comes first"
-        return self._courier
+    def uploader(self) -> Uploader:
+        assert self._uploader, "connect comes first"
+        return self._uploader
 
     @property
     def unsettled(self) -> bool:
@@ -104,11 +104,11 @@ class Recording:
 
     def settle(self, limit: float = float("inf")) -> bool:
         """Wait until the store has everything so far, unless it stays away."""
-        return self.courier.wait(float(os.environ.get(PATIENCE_VARIABLE, 30)), limit)
+        return self.uploader.wait(float(os.environ.get(PATIENCE_VARIABLE, 30)), limit)
 
     def settle_or_raise(self) -> None:
         """For reading back what was logged."""
-        if not self.settle() and not self.courier.refusals:
+        if not self.settle() and not self.uploader.refusals:
             raise TransferlabError(
                 "MLflow cannot be reached, and earlier results are needed from it."
             )
@@ -124,9 +124,9 @@ class Recording:
 
     def deliver(self, result: R) -> R:
         delivered = self.settle()
-        if self.courier.refusals:
+        if self.uploader.refusals:
             raise TransferlabError(
-                f"The work is done, but MLflow refused part of it: {self.courier.refusals[0]}\n"
+                f"The work is done, but MLflow refused part of it: {self.uploader.refusals[0]}\n"
                 f"Everything is kept in {self.folder}. To try again: {self.resume_command}"
             )
         if not delivered:
@@ -145,8 +145,8 @@ class Recording:
         """Let go of the folder, and remove it if nothing in it is needed."""
         unfinished = (self.folder / "request.json").exists() and not (self.folder / RESULT).exists()
         keep = self.unsettled or (resumable and unfinished)
-        if self._courier:
-            self._courier.stop()
+        if self._uploader:
+            self._uploader.stop()
         self._outbox.close()
         if not keep:
             (self.folder / "request.json").unlink(missing_ok=True)
@@ -154,15 +154,17 @@ class Recording:
         self._lock.release()
 
 
-def take(store: Store, run_id: str, save_dir: Path | None = None) -> Recording:
+def take(store: Store, run_id: str, save_dir: Path | None = None) -> RunSession:
     try:
         # Long enough for another command to finish closing this run as a dead one.
-        return Recording(store, run_id, 2 * _HASTE_SECONDS, save_dir)
+        return RunSession(store, run_id, 2 * _HASTE_SECONDS, save_dir)
     except Timeout:
         raise InputError(f"Run {run_id} is still running in another process.") from None
 
 
-def _run_for(place: Place, name: str, request: Request, options: RunOptions) -> tuple[str, str]:
+def _run_for(
+    place: RunTarget, name: str, request: Invocation, options: RunOptions
+) -> tuple[str, str]:
     """The ids of the run and its experiment. `mlflow run` has made the run already."""
     store = place.store
     if run_id := place.resume or os.environ.get("MLFLOW_RUN_ID"):
@@ -188,7 +190,9 @@ def _run_for(place: Place, name: str, request: Request, options: RunOptions) -> 
 
 
 @contextmanager
-def record(place: Place, name: str, request: Request, options: RunOptions) -> Iterator[Recording]:
+def record(
+    place: RunTarget, name: str, request: Invocation, options: RunOptions
+) -> Iterator[RunSession]:
     """Own a run. The body ends with `finish`; an exception ends the run as KILLED or FAILED."""
     if options.save_dir:
         root = request.options.get("data_root")
@@ -218,7 +222,7 @@ def record(place: Place, name: str, request: Request, options: RunOptions) -> It
         recording.release(keep)
 
 
-def _first_tags(place: Place, run_id: str, name: str, kind: str) -> dict[str, str]:
+def _first_tags(place: RunTarget, run_id: str, name: str, kind: str) -> dict[str, str]:
     """A name that says what differs replaces MLflow's random one, but not the user's."""
     current = place.store.run(run_id).info.run_name or ""
     words = current.split("-")
@@ -226,7 +230,7 @@ def _first_tags(place: Place, run_id: str, name: str, kind: str) -> dict[str, st
     return {KIND: kind} | ({"mlflow.runName": name} if random else {})
 
 
-def _abandon(recording: Recording, error: BaseException, resumable: bool) -> bool:
+def _abandon(recording: RunSession, error: BaseException, resumable: bool) -> bool:
     """Record how the run ended. Returns whether it can be resumed."""
     killed = isinstance(error, KeyboardInterrupt)
     resumable = resumable and not isinstance(error, TrainingFailed)
@@ -239,11 +243,11 @@ def _abandon(recording: Recording, error: BaseException, resumable: bool) -> boo
     return resumable
 
 
-def dead_runs(store: Store) -> Iterator[Request]:
+def dead_runs(store: Store) -> Iterator[Invocation]:
     """Close the runs whose process is gone, and deliver what waits. Yields their requests."""
     for file in store.work_folder.glob("*/request.json"):
         try:
-            recording = Recording(store, file.parent.name)
+            recording = RunSession(store, file.parent.name)
         except Timeout:
             continue
         try:
@@ -253,7 +257,7 @@ def dead_runs(store: Store) -> Iterator[Request]:
                 if recording.close_open_runs("KILLED") and request.resumable:
                     console.say(f"A run was cut short. To finish it: {recording.resume_command}")
                 recording.connect(run.info.experiment_id)
-                if recording.courier.wait(patience=0):
+                if recording.uploader.wait(patience=0):
                     yield request
         except TransferlabError as error:
             console.say(f"Could not close run {recording.run_id}: {error}")

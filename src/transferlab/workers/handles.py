@@ -16,7 +16,7 @@ import transferlab
 from transferlab.workers.worker import Worker, WorkerDied
 
 
-class Home(Protocol):
+class WorkerHandle(Protocol):
     def open(self) -> Future[Any]:
         """Start a worker, in place of any earlier one. Done once it can take a job."""
 
@@ -103,8 +103,8 @@ def _environments(workers: int) -> Iterator[dict[str, str]]:
 
 
 @contextmanager
-def local(workers: int) -> Iterator[list[Home]]:
-    homes: list[Home] = (
+def local(workers: int) -> Iterator[list[WorkerHandle]]:
+    homes: list[WorkerHandle] = (
         [InProcess()] if workers == 1 else [*map(LocalProcess, _environments(workers))]
     )
     try:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special
 
-from transferlab.predictions import TINY, Predictions
+from transferlab.evaluation.predictions import TINY, Predictions
 
 _BINS = 10
 _FOLDS = 5

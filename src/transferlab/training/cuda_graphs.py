@@ -20,7 +20,7 @@ class _Graph:
     output: torch.Tensor
 
 
-class Replay:
+class CudaGraphed:
     """Calls a function as it is at first, then from a graph captured for each shape of input.
 
     The warm-up calls are real ones and capturing runs nothing, so there is no state to put back.

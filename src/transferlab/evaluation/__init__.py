@@ -1,0 +1,1 @@
+"""Metrics, predictions, and what may be concluded from them."""
