@@ -11,6 +11,7 @@ import timm
 import torch
 from measure import table
 
+from transferlab import process
 from transferlab.runtime import models
 from transferlab.runtime.devices import Hardware
 
@@ -45,6 +46,7 @@ def main() -> None:
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--batch", type=int, default=16)
     args = parser.parse_args()
+    process.keep_freed_memory()
     hardware = Hardware.choose("cpu", args.precision)
     stock = timm.create_model("swin_tiny_patch4_window7_224", pretrained=True, num_classes=16)
     forms = {"timm": stock, "transferlab": models.place(copy.deepcopy(stock), hardware)}

@@ -14,9 +14,10 @@ from measure import table
 from sklearn.ensemble import ExtraTreesRegressor
 
 from transferlab.data import audit
-from transferlab.experiments.planner import Planner
-from transferlab.sweeps import spec, strategy
-from transferlab.training.loop import Training
+from transferlab.runs.planner import Planner, resolve
+from transferlab.studies.sweep import spec, strategy
+from transferlab.studies.sweep.interface import SweepOptions
+from transferlab.training.loop import Trainer
 from transferlab.training.model_cache import ModelCache
 from transferlab.training.schedule import settling_epochs
 
@@ -37,7 +38,7 @@ def make_plan() -> spec.Plan:
         "crop": "none",
     }
     content["settings"] |= fixed | {"data_root": "builtin:lines"}
-    return spec.make_plan("extended", content, {}, {})
+    return spec.load(("extended", content), SweepOptions(), {})
 
 
 def features(params: spec.Params) -> list[float]:
@@ -49,12 +50,14 @@ def features(params: spec.Params) -> list[float]:
 
 
 def fit_curves(plan: spec.Plan, trainings: int) -> ExtraTreesRegressor:
-    planner, bench = Planner(audit.load(plan.data)), ModelCache()
+    planner, cache = Planner(audit.load(plan.data), plan.data), ModelCache()
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     points, curves = [], []
     for seed in range(trainings):
         params = study.ask(plan.distributions).params
-        epochs = list(Training(planner.job(plan.settings(params, seed=seed)), bench).epochs())
+        epochs = list(
+            Trainer(planner.job(resolve(plan.settings(params, seed=seed))), cache).epochs()
+        )
         points.append(features(params))
         curves.append([epoch.val_accuracy for epoch in epochs[-EPOCHS:]])
     return ExtraTreesRegressor(40, min_samples_leaf=2, random_state=0).fit(points, curves)

@@ -17,6 +17,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from transferlab import console
 from transferlab.evaluation.predictions import Predictions
 
 ROOT = Path(__file__).parents[1]
@@ -76,6 +77,23 @@ def answers(correct, groups=None):
     names = [str(index) for index in range(len(labels))]
     groups = [""] * len(labels) if groups is None else [f"g{group}" for group in groups]
     return Predictions(("a", "b"), names, names, groups, labels, probabilities)
+
+
+@contextmanager
+def interrupted_at(words):
+    """Ctrl-C, as soon as a line of progress holds these words."""
+    say = console.say
+
+    def interrupt(text):
+        if words in text and not pressed:
+            pressed.append(True)
+            raise KeyboardInterrupt
+        say(text)
+
+    pressed = []
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(console, "say", interrupt)
+        yield
 
 
 def flags(**options):

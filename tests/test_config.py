@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from transferlab import InputError
-from transferlab.commands import parse_all
+from transferlab.commands import COMMANDS
 from transferlab.config import RECIPES, Settings, as_params, parse
 from transferlab.console import printable, redact
 
@@ -43,7 +43,7 @@ def test_settings_survive_being_written_as_text(recipe, lr, size, flip):
 )
 def test_bad_options_are_named(options, cause):
     with pytest.raises(InputError, match=cause):
-        parse_all("finetune", options)
+        COMMANDS["finetune"].parse(options)
 
 
 @pytest.mark.parametrize(
@@ -67,4 +67,4 @@ def test_names_cannot_drive_the_terminal():
 
 @pytest.mark.parametrize("budgets", [8, "8", [8], "8, 8"])
 def test_one_budget_needs_no_list(budgets):
-    assert parse_all("synthetic", {"budgets": budgets})[0].budgets == (8,)
+    assert COMMANDS["synthetic"].parse({"budgets": budgets})["options"].budgets == (8,)

@@ -1,8 +1,8 @@
-"""The settings of a training and of its data. Options, specs and params derive from these."""
+"""The options that several commands share. The CLI, specs and params derive from these."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -14,10 +14,10 @@ from pydantic import (
     model_validator,
 )
 
+from transferlab.evaluation.metrics import METRICS, Metric, MetricName
 from transferlab.paths import user_path
 from transferlab.runtime.errors import InputError, suggestion
 
-Monitor = Literal["accuracy", "balanced_accuracy", "macro_f1", "loss"]
 Auto = BeforeValidator(lambda value: None if value in ("auto", "", "None") else value)
 UserPath = Annotated[Path, AfterValidator(user_path)]
 M = TypeVar("M", bound=BaseModel)
@@ -28,6 +28,8 @@ def setting(default: Any, help: str, **limits: Any) -> Any:
 
 
 class Options(BaseModel):
+    """A group of options. Each field is a keyword argument and a command-line option."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -36,6 +38,32 @@ class Options(BaseModel):
         coerce_numbers_to_str=True,
         populate_by_name=True,
     )
+
+    def given(self) -> dict[str, Any]:
+        """The options that the caller set, in a form that can be given again."""
+        values = self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        return {name: "auto" if value is None else value for name, value in values.items()}
+
+
+class RunOptions(Options):
+    """Where results go."""
+
+    experiment: str | None = setting(None, "MLflow experiment, created if need be.", min_length=1)
+    save_dir: Annotated[UserPath | None, Auto] = setting(None, "Also copy the results here.")
+    report_images: bool = setting(True, "Show your pictures in what is logged.")
+
+
+class ModelOptions(Options):
+    """What happens to the final model."""
+
+    calibrate: bool = setting(True, "Calibrate confidences on the validation split.")
+    register_as: str | None = setting(
+        None, "Register the model under this name.", alias="register", pattern=r"^[^/:%@]+$"
+    )
+
+
+class WorkerOptions(Options):
+    workers: int | None = setting(None, "Trainings at once, each in a process of its own.", ge=1)
 
 
 class DeviceOptions(Options):
@@ -82,8 +110,8 @@ def _path_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-class Settings(DeviceOptions):
-    """One training. A recipe supplies whatever is not given."""
+class TrainingOptions(DeviceOptions):
+    """The fields of a training, each checked alone. A sweep lays those given over its spec."""
 
     recipe: Literal["quick", "reference", "lines"] = setting(
         "quick", "The set of defaults: quick, the published Swin-T one, or the synthetic study's."
@@ -95,18 +123,22 @@ class Settings(DeviceOptions):
     img_size: Annotated[int | None, Auto] = setting(
         None, "Side of the model's input. auto is the model's own.", ge=8, le=2048
     )
-    batch_size: int = setting(16, "Images a step.", ge=1, le=65536)
+    batch_size: int = setting(16, "Images per step.", ge=1, le=65536)
     lr: float = setting(1e-4, "Learning rate.", gt=0, le=1e30)
     epochs: int = setting(10, "Epochs that train all weights, after the frozen ones.", ge=0)
     freeze_epochs: int = setting(0, "Epochs that train the classifier alone, first.", ge=0)
     min_steps: int = setting(
         0, "Pass over a small set several times an epoch, to take this many steps in all.", ge=0
     )
-    unfrozen_lr_factor: float = setting(1.0, "Multiplies the rate after the frozen phase.", gt=0)
-    head_lr_factor: float = setting(10.0, "Multiplies the classifier's rate.", gt=0)
+    unfrozen_lr_factor: float = setting(
+        1.0, "Multiplies the learning rate after the frozen phase.", gt=0
+    )
+    head_lr_factor: float = setting(10.0, "Multiplies the classifier's learning rate.", gt=0)
     weight_decay: float = setting(1e-5, "AdamW's decay while all weights train.", ge=0)
     frozen_weight_decay: float = setting(1e-4, "AdamW's decay in the frozen phase.", ge=0)
-    schedule: Literal["cosine", "constant"] = setting("cosine", "The rate over each phase.")
+    schedule: Literal["cosine", "constant"] = setting(
+        "cosine", "The learning rate over each phase."
+    )
     warmup: float = setting(0.1, "Share of a cosine phase spent warming up.", ge=0, lt=1)
     label_smoothing: float = setting(0.1, "Smoothing of the training targets.", ge=0, lt=1)
     drop_path: Annotated[float | None, Auto] = setting(
@@ -123,7 +155,7 @@ class Settings(DeviceOptions):
     class_weight: Literal["none", "balanced"] = setting(
         "none", "balanced weights each class in the loss by the inverse of its size."
     )
-    monitor: Monitor = setting(
+    monitor: MetricName = setting(
         "accuracy", "Validation metric behind checkpoints, early stopping, pruning and verdicts."
     )
     patience: int = setting(
@@ -140,6 +172,10 @@ class Settings(DeviceOptions):
         "auto", "torch.compile. auto uses it on CUDA when the job is long enough to repay it."
     )
 
+
+class Settings(TrainingOptions):
+    """One whole training. A recipe supplies whatever is not given."""
+
     @model_validator(mode="before")
     @classmethod
     def _apply_recipe(cls, given: dict[str, Any]) -> dict[str, Any]:
@@ -153,12 +189,26 @@ class Settings(DeviceOptions):
             raise ValueError("rescore_train needs augment to be false")
         return self
 
-    def changed(self, **changes: Any) -> "Settings":
-        return parse(Settings, self.model_dump() | changes)
+    @property
+    def metric(self) -> Metric:
+        return METRICS[self.monitor]
+
+    @property
+    def total_epochs(self) -> int:
+        return self.freeze_epochs + self.epochs
+
+    def changed(self, **changes: Any) -> Self:
+        return parse(type(self), self.model_dump() | changes)
 
     def differences(self, other: "Settings") -> dict[str, Any]:
         """The fields of this training that are not as in the other."""
         return {name: value for name, value in self if value != getattr(other, name)}
+
+
+class ResolvedSettings(Settings):
+    """Settings with no `auto` left, but for a device and precision that a remote worker chooses."""
+
+    img_size: int
 
 
 def option_names(group: type[BaseModel]) -> list[str]:

@@ -17,6 +17,7 @@ import platformdirs
 
 from transferlab.runtime.errors import InputError
 
+Location = str | os.PathLike[str]
 # Set under `mlflow run` when the folder that it was called from cannot be found.
 NO_CALLER = "TRANSFERLAB_NO_CALLER"
 

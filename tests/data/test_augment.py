@@ -33,3 +33,10 @@ def test_a_map_takes_the_part_that_it_names():
     top_right_mirrored = torch.tensor([[[-0.5, 0, 0.5], [0, 0.5, -0.5]]])
     expected = pixels[..., :4, 4:].flip(-1) / 255
     torch.testing.assert_close(augment.apply(pixels, top_right_mirrored, 4), expected)
+
+
+@pytest.mark.parametrize("aspect", [0.25, 4.0])
+def test_with_no_crop_training_sees_the_squeezed_whole_as_scoring_does(aspect):
+    settings = Settings(crop="none", crop_scale=1, flip=False)
+    maps = augment.draw(torch.full((50,), aspect), settings)
+    torch.testing.assert_close(maps, torch.eye(2, 3).expand(50, 2, 3))

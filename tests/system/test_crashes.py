@@ -129,7 +129,7 @@ def test_a_sweep_survives_ctrl_c_a_killed_driver_and_a_killed_worker(client, pho
     for trial in trials():
         if trial not in done:
             assert trial.state.name == "FAIL"
-            assert not trial.user_attrs.get("slot") or trial.params in [t.params for t in done]
+            assert "slot" not in trial.user_attrs or trial.params in [t.params for t in done]
     statuses = [run.info.status for run in of_kind(client, "trial")]
     assert (statuses.count("FINISHED"), set(statuses)) == (8, {"FINISHED", "KILLED"})
 

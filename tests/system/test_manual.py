@@ -27,14 +27,13 @@ from support import (
 
 import transferlab
 from transferlab.cli.main import cli
-from transferlab.commands import GROUPS
+from transferlab.commands import COMMANDS, demo
 from transferlab.data import caltech
 from transferlab.tracking.store import Store
-from transferlab.workflows import demo
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TEXT = "\n".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", " ")
-HELP = "\n".join(CliRunner().invoke(cli, [name, "--help"]).output for name in GROUPS)
+HELP = "\n".join(CliRunner().invoke(cli, [name, "--help"]).output for name in COMMANDS)
 CLASSES = ["blue", "green", "red"]
 NETWORK = {"model_name": "test_resnet", "weights": "start.safetensors"}
 SHORT = {"img_size": 32, "epochs": 1}
@@ -57,7 +56,7 @@ def lines(start, text=None):
     return sorted({" ".join(line.split()) for line in found})
 
 
-COMMANDS = sorted({*lines("transferlab "), *lines("transferlab [a-z]", HELP)})
+LINES = sorted({*lines("transferlab "), *lines("transferlab [a-z]", HELP)})
 
 
 @pytest.fixture(scope="module")
@@ -107,10 +106,10 @@ def here(inputs, runs, tmp_path, monkeypatch):
 
 def test_every_command_has_an_example_in_its_help():
     examples = {line.split()[1] for line in lines("transferlab [a-z]", HELP)}
-    assert examples == GROUPS.keys() == cli.commands.keys()
+    assert examples == COMMANDS.keys() == cli.commands.keys()
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+@pytest.mark.parametrize("line", LINES)
 def test_a_documented_command_works(line, here):
     ids = iter(here)
     _, name, *words = shlex.split(re.sub(r"\bRUN\d?\b", lambda _: next(ids), line))

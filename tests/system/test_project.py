@@ -14,7 +14,7 @@ import yaml
 from support import ROOT, TINY, all_runs, artifact, environment, flags, run
 
 from transferlab import InputError, paths
-from transferlab.commands import parse_all
+from transferlab.commands import COMMANDS
 from transferlab.config import Settings
 
 PROJECT = yaml.safe_load((ROOT / "MLproject").read_text())
@@ -52,8 +52,10 @@ def test_mlflow_run_from_a_git_url_works_in_the_callers_folder(client, photos, t
         run(*git, *words, cwd=repository)
     shutil.copytree(photos, "my photos")
 
-    def launch(entry, **options):
-        words = [word for name, value in options.items() for word in ("-P", f"{name}={value}")]
+    def launch(entry, *more, **options):
+        words = list(more) + [
+            word for name, value in options.items() for word in ("-P", f"{name}={value}")
+        ]
         return run(
             "mlflow", "run", f"file://{repository}", "-e", entry, "--env-manager", "local", *words
         )
@@ -68,15 +70,18 @@ def test_mlflow_run_from_a_git_url_works_in_the_callers_folder(client, photos, t
     assert "mlflow ui" in done.stdout and "horizontal flips" in done.stderr
     assert (
         "my photos/val/red"
-        in launch("predict", run=only.info.run_id, images="my photos/val").stdout
+        in launch(
+            "predict", "--run-name", "my-run-1", run=only.info.run_id, images="my photos/val"
+        ).stdout
     )
     assert artifact(client, all_runs(client)[0].info.run_id, "predictions.csv").exists()
+    assert all_runs(client)[0].info.run_name == "my-run-1"
 
 
 def test_with_no_known_caller_a_relative_path_is_refused(monkeypatch):
     monkeypatch.setenv(paths.NO_CALLER, "1")
     with pytest.raises(InputError, match="in full"):
-        parse_all("finetune", {"data_root": "photos"})
+        COMMANDS["finetune"].parse({"data_root": "photos"})
 
 
 def test_commands_import_only_the_heavy_packages_that_they_need(client, photos):

@@ -61,6 +61,12 @@ def test_a_model_is_evaluated_on_its_own_images(old):
     assert transferlab.evaluate("out", data_root="photos", split="all").count == 18 + 15
 
 
+def test_a_run_compares_as_equal_to_its_own_evaluation(old):
+    runs = old["finetune"]["run_id"], old["evaluate"]["run_id"]
+    (comparison,) = transferlab.compare(*runs, monitor="loss").comparisons
+    assert comparison.difference == pytest.approx(0, abs=1e-6)
+
+
 def test_a_seeded_finetune_has_the_same_history_and_data(old):
     again = transferlab.finetune("photos", **old["options"])
     assert curves(again.run_id) == curves(old["finetune"]["run_id"])

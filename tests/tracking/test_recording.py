@@ -4,14 +4,13 @@ import shutil
 
 import pytest
 from mlflow import MlflowClient
-from support import TINY, all_runs, history, of_kind
+from support import TINY, all_runs, history, interrupted_at, of_kind
 
 import transferlab
 from transferlab import InputError, TransferlabError
-from transferlab.commands import RunOptions
+from transferlab.config import RunOptions
 from transferlab.results import Tracked
 from transferlab.runtime import tensorfile
-from transferlab.tracking.runs import Run
 from transferlab.tracking.session import Invocation, RunTarget, dead_runs, record
 from transferlab.tracking.store import Store
 
@@ -46,7 +45,7 @@ def test_a_refused_record_is_kept_and_stops_no_other(client):
     with pytest.raises(TransferlabError, match="refused part"), recording() as held:
         held.run.child("a", "arm", {}).log({"no @ allowed": 1})
         held.run.log({"fine": 1})
-        held.finish(Tracked(run_id=held.run_id), "")
+        held.finish(Tracked(run_id=held.run_id))
     assert client.get_run(held.run_id).data.metrics == {"fine": 1}
     assert (held.folder / "outbox.db").exists()
 
@@ -57,24 +56,15 @@ def test_live_runs_and_other_peoples_are_left_alone(client):
         assert list(dead_runs(Store())) == []
         held.settle()
         assert {run.info.status for run in all_runs(client)} == {"RUNNING"}
-        held.finish(Tracked(run_id=held.run_id), "")
+        held.finish(Tracked(run_id=held.run_id))
     assert not held.folder.exists()
     with pytest.raises(InputError, match="nothing to resume"):
         transferlab.resume(foreign)
 
 
-def test_an_interruption_saves_and_resume_wants_the_same_data(
-    client, photos, tmp_path, monkeypatch
-):
-    root, log_epoch = shutil.copytree(photos, tmp_path / "photos"), Run.log_epoch
-
-    def interrupt(self, epoch, system=False):
-        if epoch.epoch == 2 and system:
-            raise KeyboardInterrupt
-        log_epoch(self, epoch, system)
-
-    monkeypatch.setattr(Run, "log_epoch", interrupt)
-    with pytest.raises(KeyboardInterrupt):
+def test_an_interruption_saves_and_resume_wants_the_same_data(client, photos, tmp_path):
+    root = shutil.copytree(photos, tmp_path / "photos")
+    with interrupted_at("epoch 2/"):
         transferlab.finetune(root, **TINY, epochs=3)
     (run,) = all_runs(client)
     assert run.info.status == "KILLED"

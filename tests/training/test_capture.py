@@ -1,5 +1,6 @@
 """What a CPU can show about the captured step. test_loop.py runs the real one on a GPU."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from transferlab import paths
 from transferlab.config import Settings
 from transferlab.data import audit, augment, cache
 from transferlab.data.options import DataOptions
-from transferlab.experiments.planner import Planner
+from transferlab.runs.planner import Planner, resolve
 from transferlab.runtime.devices import Hardware
 from transferlab.training import compiling, cuda_graphs, schedule, weights
 from transferlab.training.step import Step
@@ -19,7 +20,7 @@ from transferlab.training.step import Step
 
 @pytest.fixture(scope="module")
 def planner(photos):
-    return Planner(audit.load(DataOptions(data_root=photos)))
+    return Planner(audit.load(DataOptions(data_root=photos)), DataOptions())
 
 
 class Operations(TorchDispatchMode):
@@ -35,7 +36,7 @@ class Operations(TorchDispatchMode):
 @pytest.mark.parametrize("name", ["swin_tiny_patch4_window7_224", "test_resnet"])
 def test_a_step_reads_no_value_and_does_the_same_work_on_any_batch(planner, name):
     settings = Settings(model_name=name, weights="none", img_size=32, class_weight="balanced")
-    job = planner.job(settings)
+    job = planner.job(resolve(settings))
     model = weights.new_model(job.settings, job.model_config)  # Stock blocks, as on CUDA.
     step = Step(model, job, schedule.phases(settings)[0], Hardware.choose("cpu", "fp32"))
     step.begin_epoch()
@@ -81,7 +82,10 @@ def test_compiling_is_chosen_only_where_it_repays_its_cost(planner, monkeypatch)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "a GPU")
     gpu = Hardware(torch.device("cuda"), "bf16")
     settings = Settings(model_name="test_resnet", weights="none", img_size=224, epochs=1500)
-    single, study = planner.job(settings), planner.job(settings, repeats=7)
+    single, study = (
+        planner.job(resolve(settings)),
+        replace(planner.job(resolve(settings)), repeats=7),
+    )
     assert (compiling.pays(single, gpu), compiling.pays(study, gpu)) == (False, True)
     assert not compiling.pays(study, Hardware.choose("cpu"))
     compiling.mark_warm(study, gpu)

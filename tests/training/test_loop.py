@@ -17,11 +17,11 @@ from transferlab import InputError
 from transferlab.config import Settings
 from transferlab.data import audit
 from transferlab.data.options import DataOptions
-from transferlab.experiments.planner import Planner
+from transferlab.runs.planner import Planner, resolve
 from transferlab.runtime import models, tensorfile
 from transferlab.runtime.errors import TrainingFailed
 from transferlab.training import schedule
-from transferlab.training.loop import Training
+from transferlab.training.loop import Trainer
 from transferlab.training.model_cache import ModelCache
 from transferlab.workers.worker import Worker
 
@@ -31,13 +31,13 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs TRA
 
 @pytest.fixture(scope="module")
 def job(photos):
-    planner = Planner(audit.load(DataOptions(data_root=photos)))
+    planner = Planner(audit.load(DataOptions(data_root=photos)), DataOptions())
     usual = {"epochs": 2, "precision": "fp32", "device": "cpu"}
-    return lambda **options: planner.job(Settings(**usual | options))
+    return lambda **options: planner.job(resolve(Settings(**usual | options)))
 
 
-def finished(job, bench=None, saved=None):
-    training = Training(job, bench, saved)
+def finished(job, cache=None, saved=None):
+    training = Trainer(job, cache, saved)
     list(training.epochs())
     return training
 
@@ -48,7 +48,7 @@ def curve(training):
 
 def test_the_loop_is_a_stock_training_loop(job):
     plan = job(**VIT | {"augment": False, "schedule": "constant", "head_lr_factor": 1})
-    training = Training(plan)
+    training = Trainer(plan)
     stock = copy.deepcopy(training.model)
     optimiser = torch.optim.AdamW(stock.parameters(), 1e-4, weight_decay=1e-5)
     images = models.Normalise(plan.model_config)(torch.tensor(plan.train.pixels))
@@ -70,7 +70,7 @@ def test_the_loop_is_a_stock_training_loop(job):
     "name", ["swin_tiny_patch4_window7_224", "resnet18.a1_in1k", "mobilenetv3_small_100"]
 )
 def test_pretrained_backbones_stay_frozen_and_then_train(job, name):
-    training = Training(job(model_name=name, img_size=32, freeze_epochs=1, epochs=1))
+    training = Trainer(job(model_name=name, img_size=32, freeze_epochs=1, epochs=1))
     head = models.classifier_keys(training.model)
 
     def backbone():
@@ -88,15 +88,16 @@ def test_pretrained_backbones_stay_frozen_and_then_train(job, name):
 
 @pytest.mark.parametrize("model", [TINY, {"model_name": "mobilenetv3_small_100", "img_size": 32}])
 def test_a_result_depends_on_the_seed_and_not_on_what_ran_before(job, model):
-    bench = ModelCache()
-    other = curve(finished(job(**model, seed=1, freeze_epochs=1), bench))
-    assert curve(finished(job(**model), bench)) == curve(finished(job(**model))) != other[-2:]
+    cache = ModelCache()
+    other_seed = curve(finished(job(**model, seed=1), cache))
+    finished(job(**model, seed=2, freeze_epochs=1), cache)
+    assert curve(finished(job(**model), cache)) == curve(finished(job(**model))) != other_seed
 
 
 @pytest.mark.parametrize("stop", [1, 2, 3, 4])
 def test_resuming_after_any_epoch_is_exact(job, stop, tmp_path):
     plan = job(**TINY, freeze_epochs=2, lr=1e-2)
-    whole, broken = finished(plan), Training(plan)
+    whole, broken = finished(plan), Trainer(plan)
     list(islice(broken.epochs(), stop))
     tensorfile.write(tmp_path / "state", *broken.snapshot())
     resumed = finished(plan, saved=tensorfile.read(tmp_path / "state"))
@@ -145,12 +146,14 @@ def test_class_weights_favour_the_rare_class(job):
 def test_a_worker_frees_each_optimiser_and_its_graphs_without_the_collector(job):
     worker = Worker()
     worker.start(job(**TINY))
+    worker.advance()
     gc.disable()
     try:
         worker.start(job(**TINY, freeze_epochs=1))
-        frozen = weakref.ref(worker._training._step)
         worker.advance()
-        thawed = weakref.ref(worker._training._step)
+        frozen = weakref.ref(worker._trainer._step)
+        worker.advance()
+        thawed = weakref.ref(worker._trainer._step)
         worker.start(job(**TINY))
         assert (frozen(), thawed()) == (None, None)
     finally:
@@ -175,10 +178,10 @@ def short_of_memory(training, most):
 def test_a_batch_that_does_not_fit_is_done_in_parts_to_the_same_result(job):
     plan = job(**VIT, class_weight="balanced")
     np.testing.assert_allclose(
-        curve(short_of_memory(Training(plan), 3)), curve(finished(plan)), atol=1e-5
+        curve(short_of_memory(Trainer(plan), 3)), curve(finished(plan)), atol=1e-5
     )
     with pytest.raises(TrainingFailed, match=r"does not fit.*BatchNorm"):
-        short_of_memory(Training(job(**TINY)), 3)
+        short_of_memory(Trainer(job(**TINY)), 3)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
@@ -220,7 +223,7 @@ def test_weights_come_whole_from_a_file_or_not_at_all(job, tmp_path):
     save_file(weights, tmp_path / "all.safetensors")
     torch.save(weights, tmp_path / "all.pth")
     for file in ("all.safetensors", "all.pth"):
-        loaded = Training(job(**TINY | {"weights": tmp_path / file})).model.state_dict()
+        loaded = Trainer(job(**TINY | {"weights": tmp_path / file})).model.state_dict()
         assert torch.equal(loaded["conv1.0.weight"], weights["conv1.0.weight"])
     save_file(dict(list(weights.items())[1:]), tmp_path / "most.safetensors")
     (tmp_path / "junk.pth").write_text("junk")

@@ -36,6 +36,7 @@ def _keep_killed(run_id: str) -> None:
     script = Path(__file__).parents[1] / "tracking" / "keep_killed.py"
     helper = subprocess.Popen(
         [sys.executable, "-P", script, run_id],
+        env={"MLFLOW_DISABLE_TELEMETRY": "true"} | dict(os.environ),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -1,20 +1,21 @@
-"""The commands. Each is a thin call to the function of its name in the API."""
+"""The command line, made from the commands' own declarations."""
 
 import atexit
 import errno
 import gc
+import json
 import os
 import sys
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from transferlab import __version__, api, console, interrupts
-from transferlab.cli import options, output
-from transferlab.commands import parse_all
-from transferlab.results import Record, Unreadable
+from transferlab import __version__, console, interrupts, process
+from transferlab.cli import options
+from transferlab.commands import COMMANDS
+from transferlab.commands.base import Command
+from transferlab.results import Result, Tracked
 from transferlab.runtime.errors import InputError, TransferlabError
 
 INTERRUPTED = 130
@@ -35,71 +36,42 @@ def cli() -> None:
     """
 
 
-def command(example: str, *arguments: click.Argument) -> Callable[[Callable[..., Any]], Any]:
-    def register(function: Callable[..., Record | None]) -> None:
-        def call(as_json: bool, **given: Any) -> None:
-            result = function(**{name: value for name, value in given.items() if value is not None})
-            if result:
-                output.show(result, as_json)
-                if problems := getattr(result, "problems", None):
-                    raise InputError("\n".join(problems))
+def _add(command: Command[Any]) -> None:
+    def call(as_json: bool, **given: Any) -> None:
+        if command.streaming:
+            command.streaming(as_json, **command.parse(given))
+            return
+        arguments: list[Any] = []
+        for parameter in command.arguments:
+            value = given.pop(parameter.name)
+            arguments += value if parameter.kind == parameter.VAR_POSITIONAL else [value]
+        _show(command(*arguments, **given), as_json)
 
-        name = function.__name__
-        cli.add_command(
-            click.Command(
-                name,
-                callback=call,
-                params=[*arguments, *options.for_command(name)],
-                help=function.__doc__,
-                short_help=str(function.__doc__).splitlines()[0],
-                epilog=f"\b\nExample:\n  transferlab {example}",
-            )
+    summary = str(command.__doc__).splitlines()[0]
+    cli.add_command(
+        click.Command(
+            command.__name__,
+            callback=call,
+            params=options.for_command(command),
+            help=command.__doc__,
+            short_help=summary,
+            epilog=f"\b\nExample:\n  transferlab {command.example}",
         )
-
-    return register
-
-
-def _argument(name: str, **details: Any) -> click.Argument:
-    return click.Argument([name], required=True, **details)
+    )
 
 
-command("demo")(api.demo)
-command("synthetic --seeds 20")(api.synthetic)
-command("finetune --data-root photos --flip false")(api.finetune)
-command("transfer --data-root photos --budgets 4,16,32")(api.transfer)
-command("sweep quick --data-root photos", _argument("spec"))(api.sweep)
-command("resume RUN", _argument("run"))(api.resume)
-command("evaluate RUN --split test", _argument("run"))(api.evaluate)
-command("check --data-root photos --save-dir audit")(api.check)
-command("export RUN --format onnx --save-dir exported", _argument("run"))(api.export)
-command(
-    "dataset lines line-images", _argument("name", metavar="lines|caltech16"), _argument("folder")
-)(api.dataset)
-command("cache --clear true")(api.cache)
+def _show(result: Result, as_json: bool) -> None:
+    lines = [result.text()]
+    if isinstance(result, Tracked):
+        lines.append(f"Run {result.run_id}. To see it, {result.ui}")
+    text = console.printable("\n".join(filter(None, lines)))
+    click.echo(json.dumps(result.model_dump(mode="json")) if as_json else text)
+    if result.blockers():
+        raise InputError("\n".join(result.blockers()))
 
 
-@command("compare RUN RUN", _argument("runs", nargs=-1))
-def compare(runs: tuple[str, ...], **given: Any) -> Record:
-    """Say which differences between runs on the same images are real."""
-    return api.compare(*runs, **given)
-
-
-@command("predict RUN photos --output answers.csv", _argument("run"), _argument("images", nargs=-1))
-def predict(run: str, images: tuple[str, ...], **given: Any) -> None:
-    """Classify images and folders of them."""
-    from transferlab.reports import answers
-
-    (how,) = parse_all("predict", given)
-    stream, unreadable = api.classify(run, images, **given), 0
-    writer = answers.as_json if click.get_current_context().params["as_json"] else answers.as_text
-    with writer(sys.stdout, how.top_k) as write:
-        for answer in stream:
-            write(answer)
-            if isinstance(answer, Unreadable):
-                console.say(f"Cannot read {answer.path}: {answer.error}.")
-                unreadable += 1
-    if unreadable:
-        raise InputError(f"{console.count(unreadable, 'file')} could not be read.")
+for _command in COMMANDS.values():
+    _add(_command)
 
 
 def _explain(error: Exception) -> str:
@@ -114,7 +86,7 @@ def _explain(error: Exception) -> str:
 
 def _run() -> int:
     try:
-        with interrupts.handled():
+        with interrupts.handled(), process.borrowed():
             cli.main(prog_name="transferlab", standalone_mode=False)
     except (KeyboardInterrupt, click.Abort):
         console.say("Interrupted.")
@@ -141,6 +113,7 @@ def main() -> None:
 
     # The collector would walk torch's and MLflow's objects again and again as they are imported.
     gc.set_threshold(100_000)
+    process.keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = _run()

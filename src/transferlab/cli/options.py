@@ -1,12 +1,14 @@
 """Click options, made from the settings' declarations. Values stay text until those parse them."""
 
+from collections.abc import Sequence
+from inspect import Parameter
 from typing import Any, Literal, get_args, get_origin
 
 import click
 from pydantic.fields import FieldInfo
 
 from transferlab import wording
-from transferlab.commands import GROUPS
+from transferlab.commands.base import Command
 
 _METAVARS = {bool: "true|false", int: "N", float: "X"}
 
@@ -31,10 +33,16 @@ def _help(field: FieldInfo) -> str:
     return f"{field.description} [{shown}]"
 
 
-def for_command(command: str) -> list[click.Parameter]:
-    fields = {
-        f.alias or name: f for group in GROUPS[command] for name, f in group.model_fields.items()
-    }
+def _takes_many(argument: Parameter) -> bool:
+    kinds: list[Any] = [get_origin(kind) for kind in get_args(argument.annotation)]
+    return argument.kind == Parameter.VAR_POSITIONAL or Sequence in kinds
+
+
+def for_command(command: Command[Any]) -> list[click.Parameter]:
+    arguments = [
+        click.Argument([each.name], required=True, nargs=-1 if _takes_many(each) else 1)
+        for each in command.arguments
+    ]
     options: list[click.Parameter] = [
         click.Option(
             [f"--{name.replace('_', '-')}"],
@@ -42,9 +50,9 @@ def for_command(command: str) -> list[click.Parameter]:
             help=_help(field),
             required=field.is_required(),
         )
-        for name, field in fields.items()
+        for name, field in command.fields.items()
     ]
     as_json = click.Option(
         ["--json", "as_json"], is_flag=True, help="Print the result as one JSON object."
     )
-    return [*options, as_json]
+    return [*arguments, *options, as_json]

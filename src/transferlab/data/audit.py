@@ -9,9 +9,9 @@ from transferlab.console import abbreviate, count
 from transferlab.data import splits
 from transferlab.data.dataset import Dataset, Item, in_order
 from transferlab.data.files import SPLITS
+from transferlab.data.findings import CheckResult
 from transferlab.data.inventory import Inventory, is_much_of, take_inventory
 from transferlab.data.options import DataOptions
-from transferlab.results import CheckResult
 from transferlab.runtime.errors import InputError
 
 _IMBALANCED = 3

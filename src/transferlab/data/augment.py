@@ -16,6 +16,8 @@ def draw(aspects: torch.Tensor, settings: Settings) -> torch.Tensor:
 
     `aspects` are the pictures' true widths over heights, since the cache holds them as squares.
     """
+    if settings.crop == "none":  # Scoring squeezes the picture, so crops are of the squeezed one.
+        aspects = torch.ones_like(aspects)
     area = torch.empty(len(aspects), _TRIES + 1).uniform_(settings.crop_scale, 1)
     ratio = torch.empty_like(area).uniform_(-_LOG_RATIO, _LOG_RATIO).exp()
     # Sides as shares of the picture's own.

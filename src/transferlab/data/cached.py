@@ -1,6 +1,7 @@
 """Images decoded once into arrays in the cache, and batches drawn from them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,8 @@ import torch
 from PIL import Image
 
 from transferlab.data import cache, decoded
-from transferlab.data.dataset import Item, labels_of
+from transferlab.data.dataset import Item, labels_of, predictions_on
+from transferlab.evaluation.predictions import Predictions
 from transferlab.paths import digest
 from transferlab.runtime.images import decode_for, preprocess, to_array
 from transferlab.runtime.model_config import ModelConfig
@@ -20,22 +22,32 @@ _DEVICE_SHARE = 0.2
 
 @dataclass(frozen=True, eq=False)
 class CachedSplit:
-    """Some rows of a pack, with their labels. Small enough to send to a worker."""
+    """Images whose pixels are in the cache. It names them by key, so it can be sent to a worker."""
 
     key: str
     rows: np.ndarray
-    labels: np.ndarray
+    items: list[Item]
+    classes: tuple[str, ...]
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return labels_of(self.items, self.classes)
+
+    def predictions(self, logits: np.ndarray) -> Predictions:
+        return predictions_on(self.items, self.classes, logits)
+
     @property
     def pixels(self) -> np.ndarray:
-        """The whole pack's, mapped from disk."""
+        """The whole cache entry, mapped from disk. `rows` says which images are this split's."""
         return decoded.pixels(self.key)
 
     def subset(self, places: np.ndarray) -> "CachedSplit":
-        return CachedSplit(self.key, self.rows[places], self.labels[places])
+        return CachedSplit(
+            self.key, self.rows[places], [self.items[p] for p in places], self.classes
+        )
 
 
 def cache_images(items: list[Item], config: ModelConfig, whole: bool = False) -> CachedSplit:
@@ -52,19 +64,19 @@ def cache_images(items: list[Item], config: ModelConfig, whole: bool = False) ->
 
     view = ("whole" if whole else config.crop, config.img_size, config.channels)
     key = decoded.ensure(view, [(item.path, item.hash) for item in items], prepare)
-    return CachedSplit(key, np.arange(len(items)), labels_of(items, config.classes))
+    return CachedSplit(key, np.arange(len(items)), items, config.classes)
 
 
 def cache_array(pixels: np.ndarray, items: list[Item], classes: tuple[str, ...]) -> CachedSplit:
-    """A pack of generated images, kept exactly as they are."""
+    """Generated images, kept exactly as they are."""
     hashes = [item.hash for item in items]
     key = f"generated-{digest(hashes)}"
     cache.ensure(key, lambda folder: decoded.write(folder, hashes, ((p, 1.0) for p in pixels)))
-    return CachedSplit(key, np.arange(len(items)), labels_of(items, classes))
+    return CachedSplit(key, np.arange(len(items)), items, classes)
 
 
 class ImageTensor:
-    """An open pack: on the GPU where it fits with ease, else mapped from disk."""
+    """An open cache entry: on the GPU where it fits with ease, else mapped from disk."""
 
     def __init__(self, key: str, device: torch.device) -> None:
         self.device = device

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special
 
-from transferlab.evaluation.predictions import TINY, Predictions
+from transferlab.evaluation.metrics import TINY
+from transferlab.evaluation.predictions import Predictions
 
 _BINS = 10
 _FOLDS = 5

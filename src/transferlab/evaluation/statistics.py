@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
-from transferlab.evaluation.predictions import Predictions, Tally, merit
-from transferlab.results import Comparison
+from transferlab.evaluation.metrics import Interval, Metric, Tally
+from transferlab.evaluation.predictions import Predictions
+from transferlab.evaluation.verdicts import Comparison
 from transferlab.runtime.errors import InputError
 
 ALPHA = 0.05
@@ -24,11 +25,11 @@ class SeedRuns:
 
     name: str
     runs: dict[int, Predictions]
-    metric: str
+    metric: Metric
 
     @cached_property
     def values(self) -> np.ndarray:
-        return np.array([self.runs[seed].metrics[self.metric] for seed in sorted(self.runs)])
+        return np.array([self.runs[seed].metrics[self.metric.name] for seed in sorted(self.runs)])
 
     @property
     def mean(self) -> float:
@@ -41,7 +42,7 @@ class SeedRuns:
     def jackknife(self, groups: np.ndarray) -> np.ndarray:
         """The mean over seeds with each group of images left out in turn."""
         tallies = (Tally.of(run.labels, run.probabilities, groups) for run in self.runs.values())
-        return np.mean([tally.without_each().metric(self.metric) for tally in tallies], axis=0)
+        return np.mean([self.metric.compute(tally.without_each()) for tally in tallies], axis=0)
 
 
 # A variance and its degrees of freedom.
@@ -65,35 +66,40 @@ def _combine(components: list[Component]) -> tuple[float, float]:
     return variance**0.5, variance**2 / spread if spread else 1.0
 
 
-def interval(contender: SeedRuns) -> tuple[float, float]:
+def interval(side: SeedRuns) -> Interval:
     """A 95% interval for a setting's metric on new images and new seeds."""
-    jackknife = contender.jackknife(contender.first.group_numbers)
-    mean, groups = contender.mean, len(jackknife)
-    error, freedom = _combine([_over_images(jackknife), _over_seeds(contender.values)])
+    jackknife = side.jackknife(side.first.group_numbers)
+    metric, mean, groups = side.metric, side.mean, len(jackknife)
+    error, freedom = _combine([_over_images(jackknife), _over_seeds(side.values)])
     half = error * float(stats.t.isf(ALPHA / 2, freedom))
-    if contender.metric == "loss":
-        return max(0.0, mean - half), mean + half
+    if not metric.is_share:
+        return max(metric.bounds[0], mean - half), min(metric.bounds[1], mean + half)
     # Wilson's interval, at the number of independent images that would be this precise.
-    size = len(contender.first) if half else groups
-    independent = groups == size and len(contender.runs) == 1 and contender.metric == "accuracy"
+    size = len(side.first) if half else groups
+    independent = groups == size and len(side.runs) == 1 and metric.binomial
     if half and not independent:
         size = min(size, max(1, round(mean * (1 - mean) * (stats.norm.isf(ALPHA / 2) / half) ** 2)))
     low, high = stats.binomtest(round(mean * size), size).proportion_ci(1 - ALPHA, "wilson")
     return min(float(low), mean), max(float(high), mean)
 
 
-def guessing(contender: SeedRuns) -> float | None:
-    """What a constant answer scores, if the contender is not clearly above that."""
-    sizes = contender.first.tally().actual
-    constant = {"accuracy": sizes.max() / sizes.sum(), "balanced_accuracy": 1 / (sizes > 0).sum()}
-    bar = constant.get(contender.metric)
-    return float(bar) if bar is not None and interval(contender)[0] <= bar else None
+def model_interval(predictions: Predictions, metric: Metric) -> Interval:
+    """A 95% interval for one trained model's metric on new images."""
+    return interval(SeedRuns("", {0: predictions}, metric))
 
 
-def seed_variance(contenders: Sequence[SeedRuns]) -> Component | None:
+def guessing(side: SeedRuns) -> float | None:
+    """What the best constant answer scores, if this side is not clearly better than that."""
+    metric = side.metric
+    constant = max(metric.compute(side.first.tally().constant_answers()), key=metric.signed)
+    clear = min(map(metric.signed, interval(side))) > metric.signed(constant)
+    return None if clear else float(constant)
+
+
+def seed_variance(sides: Sequence[SeedRuns]) -> Component | None:
     """The variance from seed to seed, pooled over the settings that have several."""
-    freedom = sum(len(each.values) - 1 for each in contenders)
-    squares = sum(float(each.values.var()) * len(each.values) for each in contenders)
+    freedom = sum(len(each.values) - 1 for each in sides)
+    squares = sum(float(each.values.var()) * len(each.values) for each in sides)
     return (squares / freedom, freedom) if freedom else None
 
 
@@ -135,20 +141,20 @@ def compare(
     for a, b in pairs:
         groups = _shared_groups(a, b)
         variance, freedom = _over_images(a.jackknife(groups) - b.jackknife(groups))
-        if a.metric != "loss":
+        most = a.metric.bounds[1] - a.metric.bounds[0]
+        if np.isfinite(most):
             # One imagined disagreement each way, so that a few images never look certain.
             variance += 2 / (groups.max() + 1) ** 2
         seeds = _seed_components(a, b, pooled)
         error, freedom = _combine([(variance, freedom), *seeds])
         critical = float(stats.t.isf(ALPHA / 2 / (family or len(pairs)), freedom))
         difference, half = a.mean - b.mean, critical * error
-        most = np.inf if a.metric == "loss" else 1.0
-        gain = merit(a.metric, difference) if groups.max() > 0 else 0
+        gain = a.metric.signed(difference) if groups.max() > 0 else 0
         comparisons.append(
             Comparison(
                 a=a.name,
                 b=b.name,
-                metric=a.metric,
+                metric=a.metric.name,
                 difference=difference,
                 interval=(max(difference - half, -most), min(difference + half, most)),
                 verdict="better" if gain > half else "worse" if gain < -half else "unclear",

@@ -9,7 +9,20 @@ from typing import IO
 
 from transferlab.console import printable
 from transferlab.reports.tables import write_rows
-from transferlab.results import Classified, Unreadable
+from transferlab.results import Record
+
+
+class Classified(Record):
+    path: str
+    label: str
+    confidence: float
+    probabilities: dict[str, float]
+
+
+class Unreadable(Record):
+    path: str
+    error: str
+
 
 Writer = Callable[[Classified | Unreadable], None]
 

@@ -5,12 +5,12 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from transferlab.evaluation.calibration import reliability
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports.canvas import grid, png
-from transferlab.results import Outcome
+from transferlab.training.job import TrainingResult
 
 
-def curves(outcome: Outcome) -> bytes:
+def curves(result: TrainingResult) -> bytes:
     figure, axes = grid(1, 2, 4.6, 3.1)
-    history = outcome.history
+    history = result.history
     epochs = [each.epoch for each in history]
     frozen = sum(each.frozen for each in history)
     for plot, metric in zip(axes[0], ("loss", "accuracy"), strict=True):
@@ -18,7 +18,7 @@ def curves(outcome: Outcome) -> bytes:
             plot.plot(epochs, [getattr(e, f"{split}_{metric}") for e in history], ".-", label=split)
         if frozen:
             plot.axvspan(0.5, frozen + 0.5, color="0.92", zorder=0, label="backbone frozen")
-        plot.axvline(outcome.best.epoch, color="0.4", linestyle=":", label="kept")
+        plot.axvline(result.best.epoch, color="0.4", linestyle=":", label="kept")
         plot.set(xlabel="epoch", ylabel=metric, xlim=(0.5, len(epochs) + 0.5))
         plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes[0, 1].yaxis.set_major_formatter(PercentFormatter(1))

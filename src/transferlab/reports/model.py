@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import torch
 
-from transferlab import wording
-from transferlab.evaluation import statistics
+from transferlab.data import augment, cached
+from transferlab.evaluation import statistics, verdicts
+from transferlab.evaluation.calibration import calibration_error
+from transferlab.evaluation.metrics import ACCURACY, METRICS, Metric
 from transferlab.evaluation.predictions import Predictions
-from transferlab.reports import pages
-from transferlab.reports.sheets import overlay
-from transferlab.results import Interval, Outcome
+from transferlab.reports import figures, pages
+from transferlab.reports.sheets import contact_sheet, overlay
 from transferlab.runtime.explain import heat_maps
 from transferlab.runtime.predictor import Predictor
+from transferlab.training.job import Job, TrainingResult
 
 _GALLERY = 8
 
@@ -36,40 +39,62 @@ class Calibration:
     after: float
     figure: bytes
 
+    @classmethod
+    def of(cls, basis: str, temperature: float, before: Predictions, after: Predictions) -> Self:
+        errors = calibration_error(before), calibration_error(after)
+        return cls(
+            basis, temperature, *errors, figures.calibration({"before": before, "after": after})
+        )
+
+    def metrics(self) -> dict[str, float]:
+        errors = {"calibration_error_before": self.before, "calibration_error_after": self.after}
+        return {"temperature": self.temperature, **errors}
+
 
 @dataclass
 class ModelReport:
+    """A model's page. Its detail and advice are from the first split of `scores`.
+
+    For a training that is the validation split: the test split gives a score, and nothing that
+    anyone could tune on.
+    """
+
     title: str
-    scores: dict[str, Predictions]  # By split. The last one is shown in detail.
-    config: dict[str, Any]
-    outcome: Outcome | None = None
+    scores: dict[str, Predictions]
+    params: dict[str, Any]
+    training: TrainingResult | None = None
     curves: bytes | None = None
     calibration: Calibration | None = None
     galleries: dict[str, list[Shown]] = field(default_factory=dict)
     commands: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def metric(self) -> Metric:
+        return METRICS[self.params.get("monitor", ACCURACY.name)]
+
+    def estimate(self, split: str, metric: Metric) -> str:
+        scores = self.scores[split]
+        interval = statistics.model_interval(scores, metric)
+        return metric.with_interval(scores.metrics[metric.name], interval)
+
     def advice(self) -> list[str]:
-        outcome, detail = self.outcome, list(self.scores.values())[-1]
-        # A model that was chosen for its rare classes is not meant to win on plain accuracy.
-        rare = self.config.get("monitor") in ("balanced_accuracy", "macro_f1")
-        metric = "balanced_accuracy" if rare else "accuracy"
-        advice = wording.like_guessing(
-            metric, statistics.guessing(statistics.SeedRuns("", {0: detail}, metric))
-        )
-        if outcome and "test" not in self.scores:
+        training, (split, detail) = self.training, next(iter(self.scores.items()))
+        constant = statistics.guessing(statistics.SeedRuns("", {0: detail}, self.metric))
+        advice = verdicts.like_guessing(self.metric, constant)
+        if training and "test" not in self.scores:
             advice.append(
                 "These validation images also chose the epoch, so the score is a little flattering."
             )
-        if outcome and outcome.best.epoch == len(outcome.history):
+        if training and training.best.epoch == len(training.history):
             advice.append("The last epoch was the best, so more epochs may still help.")
-        if outcome and outcome.history[-1].train_accuracy - outcome.best.val_accuracy > 0.1:
+        if training and training.history[-1].train_accuracy - training.best.value(ACCURACY) > 0.1:
             advice.append(
                 "Training accuracy is far above validation accuracy. More labels are the usual "
                 "cure, and `transferlab transfer` shows whether they would pay."
             )
         tally = detail.tally()
         weakest = int(np.where(tally.actual > 0, tally.recall, np.inf).argmin())
-        if tally.recall[weakest] < detail.metrics["accuracy"] - 0.1:
+        if split != "test" and tally.recall[weakest] < detail.metrics["accuracy"] - 0.1:
             advice.append(
                 f"The weakest class is {detail.classes[weakest]}, with {tally.hits[weakest]:.0f} "
                 f"of {tally.actual[weakest]} right. Check its labels, and add images of it first."
@@ -77,7 +102,10 @@ class ModelReport:
         return advice
 
     def write(self, folder: Path) -> None:
-        split, detail = list(self.scores.items())[-1]
+        folder.mkdir(exist_ok=True)
+        if self.curves:
+            (folder / "curves.png").write_bytes(self.curves)
+        split, detail = next(iter(self.scores.items()))
         confusion = detail.confusion()
         mistakes = confusion * (1 - np.eye(len(confusion), dtype=int))
         worst = np.argsort(-mistakes, axis=None, kind="stable")[:10]
@@ -86,7 +114,6 @@ class ModelReport:
             folder / "report.html",
             "model",
             report=self,
-            intervals={name: accuracy_interval(each) for name, each in self.scores.items()},
             split=split,
             classes=detail.classes,
             tally=detail.tally(),
@@ -94,10 +121,6 @@ class ModelReport:
             confused=pairs,
             advice=self.advice(),
         )
-
-
-def accuracy_interval(predictions: Predictions) -> Interval:
-    return statistics.interval(statistics.SeedRuns("", {0: predictions}, "accuracy"))
 
 
 def galleries(
@@ -125,3 +148,15 @@ def galleries(
                 for place, row in enumerate(rows)
             ]
     return shown
+
+
+def augmented(job: Job) -> bytes:
+    """A figure of three draws each of eight training images."""
+    images = cached.ImageTensor(job.train.key, torch.device("cpu"))
+    places = np.unique(np.linspace(0, len(job.train) - 1, 8).astype(int)).repeat(3)
+    rows = torch.tensor(job.train.rows[places])
+    torch.manual_seed(job.settings.seed)
+    maps = augment.draw(images.aspects[rows], job.settings)
+    pixels = augment.apply(images.take(rows), maps, job.settings.img_size)
+    captions = [job.train.items[place].label for place in places]
+    return contact_sheet(list((pixels * 255).byte().numpy()), captions)

@@ -12,6 +12,7 @@ from PIL import Image
 
 from transferlab import wording
 from transferlab.console import redact
+from transferlab.evaluation.metrics import METRICS
 
 
 def _inline(content: bytes, kind: str = "png") -> str:
@@ -36,7 +37,8 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"inline": _inline, "picture": _inline_picture, "redact": redact}
-    environment.globals |= {"wording": wording, "zip": zip}
+    environment.filters["percent"] = "{:.1%}".format
+    environment.globals |= {"wording": wording, "METRICS": METRICS, "zip": zip}
     return environment
 
 

@@ -1,8 +1,5 @@
 """Choosing the device and the number format."""
 
-import ctypes
-import functools
-import platform
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +13,8 @@ _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 @dataclass(frozen=True)
 class Hardware:
+    """A device that is present, and the number format to compute in."""
+
     device: torch.device
     precision: str
 
@@ -36,8 +35,6 @@ class Hardware:
             precision = "bf16" if _native_bf16(device) else "fp32"
         if precision == "bf16" and device == "cuda" and not torch.cuda.is_bf16_supported():
             raise InputError("This GPU cannot compute in bf16. Use --precision auto.")
-        if device == "cpu":
-            _keep_freed_memory()
         return cls(torch.device(device), precision)
 
     def autocast(self) -> AbstractContextManager[Any]:
@@ -59,13 +56,3 @@ def _native_bf16(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-@functools.cache
-def _keep_freed_memory() -> None:
-    """Stop glibc from unmapping each large tensor, only to fault its pages in again."""
-    if platform.libc_ver()[0] == "glibc":
-        m_trim_threshold, m_mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(m_mmap_max, 0)
-        libc.mallopt(m_trim_threshold, 2**31 - 1)

@@ -1,6 +1,6 @@
 """What travels with a set of weights."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from .errors import InputError
@@ -24,6 +24,8 @@ class ModelConfig:
     # Short file hashes by split, so that a model is never scored on its own training images.
     # Under "inherited" are those that its starting weights had trained on.
     seen: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    # The settings and tags of its training, by which `compare` tells the seeds of one setting.
+    origin: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
 
     @property
     def channels(self) -> int:
@@ -42,13 +44,15 @@ class ModelConfig:
         return {"format_version": FORMAT_VERSION, **vars(self)}
 
     def for_readers(self) -> dict[str, Any]:
-        """The config for people and programs that prepare images themselves."""
+        """The description for people and programs that prepare images themselves."""
         steps = (
             f"resize the short side to {self.resize}, crop the centre {self.img_size} square"
             if self.crop == "center"
             else f"resize the whole picture to {self.img_size} square"
         )
-        fields = {name: value for name, value in asdict(self).items() if name != "seen"}
+        fields = {
+            name: value for name, value in vars(self).items() if name not in ("seen", "origin")
+        }
         return {
             "format_version": FORMAT_VERSION,
             **fields,

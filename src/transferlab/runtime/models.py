@@ -8,58 +8,42 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from .devices import Hardware
+from .errors import InputError, suggestion
+from .linecnn import LineCNN
 from .model_config import ModelConfig
 from .swin import speed_up
 
-LINE_CNN = "linecnn"
+# The networks that are not timm's. They keep PyTorch's initial weights and memory layout.
+_OWN = {"linecnn": LineCNN}
 
 
-class _Pool(nn.Module):
-    """2x2 max pooling, which a CPU does several times as fast with channels last.
-
-    The convolutions stay as they are, as another layout would round unlike the published run.
-    """
-
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        last = features.contiguous(memory_format=torch.channels_last)
-        return nn.functional.max_pool2d(last, 2).contiguous()
+def is_timm(model_name: str) -> bool:
+    return model_name not in _OWN
 
 
-class LineCNN(nn.Module):
-    """The small network of the synthetic study, with the part of timm's interface in use here."""
-
-    def __init__(self, classes: int, img_size: int) -> None:
-        super().__init__()
-        self.features = nn.Sequential(
-            *(nn.Conv2d(1, 8, 3, padding=1), _Pool(), nn.ReLU()),
-            *(nn.Conv2d(8, 16, 3, padding=1), _Pool(), nn.ReLU()),
-            *(nn.Conv2d(16, 24, 3, padding=1), nn.ReLU()),
-        )
-        self.classifier = nn.Linear(24 * (img_size // 4) ** 2, classes)
-
-    def get_classifier(self) -> nn.Module:
-        return self.classifier
-
-    def forward_features(self, images: torch.Tensor) -> torch.Tensor:
-        return self.features(images)
-
-    def forward_head(self, features: torch.Tensor) -> torch.Tensor:
-        return self.classifier(features.flatten(1))
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self.forward_head(self.forward_features(images))
+def defaults(model_name: str) -> timm.models.PretrainedCfg:
+    """The input size and normalisation that a network and its published weights expect."""
+    if not is_timm(model_name):
+        return _OWN[model_name].defaults
+    if not timm.is_model(model_name):
+        near = suggestion(model_name, timm.list_models())
+        raise InputError(f"Unknown model '{model_name}'.{near} timm.list_models() gives the names.")
+    try:
+        return timm.models.get_pretrained_cfg(model_name) or timm.models.PretrainedCfg()
+    except RuntimeError:
+        tags = ", ".join(timm.list_pretrained(f"{model_name.partition('.')[0]}.*"))
+        raise InputError(f"Unknown model '{model_name}'. Its weights are named: {tags}.") from None
 
 
 def size_arguments(model_name: str, img_size: int) -> dict[str, Any]:
     """Swin and ViT must be told their input size, and ResNet refuses to be."""
-    defaults = timm.models.get_pretrained_cfg(model_name)
-    return {"img_size": img_size} if defaults and defaults.fixed_input_size else {}
+    return {"img_size": img_size} if defaults(model_name).fixed_input_size else {}
 
 
 def build(config: ModelConfig, **timm_arguments: Any) -> nn.Module:
-    """The stock network for a config."""
-    if config.model_name == LINE_CNN:
-        return LineCNN(len(config.classes), config.img_size)
+    """The stock network that a model's config describes."""
+    if not is_timm(config.model_name):
+        return _OWN[config.model_name](len(config.classes), config.img_size)
     return timm.create_model(
         config.model_name,
         num_classes=len(config.classes),
@@ -89,7 +73,7 @@ def place(model: nn.Module, hardware: Hardware) -> nn.Module:
     """Move a network to its device and swap in the faster modules. The state dict is unchanged."""
     speed_up(model, hardware.device)
     model.to(hardware.device)
-    if not isinstance(model, LineCNN):
+    if type(model) not in _OWN.values():
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return model
 

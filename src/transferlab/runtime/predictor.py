@@ -25,6 +25,8 @@ class Prediction:
 
 
 class Predictor:
+    """A network with its classes and preprocessing, on a device."""
+
     def __init__(
         self, config: ModelConfig, weights: tensorfile.Tensors, hardware: Hardware
     ) -> None:

@@ -24,6 +24,8 @@ _PAUSE_SECONDS = 0.5
 
 
 class Uploader:
+    """Sends one outbox's records to the store, and waits out any outage."""
+
     def __init__(self, store: Store, outbox: Outbox, experiment_id: str) -> None:
         self._store, self._outbox, self._experiment = store, outbox, experiment_id
         self.refusals: list[str] = []
@@ -129,7 +131,8 @@ class Uploader:
             client.log_inputs(run_id, [DatasetInput(Dataset(**body["dataset"]), context)])
         else:
             folder = self._outbox.folder / body["folder"]
-            upload(self._store, self._experiment, run_id, folder, body["register"])
+            trained_in = self._id(body.get("trained_in", key))
+            upload(self._store, self._experiment, run_id, trained_in, folder, body["register"])
 
     def _create(self, key: str, body: dict[str, Any]) -> str:
         if self._unsure:

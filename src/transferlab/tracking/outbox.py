@@ -24,6 +24,8 @@ class Record(NamedTuple):
 
 
 class Outbox:
+    """A queue in a SQLite file, which survives the death of its process."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._lock = threading.Lock()

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from transferlab.console import redact
-from transferlab.results import Epoch
 from transferlab.tracking.outbox import Outbox
 from transferlab.tracking.store import KIND
 
@@ -42,6 +41,8 @@ def own_tags(kind: str) -> dict[str, str]:
 
 
 class Run:
+    """A run to log to, which the store may not have created yet."""
+
     def __init__(self, outbox: Outbox, key: str, save_dir: Path | None = None) -> None:
         self._outbox, self.key, self._save_dir = outbox, key, save_dir
 
@@ -80,9 +81,6 @@ class Run:
     def describe(self, text: str) -> None:
         self.log(tags={DESCRIPTION: markdown(text)})
 
-    def log_epoch(self, record: Epoch, more: Mapping[str, float] | None = None) -> None:
-        self.log({**record.metrics(), **(more or {})}, epoch=record.epoch)
-
     def log_dataset(self, source: Path, digest: str, counts: Mapping[str, int]) -> None:
         dataset = {
             "name": redact(source.name)[:500] or "images",
@@ -110,12 +108,14 @@ class Run:
         """A context that gives a folder, whose files become artifacts as it ends."""
         return self._staged("artifacts", "")
 
-    def model(self, register: str | None) -> AbstractContextManager[Path]:
+    def model(self, register: str | None, trained_in: "Run") -> AbstractContextManager[Path]:
         """A context that gives a folder to save an MLflow model in."""
-        return self._staged("model", "model", register=register)
+        return self._staged("model", "model", register=register, trained_in=trained_in.key)
 
     def discard(self, artifact: str) -> None:
         self._outbox.add(self.key, "discard", {"path": artifact})
+        if self._save_dir:
+            (self._save_dir / artifact).unlink(missing_ok=True)
 
     def set_status(self, status: str) -> None:
         self._outbox.add(self.key, "status", {"status": status, "time": _now()})

@@ -1,14 +1,16 @@
 """A top-level run from start to end, with its folder on disk and its true status.
 
-The folder holds the request, the outbox and the state for resuming. Its lock is held for as long
+The folder holds the invocation, the outbox and the state for resuming. Its lock is held for as long
 as the process lives, which is how a dead run is told from a live one.
 """
 
 import os
+import re
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +18,7 @@ import mlflow
 from filelock import FileLock, Timeout
 
 from transferlab import console
-from transferlab.commands import RunOptions
+from transferlab.config import RunOptions
 from transferlab.paths import program, results_folder, write_whole
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
@@ -40,6 +42,7 @@ class Invocation:
     options: dict[str, Any]
     data_digest: str = ""
     resumable: bool = True
+    weights_digests: dict[str, str] = field(default_factory=dict)  # By what --weights says.
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class RunSession:
     ) -> None:
         self.store, self.run_id = store, run_id
         self.folder = store.work_folder / run_id
-        # The request may hold a database password.
+        # The invocation may hold a database password.
         store.work_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = FileLock(f"{self.folder}.lock", timeout=wait, thread_local=False)
         self._lock.acquire()
@@ -69,8 +72,9 @@ class RunSession:
         self.run = Run(self._outbox, run_id, save_dir)
         self._uploader: Uploader | None = None
         self._experiment = ""
+        self.resumed = False  # Whether an earlier command may have left results in this run.
 
-    def request(self) -> Invocation | None:
+    def invocation(self) -> Invocation | None:
         stored = self._read("request.json")
         return Invocation(**stored) if stored else None
 
@@ -113,9 +117,10 @@ class RunSession:
                 "MLflow cannot be reached, and earlier results are needed from it."
             )
 
-    def finish(self, result: R, description: str) -> R:
+    def finish(self, result: R) -> R:
         stored = stored_text(result.model_dump(mode="json"))
-        self.run.describe(description)
+        if result.text():
+            self.run.describe(result.text())
         with self.run.artifacts() as folder:
             (folder / RESULT).write_text(stored)
         write_whole(self.folder / RESULT, stored)
@@ -163,15 +168,15 @@ def take(store: Store, run_id: str, save_dir: Path | None = None) -> RunSession:
 
 
 def _run_for(
-    place: RunTarget, name: str, request: Invocation, options: RunOptions
+    target: RunTarget, name: str, invocation: Invocation, options: RunOptions
 ) -> tuple[str, str]:
     """The ids of the run and its experiment. `mlflow run` has made the run already."""
-    store = place.store
-    if run_id := place.resume or os.environ.get("MLFLOW_RUN_ID"):
+    store = target.store
+    if run_id := target.resume or os.environ.get("MLFLOW_RUN_ID"):
         info = store.run(run_id).info
         if info.lifecycle_stage != "active":
             raise InputError(f"Run {run_id} is deleted. Restore it in MLflow first.")
-        if not place.resume:
+        if not target.resume:
             if options.experiment not in (
                 None,
                 store.client.get_experiment(info.experiment_id).name,
@@ -181,8 +186,8 @@ def _run_for(
                 )
             del os.environ["MLFLOW_RUN_ID"]
         return run_id, info.experiment_id
-    tags, active = own_tags(request.kind), mlflow.active_run()
-    if parent := place.parent or (active and not options.experiment and active.info.run_id):
+    tags, active = own_tags(invocation.kind), mlflow.active_run()
+    if parent := target.parent or (active and not options.experiment and active.info.run_id):
         tags[PARENT], experiment = parent, store.run(parent).info.experiment_id
     else:
         experiment = store.experiment_id(options.experiment)
@@ -191,82 +196,95 @@ def _run_for(
 
 @contextmanager
 def record(
-    place: RunTarget, name: str, request: Invocation, options: RunOptions
+    target: RunTarget, name: str, invocation: Invocation, options: RunOptions
 ) -> Iterator[RunSession]:
     """Own a run. The body ends with `finish`; an exception ends the run as KILLED or FAILED."""
     if options.save_dir:
-        root = request.options.get("data_root")
+        root = invocation.options.get("data_root")
         results_folder(options.save_dir, root and Path(root))
-    with place.store.reachable():
-        run_id, experiment = _run_for(place, name, request, options)
-    recording, keep = take(place.store, run_id, options.save_dir), True
+    launched = "MLFLOW_RUN_ID" in os.environ and not target.resume
+    with target.store.reachable():
+        run_id, experiment = _run_for(target, name, invocation, options)
+    named = {"mlflow.runName": name} if launched and _has_random_name(target, run_id) else {}
+    session, keep = take(target.store, run_id, options.save_dir), True
     try:
-        earlier = recording.request()
-        if earlier and earlier.data_digest != request.data_digest:
+        earlier = session.invocation()
+        if earlier and earlier.data_digest != invocation.data_digest:
             raise InputError(
                 f"The data has changed since run {run_id} began (its digest was "
-                f"{earlier.data_digest}, and is {request.data_digest}). Put it back, or start anew."
+                f"{earlier.data_digest}, and is {invocation.data_digest}). "
+                "Put it back, or start anew."
             )
-        write_whole(recording.folder / "request.json", stored_text(vars(request)))
-        recording.close_open_runs("KILLED")
-        (recording.folder / RESULT).unlink(missing_ok=True)
-        recording.run.set_status("RUNNING")
-        recording.run.log(tags=_first_tags(place, run_id, name, request.kind))
-        recording.connect(experiment)
+        for weights, content in earlier.weights_digests.items() if earlier else ():
+            if invocation.weights_digests.get(weights, content) != content:
+                raise InputError(
+                    f"The weights {weights} have changed since run {run_id} began. "
+                    "Put the old ones back, or start anew."
+                )
+        session.resumed = bool(target.resume)
+        write_whole(session.folder / "request.json", stored_text(vars(invocation)))
+        session.close_open_runs("KILLED")
+        (session.folder / RESULT).unlink(missing_ok=True)
+        session.run.set_status("RUNNING")
+        session.run.log(tags={KIND: invocation.kind} | named)
+        session.connect(experiment)
         try:
-            yield recording
+            yield session
         except BaseException as error:
-            keep = _abandon(recording, error, request.resumable)
+            keep = _abandon(session, error, invocation.resumable)
             raise
     finally:
-        recording.release(keep)
+        session.release(keep)
 
 
-def _first_tags(place: RunTarget, run_id: str, name: str, kind: str) -> dict[str, str]:
-    """A name that says what differs replaces MLflow's random one, but not the user's."""
-    current = place.store.run(run_id).info.run_name or ""
-    words = current.split("-")
-    random = len(words) == 3 and words[0].isalpha() and words[1].isalpha() and words[2].isdigit()
-    return {KIND: kind} | ({"mlflow.runName": name} if random else {})
+def _has_random_name(target: RunTarget, run_id: str) -> bool:
+    """Whether MLflow drew the run's name, as it does without --run-name."""
+    words = vars(sys.modules.get("mlflow.utils.name_utils", mlflow))
+    drawn = re.fullmatch(r"(\w+)-(\w+)-\d+", target.store.run(run_id).info.run_name or "")
+    return bool(
+        drawn
+        and drawn[1] in words.get("_GENERATOR_PREDICATES", ())
+        and drawn[2] in words.get("_GENERATOR_NOUNS", ())
+    )
 
 
-def _abandon(recording: RunSession, error: BaseException, resumable: bool) -> bool:
+def _abandon(session: RunSession, error: BaseException, resumable: bool) -> bool:
     """Record how the run ended. Returns whether it can be resumed."""
     killed = isinstance(error, KeyboardInterrupt)
     resumable = resumable and not isinstance(error, TrainingFailed)
     if resumable:
-        console.say(f"To go on from here: {recording.resume_command}")
+        console.say(f"To go on from here: {session.resume_command}")
     if not killed:
-        recording.run.describe(f"Failed: {first_line(error)}")
-    recording.close_open_runs("KILLED" if killed else "FAILED")
-    recording.settle(_HASTE_SECONDS)
+        session.run.describe(f"Failed: {first_line(error)}")
+    session.close_open_runs("KILLED" if killed else "FAILED")
+    session.settle(_HASTE_SECONDS)
     return resumable
 
 
 def dead_runs(store: Store) -> Iterator[Invocation]:
-    """Close the runs whose process is gone, and deliver what waits. Yields their requests."""
+    """Close the runs whose process is gone, and deliver what waits. Yields their invocations."""
     for file in store.work_folder.glob("*/request.json"):
         try:
-            recording = RunSession(store, file.parent.name)
+            session = RunSession(store, file.parent.name)
         except Timeout:
             continue
         try:
-            request = recording.request() if recording.unsettled else None
-            run = request and store.find_run(recording.run_id)
-            if request and run:
-                if recording.close_open_runs("KILLED") and request.resumable:
-                    console.say(f"A run was cut short. To finish it: {recording.resume_command}")
-                recording.connect(run.info.experiment_id)
-                if recording.uploader.wait(patience=0):
-                    yield request
+            invocation = session.invocation() if session.unsettled else None
+            run = invocation and store.find_run(session.run_id)
+            if invocation and run:
+                if session.close_open_runs("KILLED") and invocation.resumable:
+                    console.say(f"A run was cut short. To finish it: {session.resume_command}")
+                session.connect(run.info.experiment_id)
+                if session.uploader.wait(patience=0):
+                    yield invocation
         except TransferlabError as error:
-            console.say(f"Could not close run {recording.run_id}: {error}")
+            console.say(f"Could not close run {session.run_id}: {error}")
         finally:
-            recording.release()
+            session.release()
 
 
 def end_launcher_run(store: Store, status: str, description: str, tags: dict[str, str]) -> None:
-    """Close the run that `mlflow run` made, if no recording has taken it."""
+    """Close the run that `mlflow run` made, if no session has taken it."""
     if run_id := os.environ.pop("MLFLOW_RUN_ID", None):
         with store.reachable():
             for name, value in (tags | {DESCRIPTION: console.redact(description)}).items():

@@ -27,6 +27,11 @@ PARENT = "mlflow.parentRunId"
 TEST_DIGEST = "transferlab.test_digest"
 MODEL_URI = "transferlab.model_uri"
 DATASET_DIGEST = "transferlab.dataset_digest"
+WEIGHTS_DIGEST = "transferlab.weights_digest"
+PER_CLASS = "transferlab.per_class"
+# Beside the settings, these tell whether two trainings differ by more than their seed.
+SETTING_TAGS = (DATASET_DIGEST, WEIGHTS_DIGEST, PER_CLASS)
+TRAINED_IN = "transferlab.trained_in"
 StoredRun = Run
 
 
@@ -118,7 +123,8 @@ class Store:
         """The run behind a run id or a model URI."""
         if reference.startswith("models:/"):
             with self.download(reference) as folder:
-                reference = Model.load(str(folder)).run_id or ""
+                model = Model.load(str(folder))
+            reference = (model.metadata or {}).get(TRAINED_IN) or model.run_id or ""
         run_id = re.fullmatch(r"(?:runs:/+)?([0-9a-f]{32})(?:/.*)?", reference)
         return self.find_run(run_id[1]) if run_id else None
 
@@ -134,8 +140,9 @@ class Store:
                 return
 
     def children(self, run_id: str) -> list[Run]:
+        """The oldest first."""
         experiment = self.run(run_id).info.experiment_id
-        return list(self.search([experiment], PARENT, run_id, ViewType.ACTIVE_ONLY))
+        return list(self.search([experiment], PARENT, run_id, ViewType.ACTIVE_ONLY))[::-1]
 
     def scorings(self, test_digest: str) -> int:
         """How many runs, deleted ones too, have been scored on these test images."""

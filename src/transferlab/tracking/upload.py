@@ -6,7 +6,7 @@ from mlflow.entities import LoggedModelOutput, Metric
 from mlflow.models import Model
 
 from transferlab.tracking.runs import DESCRIPTION
-from transferlab.tracking.store import MODEL_URI, Store
+from transferlab.tracking.store import MODEL_URI, TRAINED_IN, Store
 
 NAME = "model"
 MARK = "transferlab.upload"
@@ -16,11 +16,17 @@ _ABOUT = (
 )
 
 
-def upload(store: Store, experiment: str, run_id: str, folder: Path, register: str | None) -> None:
-    """Log a saved model to a run. Doing it twice gives one model and one version."""
+def upload(
+    store: Store, experiment: str, run_id: str, trained_in: str, folder: Path, register: str | None
+) -> None:
+    """Log a saved model to a run. Doing it twice gives one model and one version.
+
+    Its params and metrics are those of `trained_in`, which for a study is the winner's run.
+    """
     client, description = store.client, Model.load(str(folder))
-    mark = description.metadata[MARK]  # type: ignore[index]
-    run = client.get_run(run_id)
+    assert description.metadata
+    mark, description.metadata[TRAINED_IN] = description.metadata[MARK], trained_in
+    run, outputs = client.get_run(trained_in), client.get_run(run_id).outputs
     found = client.search_logged_models([experiment], f"tags.`{MARK}` = '{mark}'")
     tags = {MARK: mark, DESCRIPTION: _ABOUT, "mlflow.user": run.data.tags.get("mlflow.user", "")}
     model = (
@@ -37,12 +43,13 @@ def upload(store: Store, experiment: str, run_id: str, folder: Path, register: s
     if not model.metrics:
         names = [name for name in run.data.metrics if name.startswith(("best_val_", "test_"))]
         points = [
-            max(client.get_metric_history(run_id, n), key=lambda m: m.timestamp) for n in names
+            max(client.get_metric_history(trained_in, n), key=lambda m: m.timestamp) for n in names
         ]
         own = [Metric(p.key, p.value, p.timestamp, p.step, model.model_id) for p in points]
-        client.log_batch(run_id, own, synchronous=True)
-    if not (run.outputs and any(o.model_id == model.model_id for o in run.outputs.model_outputs)):
+        client.log_batch(trained_in, own, synchronous=True)
+    if not (outputs and any(o.model_id == model.model_id for o in outputs.model_outputs)):
         client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
-    client.set_tag(run_id, MODEL_URI, model.model_uri, synchronous=True)
+    for each in {run_id, trained_in}:
+        client.set_tag(each, MODEL_URI, model.model_uri, synchronous=True)
     if register:
         store.register(run_id, model.model_uri, register)

@@ -1,15 +1,24 @@
-"""One training, as data that can be sent to any worker."""
+"""A training to do, and its result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
-from transferlab.config import Settings
+from pydantic import ConfigDict, Field, SkipValidation
+
+from transferlab.config import ResolvedSettings, as_params
 from transferlab.data.cached import CachedSplit
+from transferlab.evaluation.metrics import ACCURACY, LOSS, Metric
+from transferlab.evaluation.predictions import Predictions
+from transferlab.results import Record
 from transferlab.runtime.model_config import ModelConfig
 
 
 @dataclass(frozen=True)
 class Job:
-    settings: Settings
+    """One training, as data that can be sent to any worker."""
+
+    settings: ResolvedSettings
     model_config: ModelConfig
     backbone: str | None  # The cache key of the starting weights.
     train: CachedSplit
@@ -17,7 +26,75 @@ class Job:
     test: CachedSplit | None = None  # Only for final models: a search never has it.
     repeats: int = 1  # How many such jobs this worker can expect, which compiling must repay.
 
+    key: str = "model"  # Tells it from the other jobs of its study, across restarts.
+    name: str = ""
+    kind: str | None = None  # Of its child run. With none, it is logged to the command's own run.
+    tags: dict[str, Any] = field(default_factory=dict)
+    data_params: dict[str, Any] = field(default_factory=dict)
+
+    state_file: Path | None = None  # Where the worker saves and finds the state for resuming.
+    checkpoint_seconds: float = 60
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return as_params(self.settings) | self.data_params
+
     @property
     def cache_keys(self) -> list[str]:
-        parts = [part.key for part in (self.train, self.val, self.test) if part is not None]
-        return [*parts, self.backbone] if self.backbone else parts
+        splits = [split.key for split in (self.train, self.val, self.test) if split is not None]
+        return [*splits, self.backbone] if self.backbone else splits
+
+
+class Epoch(Record):
+    """The record of one epoch. Beside these fields it has `val_<name>` for every metric."""
+
+    model_config = ConfigDict(extra="allow")
+
+    epoch: int
+    frozen: bool
+    train_loss: float
+    train_accuracy: float
+    lr: float
+    epoch_seconds: float
+    images_per_second: float
+
+    def metrics(self) -> dict[str, float]:
+        return self.model_dump(exclude={"epoch", "frozen"})
+
+    def value(self, metric: Metric) -> float:
+        return float(getattr(self, f"val_{metric.name}"))
+
+    def standing(self, metric: Metric) -> tuple[float, float]:
+        """More is better: by the monitored metric, and on a tie by the lower loss."""
+        return metric.signed(self.value(metric)), -self.value(LOSS)
+
+    def line(self, total: int, monitor: Metric) -> str:
+        shown = dict.fromkeys((LOSS, ACCURACY, monitor))
+        return (
+            f"epoch {self.epoch}/{total}{' (frozen)' if self.frozen else ''}: "
+            f"train loss {self.train_loss:.4f}, accuracy {self.train_accuracy:.1%}; "
+            f"val {', '.join(f'{each.label} {each.format(self.value(each))}' for each in shown)}; "
+            f"{self.epoch_seconds:.1f} s"
+        )
+
+
+class TrainingResult(Record):
+    """How a job went. All but `scores` is stored as the run's outcome.json."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    history: list[Epoch]
+    best: Epoch
+    train_size: int
+    seconds: float
+    trainable_parameters: int
+    total_parameters: int
+    feature_change: float
+    device: str
+    precision: str
+    # The best epoch's predictions by split, before any calibration.
+    scores: SkipValidation[dict[str, Predictions]] = Field(exclude=True)
+
+    def metrics(self) -> dict[str, float]:
+        best = {f"best_{k}": v for k, v in self.best.metrics().items() if k.startswith("val_")}
+        return {"best_epoch": self.best.epoch, **best, "feature_change": self.feature_change}

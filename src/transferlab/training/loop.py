@@ -13,27 +13,29 @@ import torch
 from transferlab import console
 from transferlab.data import augment
 from transferlab.data.cached import CachedSplit
-from transferlab.evaluation.predictions import metrics, softmax
-from transferlab.results import Epoch, Outcome, best_epoch
+from transferlab.evaluation.metrics import all_metrics
+from transferlab.evaluation.predictions import softmax
 from transferlab.runtime import models
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import TrainingFailed
 from transferlab.runtime.tensorfile import Contents, Tensors
 from transferlab.training import schedule
 from transferlab.training.cuda_graphs import CudaGraphed
-from transferlab.training.job import Job
+from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.training.model_cache import ModelCache
 from transferlab.training.schedule import Phase
 from transferlab.training.step import Step
 
 
-class Training:
+class Trainer:
+    """Trains one job an epoch at a time, from its start or from a saved state."""
+
     def __init__(
-        self, job: Job, bench: ModelCache | None = None, saved: Contents | None = None
+        self, job: Job, cache: ModelCache | None = None, saved: Contents | None = None
     ) -> None:
-        self.job, self._bench = job, bench or ModelCache()
+        self.job, self._cache = job, cache or ModelCache()
         self.hardware = Hardware.choose(job.settings.device, job.settings.precision)
-        self.model, self._start = self._bench.model(job, self.hardware)
+        self.model, self._start = self._cache.model(job, self.hardware)
         normalise = models.Normalise(job.model_config).to(self.hardware.device)
         infer = partial(models.infer, self.model, normalise, self.hardware)
         self._infer = CudaGraphed(infer, self.hardware.device)
@@ -77,9 +79,9 @@ class Training:
                 f"The loss became NaN or infinite in epoch {number}. Try {remedy}."
             )
         if self.job.settings.rescore_train:
-            scores = metrics(self.job.train.labels, softmax(self.score(self.job.train)))
+            scores = all_metrics(self.job.train.labels, softmax(self.score(self.job.train)))
             loss, accuracy = scores["loss"], scores["accuracy"]
-        val = metrics(self.job.val.labels, softmax(logits))
+        val = all_metrics(self.job.val.labels, softmax(logits))
         record = Epoch(
             epoch=number,
             frozen=phase.frozen,
@@ -96,15 +98,15 @@ class Training:
         return record
 
     def _train(self, number: int, phase: Phase, order: torch.Tensor) -> tuple[float, float, float]:
-        """The epoch's mean loss, accuracy and rate."""
-        settings, part, device = self.job.settings, self.job.train, self.hardware.device
-        bank = self._bench.bank(part.key, device)
-        rows = torch.tensor(part.rows)[order]
-        maps = augment.draw(bank.aspects[rows], settings) if settings.augment else rows
+        """The epoch's mean loss, accuracy and learning rate."""
+        settings, split, device = self.job.settings, self.job.train, self.hardware.device
+        images = self._cache.images(split.key, device)
+        rows = torch.tensor(split.rows)[order]
+        maps = augment.draw(images.aspects[rows], settings) if settings.augment else rows
         columns = (
-            rows.to(bank.pixels.device),
+            rows.to(images.pixels.device),
             maps.to(device),
-            torch.tensor(part.labels)[order].to(device),
+            torch.tensor(split.labels)[order].to(device),
         )
         steps = len(self._sizes)
         first = phase.epochs.index(number) * steps
@@ -115,23 +117,24 @@ class Training:
         batches = zip(*(column.split(self._sizes) for column in columns), factors, strict=True)
         sums = torch.zeros(2, device=device)
         self._step.begin_epoch()
-        for some, their_maps, labels, factor in console.track(batches, f"Epoch {number}", steps):
-            sums += self._step(bank.take(some), their_maps, labels, phase.lr * factor)
+        for batch, their_maps, labels, factor in console.track(batches, f"Epoch {number}", steps):
+            sums += self._step(images.take(batch), their_maps, labels, phase.lr * factor)
         self._step.end_epoch()
         loss, right = sums.tolist()
         return loss / len(order), right / len(order), phase.lr * float(np.mean(factors))
 
-    def score(self, part: CachedSplit) -> np.ndarray:
+    def score(self, split: CachedSplit) -> np.ndarray:
         """The present weights' logits."""
-        bank = self._bench.bank(part.key, self.hardware.device)
-        rows = torch.tensor(part.rows, device=bank.pixels.device)
+        images = self._cache.images(split.key, self.hardware.device)
+        rows = torch.tensor(split.rows, device=images.pixels.device)
         self.model.eval()
         batches = rows.split(self.hardware.chunk(self.job.model_config.img_size))
-        return torch.cat([self._infer(bank.take(some)) for some in batches]).cpu().numpy()
+        return torch.cat([self._infer(images.take(batch)) for batch in batches]).cpu().numpy()
 
     @property
     def best(self) -> Epoch:
-        return best_epoch(self.history, self.job.settings.monitor)
+        """The earliest of the epochs that stand highest."""
+        return max(self.history, key=lambda epoch: epoch.standing(self.job.settings.metric))
 
     def _out_of_patience(self) -> bool:
         settings = self.job.settings
@@ -140,10 +143,16 @@ class Training:
         last_phase = schedule.phases(settings)[-1].epochs.start
         return len(self.history) - max(self.best.epoch, last_phase - 1) >= settings.patience
 
-    def outcome(self) -> Outcome:
+    def result(self) -> TrainingResult:
+        """Ends the training, as scoring a test split loads the best epoch's weights."""
+        scores = {"val": self.job.val.predictions(self.best_logits)}
+        if self.job.test is not None:
+            self.model.load_state_dict(self.best_weights)
+            scores["test"] = self.job.test.predictions(self.score(self.job.test))
         moved = [(self.best_weights[k].cpu() - v).abs_().max() for k, v in self._start.items()]
         trained = self.model if self.job.settings.epochs else models.classifier(self.model)
-        return Outcome(
+        return TrainingResult(
+            scores=scores,
             history=self.history,
             best=self.best,
             train_size=len(self.job.train),
@@ -154,10 +163,6 @@ class Training:
             device=self.hardware.device.type,
             precision=self.hardware.precision,
         )
-
-    def checkpoint(self) -> Contents:
-        """The best weights with their model_config."""
-        return {k: v.cpu() for k, v in self.best_weights.items()}, self.job.model_config.to_json()
 
     def snapshot(self) -> Contents:
         """A copy of all that is needed to go on from the epoch just ended."""

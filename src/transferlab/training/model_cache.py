@@ -14,8 +14,10 @@ from transferlab.training.job import Job
 
 
 class ModelCache:
+    """Spares the trainings of a study the work of building, loading and compiling again."""
+
     def __init__(self) -> None:
-        self.bank = lru_cache(maxsize=6)(ImageTensor)
+        self.images = lru_cache(maxsize=6)(ImageTensor)
         self._backbone = lru_cache(maxsize=2)(weights.read_backbone)
         self._design: object = None
         self._model = nn.Module()
@@ -31,7 +33,7 @@ class ModelCache:
             blank = weights.blank_model(settings, job.model_config)
             self._design, self._model = design, models.place(blank, hardware)
         start: Tensors = {}
-        if job.backbone and _head_is_simple(self._model):
+        if job.backbone and _head_is_simple(self._model, job):
             weights.restart_classifier(self._model, settings.seed)
         else:
             start = weights.new_model(settings, job.model_config).state_dict()
@@ -42,7 +44,7 @@ class ModelCache:
         return self._model, {name: start[name] for name in names}
 
 
-def _head_is_simple(model: nn.Module) -> bool:
+def _head_is_simple(model: nn.Module, job: Job) -> bool:
     """Whether `restart_classifier` resets all that the backbone's weights do not cover."""
     simple = list(models.classifier(model)) == models.output_layers(model)
-    return simple and not isinstance(model, models.LineCNN)
+    return simple and models.is_timm(job.model_config.model_name)

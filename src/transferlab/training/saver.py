@@ -15,7 +15,7 @@ def save(file: Path, contents: Contents) -> None:
 
 
 class Saver:
-    """Saves the latest snapshot when one is due, and on the way out of an exception."""
+    """Saves the latest snapshot when one is due, and when it is closed early."""
 
     def __init__(self, file: Path, every_seconds: float) -> None:
         self._file, self._every = file, every_seconds
@@ -46,11 +46,11 @@ class Saver:
         if writing:
             writing.result()
 
-    def __enter__(self) -> "Saver":
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def close(self, finished: bool) -> None:
+        """A finished training's state is removed, and an unfinished one's is saved."""
         with self._thread:
-            if kind is not None:
+            if not finished:
                 self._start()
             self.wait()
+        if finished:
+            self._file.unlink(missing_ok=True)

@@ -29,7 +29,7 @@ def phases(settings: Settings) -> list[Phase]:
 
 
 def rate_factor(settings: Settings, step: int, steps: int) -> float:
-    """What the phase's rate is multiplied by at one of its steps, counted from 0."""
+    """What the phase's learning rate is multiplied by at one of its steps, counted from 0."""
     if settings.schedule == "constant":
         return 1.0
     warm = int(settings.warmup * steps)
@@ -50,7 +50,7 @@ def batch_sizes(settings: Settings, images: int) -> list[int]:
     sizes = [settings.batch_size] * full + [rest] * bool(rest)
     if full and rest == 1:  # BatchNorm cannot train on one image alone.
         sizes[-2:] = [settings.batch_size + 1]
-    steps = len(sizes) * (settings.freeze_epochs + settings.epochs)
+    steps = len(sizes) * settings.total_epochs
     return sizes * max(1, math.ceil(settings.min_steps / steps))
 
 

@@ -10,10 +10,10 @@ from safetensors.torch import load_file
 from torch import nn
 
 from transferlab.config import Settings
-from transferlab.data import cache, decoded, lines
+from transferlab.data import cache
 from transferlab.paths import digest
 from transferlab.runtime import models, tensorfile
-from transferlab.runtime.errors import InputError, first_line, suggestion
+from transferlab.runtime.errors import InputError, first_line
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.tensorfile import Tensors
 from transferlab.training import saver
@@ -24,20 +24,8 @@ _FILE = "backbone.safetensors"
 def make_config(
     settings: Settings, classes: tuple[str, ...], file: Path | None = None
 ) -> ModelConfig:
-    """The config for these settings. Weights from an earlier run bring their own normalisation."""
-    name = settings.model_name
-    if name == models.LINE_CNN:
-        return ModelConfig(
-            name, settings.img_size or lines.SIZE, classes, (0.0,), (1.0,), settings.crop
-        )
-    if not timm.is_model(name):
-        near = suggestion(name, timm.list_models())
-        raise InputError(f"Unknown model '{name}'.{near} timm.list_models() gives the names.")
-    try:
-        defaults = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
-    except RuntimeError:
-        tags = ", ".join(timm.list_pretrained(f"{name.partition('.')[0]}.*"))
-        raise InputError(f"Unknown model '{name}'. Its weights are named: {tags}.") from None
+    """The model for these settings. Weights from an earlier run bring their own normalisation."""
+    name, defaults = settings.model_name, models.defaults(settings.model_name)
     origin = (tensorfile.header(file) if file else None) or vars(defaults)
     if origin.get("model_name", name).partition(".")[0] != name.partition(".")[0]:
         raise InputError(f"Those weights are for --model-name {origin['model_name']}, not {name}.")
@@ -59,7 +47,8 @@ def new_model(settings: Settings, config: ModelConfig) -> nn.Module:
     """A stock network whose random weights follow from the seed alone."""
     torch.manual_seed(settings.seed)
     model = models.build(config, **_arguments(settings))
-    restart_classifier(model, settings.seed)
+    if models.is_timm(config.model_name):
+        restart_classifier(model, settings.seed)
     return model
 
 
@@ -68,8 +57,6 @@ def restart_classifier(model: nn.Module, seed: int) -> None:
 
     MobileNet's own scales with one over the classes, which is far too large for a few.
     """
-    if isinstance(model, models.LineCNN):
-        return
     generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():
         for layer in models.output_layers(model):
@@ -106,9 +93,11 @@ def check_fits(settings: Settings, config: ModelConfig) -> None:
     cache.ensure(f"fits-{digest(timm.__version__, facts)}", attempt)
 
 
-def backbone(config: ModelConfig, file: Path | None) -> str:
-    """Put weights from a file, or else from the hub, in the cache, fitted to the config's size."""
-    source = decoded.file_hash(file) if file else "hub"
+def backbone(config: ModelConfig, file: Path | None = None, source: str = "hub") -> str:
+    """Put weights from a file, or else from the hub, in the cache, fitted to the model's size.
+
+    `source` is the file's hash.
+    """
 
     def fill(folder: Path) -> None:
         with warnings.catch_warnings():
@@ -130,13 +119,14 @@ def read_backbone(key: str) -> Tensors:
 
 def _from_hub(config: ModelConfig) -> nn.Module:
     remedy = "Give --weights FILE, or --weights none to start at random."
-    if config.model_name == models.LINE_CNN:
+    if not models.is_timm(config.model_name):
         raise InputError(f"{config.model_name} has no pretrained weights. {remedy}")
     try:
         return models.build(config, pretrained=True)
     except Exception as error:  # The hub's client raises many kinds.
         raise InputError(
-            f"Could not get pretrained weights for {config.model_name}: {first_line(error)}\n{remedy}"
+            f"Could not get pretrained weights for {config.model_name}: {first_line(error)}\n"
+            + remedy
         ) from error
 
 

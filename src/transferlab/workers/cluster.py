@@ -1,4 +1,4 @@
-"""A worker's home on a Ray cluster. No file system is shared."""
+"""Workers on a Ray cluster. No file system is shared."""
 
 import logging
 import threading
@@ -12,7 +12,7 @@ from typing import Any
 import ray
 import torch
 
-import transferlab
+from transferlab import process
 from transferlab.data import cache
 from transferlab.runtime.errors import InputError, first_line
 from transferlab.training.job import Job
@@ -25,6 +25,7 @@ _PIECE_BYTES = 64 * 2**20
 class _Actor(Worker):
     def __init__(self, cpus: float) -> None:
         super().__init__()
+        process.keep_freed_memory()
         torch.set_num_threads(max(1, int(cpus)))
 
     def node(self) -> str:
@@ -50,6 +51,10 @@ def _pieces(key: str) -> Iterator[tuple[str, Any]]:
 
 
 class RayActor:
+    """A handle that first sends a job's images and weights to the worker's node."""
+
+    shares_disk = False
+
     def __init__(self, cpus: float, gpus: float, sending: dict[str, threading.Lock]) -> None:
         self._cpus, self._gpus, self._sending = cpus, gpus, sending
         self._thread = ThreadPoolExecutor(1)
@@ -97,13 +102,13 @@ def connect(
     try:
         ray.init(
             address,
-            runtime_env={"py_modules": [str(Path(transferlab.__file__).parent)]},
+            runtime_env={"py_modules": [str(Path(__file__).parents[1])]},
             logging_level=logging.ERROR,
             log_to_driver=False,
         )
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot reach Ray at {address}: {first_line(error)}") from error
-    homes: list[WorkerHandle] = []
+    handles: list[WorkerHandle] = []
     try:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if gpus is None:
@@ -115,9 +120,9 @@ def connect(
                 f"No node at {address} has {cpus:g} CPUs and {gpus:g} GPUs for a trial."
             )
         sending: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        homes += [RayActor(cpus, gpus, sending) for _ in range(workers or room)]
-        yield homes
+        handles += [RayActor(cpus, gpus, sending) for _ in range(workers or room)]
+        yield handles
     finally:
-        for home in homes:
-            home.close()
+        for handle in handles:
+            handle.close()
         ray.shutdown()

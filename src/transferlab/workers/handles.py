@@ -1,4 +1,4 @@
-"""Homes for a worker on this machine: this process, or one of its own."""
+"""Handles on workers on this machine: in this process, or each in one of its own."""
 
 import os
 import pickle
@@ -12,11 +12,14 @@ from typing import Any, Protocol
 
 import torch
 
-import transferlab
 from transferlab.workers.worker import Worker, WorkerDied
 
 
 class WorkerHandle(Protocol):
+    """The driver's way to one worker, wherever that runs."""
+
+    shares_disk: bool
+
     def open(self) -> Future[Any]:
         """Start a worker, in place of any earlier one. Done once it can take a job."""
 
@@ -27,6 +30,10 @@ class WorkerHandle(Protocol):
 
 
 class InProcess:
+    """A worker in the driver's own thread."""
+
+    shares_disk = True
+
     def open(self) -> Future[Any]:
         self._worker = Worker()
         future: Future[Any] = Future()
@@ -42,11 +49,14 @@ class InProcess:
         return future
 
     def close(self) -> None:
-        vars(self).pop("_worker", None)
+        if worker := vars(self).pop("_worker", None):
+            worker.release(finished=False)
 
 
 class LocalProcess:
     """Not multiprocessing: that would run a user's script again in every worker."""
+
+    shares_disk = True
 
     def __init__(self, environment: dict[str, str]) -> None:
         self._environment = environment
@@ -92,7 +102,7 @@ class LocalProcess:
 
 def _environments(workers: int) -> Iterator[dict[str, str]]:
     inherited = {name: value for name, value in os.environ.items() if name != "MLFLOW_RUN_ID"}
-    paths = [str(Path(transferlab.__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
+    paths = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
     inherited["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     inherited.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // workers)))
     gpus = [str(index) for index in range(torch.cuda.device_count())]
@@ -104,11 +114,11 @@ def _environments(workers: int) -> Iterator[dict[str, str]]:
 
 @contextmanager
 def local(workers: int) -> Iterator[list[WorkerHandle]]:
-    homes: list[WorkerHandle] = (
+    handles: list[WorkerHandle] = (
         [InProcess()] if workers == 1 else [*map(LocalProcess, _environments(workers))]
     )
     try:
-        yield homes
+        yield handles
     finally:
-        for home in homes:
-            home.close()
+        for handle in handles:
+            handle.close()

@@ -24,10 +24,11 @@ def main() -> None:
     requests: queue.Queue[Any] = queue.Queue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
 
-    from transferlab import console
+    from transferlab import console, process
     from transferlab.workers.worker import Worker
 
     console.hide_bars()
+    process.keep_freed_memory()
     worker = Worker()
     answer: object = None
     while True:

@@ -1,37 +1,31 @@
 """A worker holds a model and the data, and trains one more epoch when asked."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-import numpy as np
-
-from transferlab.results import Epoch, Outcome
 from transferlab.runtime.errors import TrainingFailed, TransferlabError, first_line
-from transferlab.runtime.tensorfile import Contents
-from transferlab.training.job import Job
-from transferlab.training.loop import Training
+from transferlab.runtime.tensorfile import Tensors
+from transferlab.training.job import Epoch, Job, TrainingResult
+from transferlab.training.loop import Trainer
 from transferlab.training.model_cache import ModelCache
+from transferlab.training.saver import Saver
 
 
 class WorkerDied(TransferlabError):
     """The worker's process or machine is gone. The job itself may be sound."""
 
 
-@dataclass(frozen=True)
-class Finished:
-    outcome: Outcome
-    logits: dict[str, np.ndarray]  # Of the best epoch's weights, by split.
-
-
 class Worker:
-    _training: Training
+    """Trains the jobs that it is given, one at a time, and logs nothing itself."""
+
+    _trainer: Trainer
     _epochs: Iterator[Epoch]
 
     def __init__(self) -> None:
-        self._bench = ModelCache()
+        self._cache = ModelCache()
+        self._saver: Saver | None = None
 
     def call(self, method: str, *arguments: object) -> object:
-        """The single entrance for every home, so that each reports a lack of memory alike."""
+        """The single entrance, so that a lack of memory is reported alike wherever it runs."""
         try:
             return getattr(self, method)(*arguments)
         except (MemoryError, RuntimeError) as error:
@@ -39,24 +33,30 @@ class Worker:
                 raise TrainingFailed(f"Out of memory: {first_line(error)}") from None
             raise
 
-    def start(self, job: Job) -> Epoch | None:
-        """Drop the last job, and train the first epoch of this one."""
-        vars(self).pop("_training", None)
-        self._epochs = iter(())
-        self._training = Training(job, self._bench)
-        self._epochs = self._training.epochs()
-        return self.advance()
+    def start(self, job: Job) -> list[Epoch]:
+        """Drop the last job and take this one. Returns the epochs that its saved state holds."""
+        self.release()
+        self._saver = Saver(job.state_file, job.checkpoint_seconds) if job.state_file else None
+        self._trainer = Trainer(job, self._cache, self._saver.load() if self._saver else None)
+        self._epochs = self._trainer.epochs()
+        return list(self._trainer.history)
 
     def advance(self) -> Epoch | None:
-        return next(self._epochs, None)
+        epoch = next(self._epochs, None)
+        if epoch and self._saver:
+            self._saver.offer(self._trainer.snapshot())
+        return epoch
 
-    def finish(self) -> Finished:
-        training = self._training
-        logits = {"val": training.best_logits}
-        if training.job.test is not None:
-            training.model.load_state_dict(training.best_weights)
-            logits["test"] = training.score(training.job.test)
-        return Finished(training.outcome(), logits)
+    def result(self) -> TrainingResult:
+        return self._trainer.result()
 
-    def checkpoint(self) -> Contents:
-        return self._training.checkpoint()
+    def best_weights(self) -> Tensors:
+        return {name: value.cpu() for name, value in self._trainer.best_weights.items()}
+
+    def release(self, finished: bool = True) -> None:
+        """Free the job's memory. If it is not finished, save its state first."""
+        vars(self).pop("_trainer", None)
+        self._epochs = iter(())
+        saver, self._saver = self._saver, None
+        if saver:
+            saver.close(finished)

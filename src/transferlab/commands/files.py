@@ -1,0 +1,65 @@
+"""The commands that only write or remove files: export, dataset and cache."""
+
+import os
+from typing import Literal
+
+from transferlab.commands.base import command
+from transferlab.config import Options, UserPath, setting
+from transferlab.paths import Location, cache_dir, user_path, writable_folder
+from transferlab.results import Written
+from transferlab.runtime.errors import InputError
+
+
+class ExportOptions(Options):
+    format: Literal["onnx", "timm"] = setting(..., "What to write.")
+    save_dir: UserPath = setting(..., "Where to write it.")
+
+
+@command("export RUN --format onnx --save-dir exported")
+def export(run: Location, *, options: ExportOptions) -> Written:
+    """Write a model as ONNX, or as a folder that plain timm loads."""
+    from transferlab.runs.export import export
+
+    return export(os.fspath(run), options.format, options.save_dir)
+
+
+class DatasetOptions(Options):
+    source: UserPath | None = setting(None, "Caltech-256 as an archive or folder that you have.")
+
+
+@command("dataset lines line-images")
+def dataset(name: str, folder: Location, *, options: DatasetOptions) -> Written:
+    """Write the `lines` or `caltech16` data set as split and class folders."""
+    if name not in ("lines", "caltech16"):
+        raise InputError(f"Unknown data set '{name}'. There are lines and caltech16.")
+    from transferlab.data import caltech, files, lines
+
+    root = writable_folder(user_path(os.fspath(folder)))
+    if files.visible(root):
+        raise InputError(f"{root} is not empty. Name a new folder.")
+    if name == "lines":
+        lines.write(root)
+        advice = "Train with --flip false: a flip swaps the two diagonal classes."
+    else:
+        caltech.write(root, options.source)
+        advice = "The images are from Caltech-256, by Griffin, Holub and Perona."
+    sizes = [f"{len(list(files.images_under(s))):,} {s.name}" for s in files.visible(root)]
+    return Written(path=str(root), summary=f"Wrote {root}: {', '.join(sizes)}.\n{advice}")
+
+
+class CacheOptions(Options):
+    clear: bool = setting(False, "Empty it.")
+
+
+@command("cache --clear true")
+def cache(*, options: CacheOptions) -> Written:
+    """Say how large the cache of decoded images and weights is, or empty it."""
+    from transferlab.data import cache
+
+    if options.clear:
+        cache.clear()
+    used, limit = cache.size(cache_dir()) / 1e9, cache.limit_bytes() / 1e9
+    summary = (
+        f"{cache_dir()} holds {used:.2f} GB. Its limit is {limit:g} GB (${cache.LIMIT_VARIABLE})."
+    )
+    return Written(path=str(cache_dir()), summary=summary)

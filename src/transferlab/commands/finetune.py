@@ -1,0 +1,117 @@
+"""Fine-tuning one model."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from transferlab import console, wording
+from transferlab.commands.base import command
+from transferlab.config import ModelOptions, Options, RunOptions, Settings, as_params, setting
+from transferlab.data.options import DataOptions
+from transferlab.evaluation.metrics import ACCURACY, LOSS, Interval
+from transferlab.results import Tracked
+
+if TYPE_CHECKING:
+    from transferlab.tracking.session import RunTarget
+
+
+class FinetuneOptions(Options):
+    checkpoint_seconds: float = setting(
+        60, "Save the state for resuming once this long has passed.", ge=0
+    )
+
+
+class FinetuneResult(Tracked):
+    model_uri: str
+    best_epoch: int
+    best_val_accuracy: float
+    best_val_loss: float
+    val_accuracy_interval: Interval
+    test_accuracy: float | None
+    test_loss: float | None
+    test_accuracy_interval: Interval | None
+    temperature: float
+    classes: list[str]
+    dataset_digest: str
+    advice: list[str]
+
+    def text(self) -> str:
+        accuracy = ACCURACY.with_interval(self.best_val_accuracy, self.val_accuracy_interval)
+        lines = [
+            f"Best epoch {self.best_epoch}: validation accuracy {accuracy}, "
+            f"loss {self.best_val_loss:.4f}."
+        ]
+        if self.test_accuracy is not None and self.test_accuracy_interval:
+            accuracy = ACCURACY.with_interval(self.test_accuracy, self.test_accuracy_interval)
+            lines.append(f"Test accuracy {accuracy}, loss {self.test_loss:.4f}.")
+        return "\n".join([*lines, *self.advice, f"Model: {self.model_uri}"])
+
+
+@command("finetune --data-root photos --flip false")
+def finetune(
+    *,
+    target: "RunTarget",
+    data: DataOptions,
+    settings: Settings,
+    output: RunOptions,
+    model: ModelOptions,
+    options: FinetuneOptions,
+) -> FinetuneResult:
+    """Fine-tune one model, and log it."""
+    from transferlab.data import augment
+    from transferlab.evaluation.statistics import model_interval
+    from transferlab.reports.model import augmented
+    from transferlab.runs import publishing, records
+    from transferlab.runs.planner import Planner, load_data, resolve
+    from transferlab.runs.runner import Runner
+    from transferlab.tracking.session import Invocation, record
+    from transferlab.workers import handles
+
+    settings = resolve(settings)
+    dataset = load_data(data, [settings.weights])
+    planner = Planner(dataset, data)
+    job = replace(planner.job(settings), name=_name(settings), **dict(options))
+    again = as_params(settings, data, output, model, options)
+    invocation = Invocation(
+        "finetune", again, dataset.digest, weights_digests=planner.weights_digests
+    )
+    console.say(
+        f"Model: {settings.model_name} at size {settings.img_size}, weights {settings.weights}, "
+        f"on {settings.device} in {settings.precision}.\n{augment.describe(settings)}"
+    )
+    with record(target, job.name, invocation, output) as session, handles.local(1) as workers:
+        records.announce_pictures(session, output)
+        records.log_start(session, dataset, job.params)
+        if output.report_images and settings.augment:
+            with session.run.artifacts() as folder:
+                (folder / "augmented.png").write_bytes(augmented(job))
+        runner = Runner(session, workers, settings)
+        best = runner.run_one(job).best
+        held_out = [split for split in dataset.splits if split != "train"]
+        report = publishing.publish(runner, job, dataset, output, model, rescore=held_out)
+        test = report.scores.get("test")
+        result = FinetuneResult(
+            run_id=session.run_id,
+            model_uri=publishing.model_uri(session),
+            best_epoch=best.epoch,
+            best_val_accuracy=best.value(ACCURACY),
+            best_val_loss=best.value(LOSS),
+            val_accuracy_interval=model_interval(report.scores["val"], ACCURACY),
+            test_accuracy=test.metrics["accuracy"] if test else None,
+            test_loss=test.metrics["loss"] if test else None,
+            test_accuracy_interval=model_interval(test, ACCURACY) if test else None,
+            temperature=report.calibration.temperature if report.calibration else 1.0,
+            classes=list(dataset.classes),
+            dataset_digest=dataset.digest,
+            advice=report.advice(),
+        )
+        return session.finish(result)
+
+
+def _name(settings: Settings) -> str:
+    always = {"batch_size": settings.batch_size, "lr": settings.lr}
+    others = settings.differences(Settings(recipe=settings.recipe))
+    for plain_fact in ("model_name", "weights", "img_size", "device", "precision", "seed"):
+        others.pop(plain_fact, None)
+    model = "_".join(settings.model_name.partition(".")[0].split("_")[:2])
+    rest = wording.setting_name(always | others | {"seed": settings.seed})
+    return f"{model}-{settings.recipe}-{rest}"[:200]

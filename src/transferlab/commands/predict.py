@@ -1,0 +1,181 @@
+"""Classifying files and folders of any size, a batch at a time."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from transferlab import console, process
+from transferlab.commands.base import command
+from transferlab.config import DeviceOptions, RunOptions, UserPath, parse, setting
+from transferlab.data.files import as_text, images_under
+from transferlab.paths import Location, user_path, writable_folder
+from transferlab.reports import answers
+from transferlab.reports.answers import Classified, Unreadable
+from transferlab.results import Result, Tracked
+from transferlab.runtime.errors import InputError, UnreadableImage
+from transferlab.runtime.images import preprocess
+
+if TYPE_CHECKING:
+    from transferlab.runtime.predictor import Predictor
+
+_DRAWN = 96
+Locations = Location | Sequence[Location]
+
+
+class PredictOptions(DeviceOptions):
+    top_k: int = setting(3, "Classes to list for each image, in text and CSV.", ge=1)
+    output: UserPath | None = setting(None, "Also write the results to this .csv or .json file.")
+    figure: UserPath | None = setting(None, "Draw each image with its answer, in this .png file.")
+    explain: bool = setting(False, "Draw where the model looked, too.")
+
+
+class PredictResult(Result):
+    predictions: list[Classified]
+    unreadable: list[Unreadable]
+
+
+@command("predict RUN photos --output answers.csv")
+def predict(run: Location, images: Locations, *, options: PredictOptions) -> PredictResult:
+    """Classify files and folders. Unreadable files are listed, and do not stop the rest."""
+    found = list(_answers(run, images, options))
+    return PredictResult(
+        predictions=[each for each in found if isinstance(each, Classified)],
+        unreadable=[each for each in found if isinstance(each, Unreadable)],
+    )
+
+
+def _print_as_they_come(
+    as_json: bool, run: str, images: Locations, options: PredictOptions
+) -> None:
+    stream, unreadable = _answers(run, images, options), 0
+    with (answers.as_json if as_json else answers.as_text)(sys.stdout, options.top_k) as write:
+        for answer in stream:
+            write(answer)
+            if isinstance(answer, Unreadable):
+                console.say(f"Cannot read {answer.path}: {answer.error}.")
+                unreadable += 1
+    if unreadable:
+        raise InputError(f"{console.count(unreadable, 'file')} could not be read.")
+
+
+predict.streaming = _print_as_they_come
+
+
+def classify(run: Location, images: Locations, **options: Any) -> Iterator[Classified | Unreadable]:
+    """`predict`, one answer at a time, for folders too large to hold."""
+    return _answers(run, images, **predict.parse(options))
+
+
+def load(run: Location, device: str = "auto", precision: str = "auto") -> "Predictor":
+    """The model of a run, a model URI or a folder. Only safetensors and JSON are read."""
+    hardware = parse(DeviceOptions, {"device": device, "precision": precision})
+    with process.borrowed():
+        from transferlab.runs import references
+
+        return references.load(os.fspath(run), hardware.device, hardware.precision)
+
+
+def _files(given: Sequence[str]) -> list[str]:
+    files = []
+    for each in given:
+        path = user_path(each)
+        if path.is_dir():
+            files += [os.path.join(each, file.relative_to(path)) for file in images_under(path)]
+        else:
+            files.append(each)
+    if not files:
+        raise InputError(f"There are no images in {', '.join(given)}.")
+    return files
+
+
+def _answers(
+    run: Location, images: Locations, options: PredictOptions
+) -> Iterator[Classified | Unreadable]:
+    """Checks its input at once, then yields each answer as it comes."""
+    given = [images] if isinstance(images, str | os.PathLike) else images
+    reference, files = os.fspath(run), _files([os.fspath(each) for each in given])
+    figure = options.figure or (user_path("predictions.png") if options.explain else None)
+    for file, endings in ((options.output, (".csv", ".json")), (figure, (".png",))):
+        if file and file.suffix.lower() not in endings:
+            raise InputError(f"{file} must end in {' or '.join(endings)}.")
+        if file and file.exists() and file in map(user_path, files):
+            raise InputError(f"{file} is one of the images to classify, and would be overwritten.")
+        if file:
+            writable_folder(file.parent)
+    predictor = load(reference, options.device, options.precision)
+    return _stream(reference, predictor, files, figure, options)
+
+
+def _stream(
+    reference: str,
+    predictor: "Predictor",
+    files: list[str],
+    figure: Path | None,
+    options: PredictOptions,
+) -> Iterator[Classified | Unreadable]:
+    drawn: dict[Path, Classified] = {}
+    with ExitStack() as stack:
+        logged = stack.enter_context(_launcher_folder(reference))
+        outputs = [options.output, logged and logged / "predictions.csv"]
+        top_k = min(options.top_k, len(predictor.classes))
+        writers = [stack.enter_context(answers.to_file(file, top_k)) for file in outputs if file]
+        streamed = console.track(predictor.stream(map(user_path, files)), "Classifying", len(files))
+        for file, found in zip(files, streamed, strict=True):
+            answer: Classified | Unreadable
+            if isinstance(found, UnreadableImage):
+                answer = Unreadable(path=as_text(file), error=str(found))
+            else:
+                answer = Classified(path=as_text(file), **vars(found))
+                if figure and len(drawn) < _DRAWN:
+                    drawn[user_path(file)] = answer
+            for write in writers:
+                write(answer)
+            yield answer
+        if figure and drawn:
+            figure.write_bytes(_sheet(predictor, drawn, options.explain))
+            first = f", of the first {_DRAWN} images" if len(files) > _DRAWN else ""
+            console.say(f"Figure{first}: {figure}")
+
+
+@contextmanager
+def _launcher_folder(reference: str) -> Iterator[Path | None]:
+    """Under `mlflow run` there is a run to log to. Otherwise predicting leaves no record."""
+    if "MLFLOW_RUN_ID" not in os.environ:
+        yield None
+        return
+    from transferlab.tracking.session import Invocation, RunTarget, record
+    from transferlab.tracking.store import Store
+
+    invocation = Invocation("predict", {}, resumable=False)
+    with record(RunTarget(Store()), "predict", invocation, RunOptions()) as session:
+        with session.run.artifacts() as folder:
+            yield folder
+        session.run.describe(f"Predictions of {reference}.")
+        done = session.finish(Tracked(run_id=session.run_id))
+        console.say(f"To see the predictions, {done.ui}")
+
+
+def _sheet(predictor: "Predictor", drawn: dict[Path, Classified], explain: bool) -> bytes:
+    from transferlab.reports import sheets  # Matplotlib takes half a second to import.
+    from transferlab.runtime.explain import heat_maps
+
+    pixels = np.stack([preprocess(predictor.config, file) for file in drawn])
+    captions = [
+        f"{each.label} {each.confidence:.1%}\n{Path(each.path).name}" for each in drawn.values()
+    ]
+    heat = heat_maps(predictor, pixels) if explain else None
+    if heat is None:
+        if explain:
+            console.say(
+                f"{predictor.config.model_name} has no grid of features to draw heat maps from."
+            )
+        return sheets.contact_sheet(list(pixels), captions)
+    pairs = [each for p, h in zip(pixels, heat, strict=True) for each in (p, sheets.overlay(p, h))]
+    return sheets.contact_sheet(
+        pairs, [c for caption in captions for c in (caption, "where it looked")]
+    )

@@ -1,0 +1,31 @@
+"""Searching for better settings."""
+
+from typing import TYPE_CHECKING
+
+from transferlab.commands.base import command
+from transferlab.config import ModelOptions, RunOptions, TrainingOptions
+from transferlab.data.options import DataOptions
+from transferlab.paths import Location
+from transferlab.studies.sweep.interface import SweepOptions, SweepResult
+
+if TYPE_CHECKING:
+    from transferlab.tracking.session import RunTarget
+
+
+@command("sweep quick --data-root photos")
+def sweep(
+    spec: Location,
+    *,
+    target: "RunTarget",
+    options: SweepOptions,
+    data: DataOptions,
+    training: TrainingOptions,
+    output: RunOptions,
+    model: ModelOptions,
+) -> SweepResult:
+    """Run, continue or extend the Optuna study that a YAML file or a shipped spec describes."""
+    from transferlab.studies.sweep import driver
+    from transferlab.studies.sweep.spec import load
+
+    plan = load(spec, options, data.given() | training.given())
+    return driver.sweep(target, plan, options, output, model)

@@ -1,0 +1,36 @@
+"""The two transfer studies: on the user's images, and the published one on generated images."""
+
+from typing import TYPE_CHECKING
+
+from transferlab.commands.base import command
+from transferlab.config import DeviceOptions, RunOptions, Settings
+from transferlab.data.options import DataOptions
+from transferlab.studies.transfer.interface import SyntheticOptions, TransferOptions, TransferResult
+
+if TYPE_CHECKING:
+    from transferlab.tracking.session import RunTarget
+
+
+@command("transfer --data-root photos --budgets 4,16,32")
+def transfer(
+    *,
+    target: "RunTarget",
+    data: DataOptions,
+    options: TransferOptions,
+    settings: Settings,
+    output: RunOptions,
+) -> TransferResult:
+    """Compare scratch, frozen and finetune at several label budgets."""
+    from transferlab.studies.transfer import driver
+
+    return driver.transfer(target, data, options, settings, output)
+
+
+@command("synthetic --seeds 20")
+def synthetic(
+    *, target: "RunTarget", options: SyntheticOptions, device: DeviceOptions, output: RunOptions
+) -> TransferResult:
+    """Run the synthetic transfer study."""
+    from transferlab.studies.transfer.synthetic import synthetic
+
+    return synthetic(target, options, device, output)

@@ -1,0 +1,22 @@
+"""Reading what an earlier format version stored. Every difference between versions is here.
+
+A field that version 1 lacks and that has a default, such as a model's `origin`, needs no entry.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+WEIGHTS_CONTENT = "weights content"
+
+
+def study_definition(stored: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 knew starting weights by name alone, so it adopts their present content."""
+    return {WEIGHTS_CONTENT: wanted[WEIGHTS_CONTENT]} | stored
+
+
+def missing_temperature(result_version: int, metrics: Mapping[str, float]) -> float:
+    """What a run's stored logits must be divided by to be those of its published model.
+
+    Version 1 stored them from before calibration.
+    """
+    return metrics.get("temperature", 1.0) if result_version == 1 else 1.0

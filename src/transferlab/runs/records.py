@@ -1,0 +1,65 @@
+"""What a run holds about a training and its data: writing it, and reading it back."""
+
+from pathlib import Path
+from typing import Any
+
+from transferlab import console
+from transferlab.config import RunOptions
+from transferlab.data.dataset import Dataset, Item, images_digest
+from transferlab.evaluation.predictions import Predictions
+from transferlab.reports import tables
+from transferlab.runtime.formats import read_stored, stored_text
+from transferlab.tracking.runs import Run
+from transferlab.tracking.session import RunSession
+from transferlab.tracking.store import DATASET_DIGEST, TEST_DIGEST, Store, StoredRun
+from transferlab.training.job import TrainingResult
+
+OUTCOME = "outcome.json"
+
+
+def announce_pictures(session: RunSession, output: RunOptions) -> None:
+    if output.report_images and session.store.is_remote:
+        console.say(
+            f"Some of your pictures will go to {session.store.uri}, in figures and reports. "
+            "Use --report-images false to keep them here."
+        )
+
+
+def log_start(session: RunSession, dataset: Dataset, params: dict[str, Any]) -> None:
+    counts = {split: len(items) for split, items in dataset.splits.items()}
+    session.run.log(config=params, tags={DATASET_DIGEST: dataset.digest})
+    session.run.log_dataset(dataset.root, dataset.digest, counts)
+    with session.run.artifacts() as folder:
+        write_config(folder, params)
+        tables.write_split(folder, dataset)
+
+
+def write_config(folder: Path, params: dict[str, Any]) -> None:
+    masked = {k: console.redact(v) if isinstance(v, str) else v for k, v in params.items()}
+    (folder / "config.json").write_text(stored_text(masked))
+
+
+def log_scores(run: Run, split: str, scores: Predictions, items: list[Item]) -> None:
+    # A folder scored whole may be some study's test split, so that counts as a scoring too.
+    if split in ("test", "all"):
+        metrics = {f"{split}_{name}": value for name, value in scores.metrics.items()}
+        run.log(metrics, tags={TEST_DIGEST: images_digest(items)})
+
+
+def write_result(folder: Path, result: TrainingResult, temperature: float = 1.0) -> None:
+    """The history, and the predictions as a model calibrated to this temperature gives them."""
+    (folder / OUTCOME).write_text(stored_text(result.model_dump() | {"temperature": temperature}))
+    for split, scores in result.scores.items():
+        tables.write_predictions(folder, split, scores.tempered(temperature))
+
+
+def read_result(store: Store, run: StoredRun) -> TrainingResult:
+    """With any calibration undone, so that a study judges all its trainings alike."""
+    stored = read_stored(store.read(run, OUTCOME), f"Run {run.info.run_id}")
+    undo = 1 / stored.pop("temperature", 1.0)
+    tested = TEST_DIGEST in run.data.tags
+    scores = {
+        split: tables.read_predictions(store.read(run, f"predictions/{split}.csv")).tempered(undo)
+        for split in ["val", *["test"] * tested]
+    }
+    return TrainingResult(**stored, scores=scores)

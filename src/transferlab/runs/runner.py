@@ -1,0 +1,247 @@
+"""The one way in which anything is trained: jobs in, results out, and each recorded as a run."""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from transferlab import console
+from transferlab.config import DeviceOptions
+from transferlab.data import cached
+from transferlab.data.dataset import Item
+from transferlab.evaluation.predictions import Predictions
+from transferlab.paths import digest, replacing
+from transferlab.reports.model import ModelReport
+from transferlab.runs import records
+from transferlab.runs.references import CHECKPOINT
+from transferlab.runtime.errors import TransferlabError, first_line
+from transferlab.runtime.predictor import Predictor
+from transferlab.runtime.tensorfile import Tensors
+from transferlab.tracking import system
+from transferlab.tracking.runs import Run
+from transferlab.tracking.session import RunSession
+from transferlab.tracking.store import SETTING_TAGS, WEIGHTS_DIGEST
+from transferlab.training import saver
+from transferlab.training.job import Epoch, Job, TrainingResult
+from transferlab.workers.handles import WorkerHandle
+from transferlab.workers.pool import Ended, Pool, Steps
+from transferlab.workers.worker import WorkerDied
+
+_KEY = "transferlab.task"
+Keep = Callable[[Job, TrainingResult], bool]
+Stop = Callable[[Job, Epoch], bool]
+
+
+def always(*_: object) -> bool:
+    return True
+
+
+def never(*_: object) -> bool:
+    return False
+
+
+def score(predictor: Predictor, items: list[Item]) -> Predictions:
+    images = cached.cache_images(items, predictor.config)
+    return images.predictions(predictor.logits(images.pixels))
+
+
+class Runner:
+    """Trains jobs on workers. It owns their runs, progress, failures, resuming and kept weights.
+
+    `results` and `runs` are by job key, and include what earlier commands finished. `device` is
+    where the driver itself scores a kept model.
+    """
+
+    def __init__(
+        self,
+        session: RunSession,
+        workers: list[WorkerHandle],
+        device: DeviceOptions,
+        quiet: bool = False,
+    ) -> None:
+        self.session, self.workers, self._device, self._quiet = session, workers, device, quiet
+        self.results: dict[str, TrainingResult] = {}
+        self.runs: dict[str, Run] = {}
+        self._pool = Pool(workers)
+        if session.resumed:
+            self._restore()
+
+    def _restore(self) -> None:
+        session, store = self.session, self.session.store
+        session.settle_or_raise()
+        for child in store.children(session.run_id):
+            if child.info.status == "FINISHED" and (key := child.data.tags.get(_KEY)):
+                self.results[key] = records.read_result(store, child)
+                self.runs[key] = session.run.relative(child.info.run_id)
+        own = store.run(session.run_id)
+        if self._file(Job.key).exists() and store.has(own, records.OUTCOME):
+            self.results[Job.key], self.runs[Job.key] = records.read_result(store, own), session.run
+
+    def run(
+        self,
+        jobs: Iterable[Job | None],
+        label: str,
+        total: int | None,
+        keep: Keep = never,
+        log_weights: bool = True,
+        stop: Stop = never,
+    ) -> Iterator[Ended]:
+        """Each job with its result, or with the error that made it fail alone, as it ends.
+
+        A job that has a result already is not trained again. The next job is asked for only once a
+        worker is free, and None means that there is none until another has ended. `stop` is asked
+        after each epoch, and `keep` at the end. Kept weights stay on this machine until the command
+        ends, and with `log_weights` go to the job's run too.
+        """
+        reused: list[Ended] = []
+
+        def not_done() -> Iterator[Job | None]:
+            for job in jobs:
+                result = job and self.results.get(job.key)
+                if job and result and (not keep(job, result) or self.has_weights(job.key)):
+                    reused.append((job, result))
+                    advance()
+                else:
+                    yield job
+
+        steps = partial(self._steps, keep=keep, log_weights=log_weights, stop=stop)
+        with console.bar(label, total) as advance:
+            for job, result in self._pool.run(not_done(), steps):
+                if isinstance(result, TransferlabError) and job.kind:
+                    console.say(f"{job.name} failed. {result}")
+                advance()
+                yield job, result
+        yield from reused
+
+    def run_one(self, job: Job) -> TrainingResult:
+        """Train a job and keep its weights. Its failure is raised."""
+        ((_, result),) = self.run([job], "Trainings", 1, keep=always)
+        if isinstance(result, TransferlabError):
+            raise result
+        return result
+
+    def _steps(self, job: Job, keep: Keep, log_weights: bool, stop: Stop) -> Steps:
+        parent = self.session.run
+        run = parent.child(job.name, job.kind, job.tags | {_KEY: job.key}) if job.kind else parent
+        self.runs[job.key] = run
+        run.log(config=job.params, tags=None if job.kind else job.tags)
+        try:
+            result = yield from self._train(job, run, stop)
+            if keep(job, result):
+                self._save_weights(job, (yield ("best_weights",)))
+                if log_weights:
+                    self.log_weights(job.key)
+            self._log_result(job, run, result)
+            yield ("release",)
+        except Exception as error:
+            if job.kind:  # The session ends the command's own run.
+                run.describe(first_line(error))
+                run.set_status("KILLED" if isinstance(error, WorkerDied) else "FAILED")
+            raise
+        if job.kind:
+            run.set_status("FINISHED")
+        self.results[job.key] = result
+        return result
+
+    def _train(self, job: Job, run: Run, stop: Stop) -> Steps:
+        total, metric = job.settings.total_epochs, job.settings.metric
+        say, prefix = (console.say_in_log, f"{job.name} ") if job.kind else (console.say, "")
+        saved: list[Epoch] = yield ("start", replace(job, state_file=self._state_file(job)))
+        if saved:
+            console.say(f"{job.name} goes on after epoch {len(saved)}.")
+        stopped = False
+        with console.bar(job.name, total) as advance:
+            while not stopped and (epoch := saved.pop(0) if saved else (yield ("advance",))):
+                # The outbox drops an epoch that this run has had already.
+                load = {} if job.kind else system.metrics()
+                run.log(epoch.metrics() | load, epoch=epoch.epoch)
+                if not self._quiet:
+                    say(prefix + epoch.line(total, metric))
+                advance()
+                stopped = stop(job, epoch)
+        result: TrainingResult = yield ("result",)
+        early = f"stopped early after epoch {len(result.history)}"
+        ending = "pruned" if stopped else early if len(result.history) < total else "complete"
+        value = metric.format(result.best.value(metric))
+        (say if self._quiet else console.say)(
+            f"{job.name}: {ending}, validation {metric.label} {value}"
+        )
+        return result
+
+    def _state_file(self, job: Job) -> Path | None:
+        """Named by what is trained, as an interrupted trial is run again under another key."""
+        if not all(worker.shares_disk for worker in self.workers):
+            return None
+        name = f"state-{digest(job.params, job.cache_keys, job.name)}" if job.kind else "state"
+        return self.session.folder / f"{name}.safetensors"
+
+    def _log_result(self, job: Job, run: Run, result: TrainingResult) -> None:
+        with run.artifacts() as folder:
+            records.write_config(folder, job.params)
+            records.write_result(folder, result)
+            ModelReport(job.name, result.scores, job.params, result).write(folder)
+        run.log(result.metrics())
+        if job.test is not None:
+            records.log_scores(run, "test", result.scores["test"], job.test.items)
+
+    def score_on_test(self, key: str, items: list[Item]) -> Predictions:
+        """Score a kept model on the test split, and add that to its result and its run."""
+        result, run = self.results[key], self.runs[key]
+        result.scores["test"] = scores = score(self.predictor(key), items)
+        with run.artifacts() as folder:
+            records.write_result(folder, result)
+        records.log_scores(run, "test", scores, items)
+        return scores
+
+    def run_id(self, key: str, wait: float = 0) -> str | None:
+        """None until the store has created the job's run, which this waits so many seconds for."""
+        if not (run := self.runs.get(key)):
+            return None
+        self.session.uploader.wait(patience=0, limit=wait, run=run.key)
+        return run.id
+
+    def tag(self, key: str, tags: dict[str, object]) -> None:
+        if run := self.runs.get(key):
+            run.log(tags=tags)
+
+    def _file(self, key: str) -> Path:
+        return self.session.folder / f"{key}.safetensors"
+
+    def _save_weights(self, job: Job, weights: Tensors) -> None:
+        # Starting weights go by their content and not by their path, which may be private.
+        settings = job.settings.model_dump(
+            exclude={"weights"} if WEIGHTS_DIGEST in job.tags else None
+        )
+        origin = {
+            "settings": settings,
+            "tags": {k: job.tags[k] for k in SETTING_TAGS if k in job.tags},
+        }
+        saver.save(
+            self._file(job.key), (weights, replace(job.model_config, origin=origin).to_json())
+        )
+
+    def has_weights(self, key: str) -> bool:
+        store, run_id = self.session.store, self.runs[key].id
+        return self._file(key).exists() or bool(run_id and store.has(store.run(run_id), CHECKPOINT))
+
+    def weights(self, key: str) -> Path:
+        """The file of a job's weights, fetched from its run if an earlier command kept them."""
+        if not self._file(key).exists():
+            store = self.session.store
+            uri = f"{store.run(str(self.runs[key].id)).info.artifact_uri}/{CHECKPOINT}"
+            with store.download(uri) as logged, replacing(self._file(key)) as partial_file:
+                shutil.copyfile(logged, partial_file)
+        return self._file(key)
+
+    def predictor(self, key: str) -> Predictor:
+        return Predictor.open(self.weights(key), self._device.device, self._device.precision)
+
+    def log_weights(self, key: str) -> None:
+        with self.runs[key].artifacts() as folder:
+            (folder / CHECKPOINT).parent.mkdir()
+            shutil.copyfile(self.weights(key), folder / CHECKPOINT)
+
+    def discard_weights(self, key: str) -> None:
+        self.runs[key].discard(CHECKPOINT)
+        self._file(key).unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The commands that train many models and compare them."""

@@ -1,0 +1,1 @@
+"""An Optuna search over settings, confirmed on fresh seeds and then on the test split."""

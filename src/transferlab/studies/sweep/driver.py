@@ -1,0 +1,182 @@
+"""The one driver of a study: it owns Optuna's ask and tell, the budget, and every write."""
+
+import math
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from importlib.util import find_spec
+
+import optuna
+
+from transferlab import console
+from transferlab.config import DeviceOptions, ModelOptions, RunOptions, Settings, as_params
+from transferlab.data import augment
+from transferlab.data.dataset import images_digest
+from transferlab.reports import tables
+from transferlab.reports.model import ModelReport
+from transferlab.runs import publishing, records
+from transferlab.runs.planner import Planner, load_data, resolve
+from transferlab.runs.runner import Runner
+from transferlab.runtime.errors import InputError
+from transferlab.runtime.formats import read_stored
+from transferlab.studies.sweep import report, storage
+from transferlab.studies.sweep.interface import SweepOptions, SweepResult
+from transferlab.studies.sweep.search import Search, open_slots, out_of_time
+from transferlab.studies.sweep.selection import select
+from transferlab.studies.sweep.spec import Plan
+from transferlab.tracking.session import (
+    RESULT,
+    Invocation,
+    RunSession,
+    RunTarget,
+    end_launcher_run,
+    record,
+)
+from transferlab.tracking.store import DATASET_DIGEST, Store
+from transferlab.training.job import Job
+from transferlab.workers import handles
+
+_CONCLUDED = "transferlab.concluded"
+
+
+def sweep(
+    target: RunTarget, plan: Plan, options: SweepOptions, output: RunOptions, model: ModelOptions
+) -> SweepResult:
+    if options.ray and not find_spec("ray"):
+        raise InputError("--ray needs another package: pip install ray")
+    store, here = target.store, not options.ray
+    base = resolve(plan.base, here)
+    # With absolute paths, so that `resume` works from any folder.
+    weights = {} if "weights" in plan.distributions else {"weights": base.weights}
+    plan = replace(plan, fixed=plan.fixed | weights)
+    url = storage.storage_url(options.storage, store)
+    networks = [resolve(settings, here) for settings in plan.networks]
+    dataset = load_data(plan.data, (settings.weights for settings in networks))
+    planner = Planner(dataset, plan.data)
+    # An impossible size or absent weights are refused before the first trial.
+    for settings in networks:
+        planner.network(settings)
+    definition = storage.definition(plan, dataset.digest, planner.weights_digests)
+    name = options.study or storage.default_name(url, plan.name, definition)
+    again = plan.options | weights | as_params(plan.data, options, output, model)
+    again |= {"spec": (plan.name, plan.content), "study": name, "storage": url, "take_over": False}
+    invocation = Invocation("sweep", again, dataset.digest, weights_digests=planner.weights_digests)
+
+    def make_job(settings: Settings) -> Job:
+        return planner.job(resolve(settings, here))
+
+    with storage.lock_study(url, name, base.metric, options.take_over) as study:
+        storage.check_same(study, definition)
+        if parent := study.user_attrs.get(storage.RUN_ID):
+            _link_to_parent(store, study, parent)
+            if stored := _already_concluded(store, study, plan, parent, output, model):
+                return stored
+        elif target.resume and store.children(target.resume):
+            console.say(f"The study {name} is gone from {url}, so it begins again in a new run.")
+        else:
+            parent = target.resume
+        test = dataset.splits.get("test")
+        scorings = store.scorings(images_digest(test)) if test else 0
+        console.say(f"Study {name}, in {url}.\n{augment.describe(base)}")
+        with (
+            record(replace(target, resume=parent), name, invocation, output) as session,
+            _workers(options) as workers,
+        ):
+            records.announce_pictures(session, output)
+            study.set_user_attr(storage.RUN_ID, session.run_id)
+            before = store.run(session.run_id).data
+            if DATASET_DIGEST not in before.tags:
+                design = plan.spec.model_dump(include={"sampler", "pruner", "seeds"})
+                session.run.log(tags={"optuna.study": name, "optuna.storage": url})
+                records.log_start(session, dataset, plan.fixed_params | design)
+            runner = Runner(session, workers, base if here else DeviceOptions())
+            storage.close_dead_trials(study, store)
+            search = Search(plan, study, runner, make_job)
+            try:
+                selection = select(search, test, scorings)
+            except BaseException:
+                session.close_open_runs("KILLED", keep_top=True)
+                if session.settle(limit=3):
+                    storage.close_dead_trials(study, store)
+                raise
+            winner, seed = selection.winner, selection.winner.best_seed
+            settings_of_winner = plan.settings(winner.params, seed=seed)
+            job = make_job(settings_of_winner)
+            job = replace(job, key=winner.keys[seed], name=f"{winner.name}, seed {seed}")
+            if selection.finalists:
+                runner.log_weights(job.key)
+            published = publishing.publish(runner, job, dataset, output, model)
+            _show_on_parent(session, published, before.metrics)
+            result = report.conclude(search, selection, settings_of_winner, dataset, url)
+            session.run.log(tags={_CONCLUDED: _extent(study, plan)})
+            return session.finish(result)
+
+
+def _workers(options: SweepOptions) -> AbstractContextManager[list[handles.WorkerHandle]]:
+    if not options.ray:
+        return handles.local(options.workers or 1)
+    from transferlab.workers import cluster
+
+    return cluster.connect(
+        options.ray, options.workers, options.cpus_per_trial, options.gpus_per_trial
+    )
+
+
+def _show_on_parent(session: RunSession, winner: ModelReport, before: Iterable[str]) -> None:
+    """The winner's scores and report, in place of those of any winner before an extension."""
+    assert winner.training
+    metrics = winner.training.metrics() | (
+        winner.calibration.metrics() if winner.calibration else {}
+    )
+    if test := winner.scores.get("test"):
+        metrics |= {f"test_{name}": value for name, value in test.metrics.items()}
+    # MLflow cannot remove a metric, so one that this winner lacks becomes NaN.
+    earlier = set(before) - metrics.keys()
+    session.run.log(dict.fromkeys(earlier, math.nan) | metrics)
+    if "test_accuracy" in earlier:
+        session.run.discard("predictions/test.csv")
+    with session.run.artifacts() as folder:
+        winner.write(folder / "winner")
+        for split, scores in winner.scores.items():
+            tables.write_predictions(folder, split, scores)
+
+
+def _link_to_parent(store: Store, study: optuna.Study, parent: str) -> None:
+    """A study keeps its first parent run, so the run of a later `mlflow run` only points to it."""
+    if not store.find_run(parent):
+        raise InputError(
+            f"The study {study.study_name} belongs to run {parent}, which is not in {store.uri}. "
+            "Use its tracking store, or begin another study with --study."
+        )
+    link = f"#/experiments/{store.run(parent).info.experiment_id}/runs/{parent}"
+    description = f"Continues the study in run [{parent}]({link})."
+    end_launcher_run(store, "FINISHED", description, {"transferlab.continues": parent})
+
+
+def _extent(study: optuna.Study, plan: Plan) -> str:
+    trials = storage.filled(study)
+    return f"{trials} trials, {plan.spec.finalists} finalists, {plan.spec.confirm_seeds} seeds"
+
+
+def _already_concluded(
+    store: Store,
+    study: optuna.Study,
+    plan: Plan,
+    parent: str,
+    output: RunOptions,
+    model: ModelOptions,
+) -> SweepResult | None:
+    """The stored result, if nothing is left to do. That spares the test split another scoring."""
+    run = store.run(parent)
+    spent = out_of_time(plan, study.user_attrs.get("seconds", 0))
+    left = not spent and next(open_slots(plan, study), None) is not None
+    concluded = run.info.status == "FINISHED" and run.data.tags.get(_CONCLUDED) == _extent(
+        study, plan
+    )
+    if left or not concluded:
+        return None
+    more = " Raise --trials to extend it." if plan.searches else ""
+    console.say(f"The study {study.study_name} is complete already.{more}")
+    store.share_results(run, output.save_dir, model.register_as)
+    result = SweepResult(**read_stored(store.read(run, RESULT), f"Run {parent}"))
+    return result.model_copy(update={"ui": store.how_to_open(run.info.experiment_id, parent)})

@@ -1,0 +1,78 @@
+"""The options and the result of a sweep."""
+
+import shlex
+from typing import Any
+
+from transferlab.config import WorkerOptions, setting
+from transferlab.evaluation.metrics import Interval
+from transferlab.evaluation.verdicts import Comparison
+from transferlab.results import Record, Tracked
+
+
+class SweepOptions(WorkerOptions):
+    trials: int | None = setting(None, "Trials in all, counting earlier ones.", ge=1)
+    minutes: float | None = setting(None, "Start no trial after this much searching.", gt=0)
+    seeds: int | None = setting(None, "Seeds that each setting is run with.", ge=1, le=1000)
+    finalists: int | None = setting(
+        None, "Settings that train again on fresh seeds. 0 skips confirmation.", ge=0
+    )
+    confirm_seeds: int | None = setting(None, "Fresh seeds for each finalist.", ge=2, le=1000)
+    study: str | None = setting(None, "Optuna study name.", min_length=1)
+    storage: str | None = setting(None, "Optuna storage URL; also $TRANSFERLAB_STORAGE.")
+    take_over: bool = setting(False, "Continue a study last driven from another host.")
+    ray: str | None = setting(None, "Address of a Ray cluster to train on.")
+    cpus_per_trial: float = setting(1, "Each Ray worker's CPUs.", gt=0)
+    gpus_per_trial: float | None = setting(
+        None, "Each Ray worker's GPUs. The default is 1 if the cluster has any.", ge=0
+    )
+
+
+class TrialRow(Record):
+    number: int
+    run_id: str | None
+    params: dict[str, Any]
+    seed: int | None
+    state: str
+    value: float | None
+    note: str = ""
+
+
+class Ranked(Record):
+    """One setting, over the seeds that it ran with."""
+
+    name: str
+    params: dict[str, Any]
+    value: float
+    interval: Interval
+    seeds: int
+
+
+class Winner(Ranked):
+    """The setting whose model the sweep hands over."""
+
+    run_id: str | None
+    model_uri: str
+    command: str
+
+
+class SweepResult(Tracked):
+    study: str
+    storage: str
+    objective: str
+    trials: list[TrialRow]
+    ranking: list[Ranked]
+    finalists: list[Ranked]
+    best: Winner
+    search_comparisons: list[Comparison]
+    finalist_comparisons: list[Comparison]
+    test: Comparison | None
+    confirmed: bool
+    test_scorings: int
+    verdict: str
+
+    def text(self) -> str:
+        return (
+            f"{self.verdict}\nModel: {self.best.model_uri}\n"
+            f"To train it again: {self.best.command}\n"
+            f"To browse the trials: optuna-dashboard {shlex.quote(self.storage)}"
+        )

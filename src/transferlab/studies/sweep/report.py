@@ -1,0 +1,178 @@
+"""A sweep's result, with its trials.csv, figures and page."""
+
+import shlex
+import warnings
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.trial import TrialState
+
+from transferlab import wording
+from transferlab.config import Settings
+from transferlab.console import redact
+from transferlab.data import caltech
+from transferlab.data.dataset import Dataset
+from transferlab.data.options import DataOptions
+from transferlab.evaluation import statistics
+from transferlab.reports import pages, tables
+from transferlab.runs import publishing
+from transferlab.studies.sweep import figures
+from transferlab.studies.sweep.interface import Ranked, SweepResult, TrialRow, Winner
+from transferlab.studies.sweep.search import Candidate, Search, trial_key
+from transferlab.studies.sweep.selection import Selection
+from transferlab.studies.sweep.storage import RUN_ID, counts
+
+_ENOUGH_FOR_IMPORTANCE = 4
+
+
+def conclude(
+    search: Search, selection: Selection, settings: Settings, dataset: Dataset, storage: str
+) -> SweepResult:
+    """The result, with its files logged. `settings` are those of the winner's model."""
+    session, winner = search.runner.session, selection.winner
+    session.settle()
+    result = SweepResult(
+        run_id=session.run_id,
+        study=search.study.study_name,
+        storage=redact(storage),
+        objective=winner.metric.name,
+        trials=_rows(search),
+        ranking=list(map(_ranked, selection.searched)),
+        finalists=list(map(_ranked, selection.finalists)),
+        best=Winner(
+            **dict(_ranked(winner)),
+            run_id=search.runner.run_id(winner.keys[settings.seed]),
+            model_uri=publishing.model_uri(session),
+            command=finetune_command(search.plan.data, settings),
+        ),
+        search_comparisons=selection.search_comparisons,
+        finalist_comparisons=selection.finalist_comparisons,
+        test=selection.test,
+        confirmed=selection.confirmed,
+        test_scorings=selection.test_scorings,
+        verdict=selection.verdict(),
+    )
+    with session.run.artifacts() as folder:
+        _write_trials(folder / "trials.csv", result, search)
+        _write_page(folder, result, search, dataset)
+    return result
+
+
+def finetune_command(data: DataOptions, settings: Settings) -> str:
+    given = {name: value for name, value in data if value != getattr(DataOptions(), name)}
+    changes = settings.differences(Settings(recipe=settings.recipe))
+    words = ["transferlab", "finetune"]
+    for name, value in (given | {"recipe": settings.recipe} | changes).items():
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        words += [f"--{name.replace('_', '-')}", "auto" if value is None else text]
+    return redact(shlex.join(words))
+
+
+def _ranked(each: Candidate) -> Ranked:
+    interval, seeds = statistics.interval(each), len(each.runs)
+    return Ranked(
+        name=each.name, params=each.params, value=each.mean, interval=interval, seeds=seeds
+    )
+
+
+def _rows(search: Search) -> list[TrialRow]:
+    rows, late, metric = [], {}, search.plan.base.metric
+    for trial in search.study.get_trials(deepcopy=False):
+        attrs, key = trial.user_attrs, trial_key(trial.number)
+        result = search.runner.results.get(key) if trial.state != TrialState.FAIL else None
+        note = attrs.get("note", "") if counts(trial) else "interrupted, and run again"
+        row = TrialRow(
+            number=trial.number,
+            run_id=search.runner.run_id(key) or attrs.get(RUN_ID),
+            params=trial.params,
+            seed=attrs.get("seed"),
+            state=trial.state.name,
+            value=result.best.value(metric) if result else None,
+            note=attrs.get("error", note),
+        )
+        rows.append(row)
+        if row.run_id and RUN_ID not in attrs:
+            late[trial.number] = row.run_id
+    # Optuna cannot change a finished trial, so links that an outage delayed go on the study.
+    if late:
+        search.study.set_user_attr("mlflow_run_ids", late)
+    return rows
+
+
+def _write_trials(file: Path, result: SweepResult, search: Search) -> None:
+    fields = ["number", "run_id", "state", "value", "seed"]
+    keys, bests = list(search.plan.distributions), ["epoch", "val_accuracy", "val_loss"]
+    rows = (
+        [
+            *(getattr(trial, name) for name in fields),
+            *map(trial.params.get, keys),
+            *map(_best(search, trial).get, bests),
+            trial.note,
+        ]
+        for trial in result.trials
+    )
+    tables.write(file, [*fields, *keys, *(f"best_{name}" for name in bests), "note"], rows)
+
+
+def _write_page(folder: Path, result: SweepResult, search: Search, dataset: Dataset) -> None:
+    plan, metric = search.plan, search.plan.base.metric
+    complete = [t for t in result.trials if t.state == "COMPLETE" and t.value is not None]
+    drawn = {
+        "ranking.png": figures.ranking(result.ranking, metric),
+        "history.png": figures.history(result.trials, metric),
+    }
+    if {"batch_size", "lr"} & plan.distributions.keys():
+        settings = [(plan.settings(trial.params), trial.value or 0.0) for trial in complete]
+        points = [(each.batch_size, each.lr, value) for each, value in settings]
+        drawn["batch_by_rate.png"] = figures.batch_by_rate(points, metric)
+    if len(complete) >= _ENOUGH_FOR_IMPORTANCE and len({trial.value for trial in complete}) > 1:
+        with warnings.catch_warnings(action="ignore"):
+            evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
+            shares = optuna.importance.get_param_importances(search.study, evaluator=evaluator)
+        drawn["importance.png"] = figures.importance(shares)
+    for name, content in drawn.items():
+        (folder / name).write_bytes(content)
+    values = {
+        "figures": drawn,
+        "published": _published(search, complete, dataset),
+        "metric": metric,
+    }
+    pages.write(folder / "report.html", "sweep", result=result, config=plan.fixed_params, **values)
+
+
+def _best(search: Search, trial: TrialRow) -> dict[str, Any]:
+    result = search.runner.results.get(trial_key(trial.number))
+    return result.best.model_dump() if result and trial.value is not None else {}
+
+
+def _published(search: Search, complete: list[TrialRow], dataset: Dataset) -> dict[str, Any] | None:
+    plan = search.plan
+    if not plan.spec.published:
+        return None
+    sizes = (len(dataset.splits["train"]), len(dataset.splits["val"]))
+    same = (sorted(dataset.classes), *sizes) == (
+        sorted(caltech.CLASSES),
+        caltech.TRAIN,
+        caltech.VAL,
+    )
+    note = (
+        "These are the published classes and sizes; which images were held out is not known."
+        if same
+        else "This data is not the published set, so the figures cannot be compared directly."
+    )
+    changes = plan.settings({}).differences(Settings(recipe="reference"))
+    changed = [
+        f"{key} {value}"
+        for key, value in changes.items()
+        if key not in ("seed", "device", "precision", "compile")
+        and (key, value) != ("img_size", 224)
+    ]
+    if changed:
+        note += f" These settings differ from the published ones: {', '.join(changed)}."
+    rows = []
+    for point, row in zip(plan.points, plan.spec.published.rows, strict=False):
+        bests = [_best(search, trial) for trial in complete if trial.params == point]
+        ours = [{"accuracy": b["val_accuracy"], "loss": b["val_loss"]} for b in bests if b]
+        rows.append({"name": wording.setting_name(point), **dict(row), "ours": ours})
+    return {"note": note, "rows": rows}

@@ -1,0 +1,247 @@
+"""The search: ask for a trial, have the runner train it, and tell the result."""
+
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from transferlab import console, wording
+from transferlab.config import Settings
+from transferlab.evaluation.statistics import SeedRuns
+from transferlab.runs.runner import Runner
+from transferlab.runtime.errors import InputError, TransferlabError, first_line
+from transferlab.studies.sweep import storage, strategy
+from transferlab.studies.sweep.spec import Params, Plan, setting_id
+from transferlab.studies.sweep.storage import RUN_ID, STATE_TAG, TRIAL_TAG, VALUE_TAG, counts
+from transferlab.training.job import Epoch, Job, TrainingResult
+from transferlab.training.schedule import settling_epochs
+
+_KEPT_WEIGHTS = 3
+_LINK_SECONDS = 2
+
+
+def trial_key(number: int) -> str:
+    return f"trial-{number}"
+
+
+def open_slots(plan: Plan, study: optuna.Study) -> Iterator[int]:
+    """The places in the plan that no trial has filled. Setting s has slots s * seeds onwards."""
+    taken = {t.user_attrs["slot"] for t in study.get_trials(deepcopy=False) if counts(t)}
+    everything = count() if plan.trials is None else range(plan.trials)
+    return (slot for slot in everything if slot not in taken)
+
+
+def out_of_time(plan: Plan, seconds: float) -> bool:
+    return plan.spec.minutes is not None and seconds >= 60 * plan.spec.minutes
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate(SeedRuns):
+    """One setting of the study, with the validation predictions of its trainings."""
+
+    params: Params
+    keys: dict[int, str]  # Of its jobs, by seed.
+
+    @property
+    def best_seed(self) -> int:
+        return max(self.runs, key=lambda seed: self._standing([seed]))
+
+    def _standing(self, seeds: Iterable[int]) -> tuple[float, float]:
+        scores = [self.runs[seed].metrics for seed in seeds]
+        value, loss = (np.mean([s[name] for s in scores]) for name in (self.metric.name, "loss"))
+        return round(self.metric.signed(float(value)), 12), -float(loss)
+
+    def __lt__(self, other: "Candidate") -> bool:
+        """Sorting puts the best mean over seeds first, and on a tie the lower loss."""
+        return self._standing(self.runs) > other._standing(other.runs)
+
+
+class Search:
+    """The trials of one study. A setting is pruned or kept as a whole, on its first seed."""
+
+    def __init__(
+        self, plan: Plan, study: optuna.Study, runner: Runner, make_job: Callable[[Settings], Job]
+    ) -> None:
+        self.plan, self.study, self.runner, self.make_job = plan, study, runner, make_job
+        self._metric = plan.base.metric
+        self._live: dict[str, optuna.Trial] = {}  # By job key.
+        self._pruned: set[str] = set()
+        self._names: dict[str, str] = {}  # The setting behind each name given out.
+
+    def run(self) -> list[Candidate]:
+        """Fill the plan's open places. Returns the settings that can win, the best first."""
+        self.study.pruner = strategy.pruner(self.plan.spec.pruner)
+        self._began = time.monotonic() - self.study.user_attrs.get("seconds", 0)
+        left = self.plan.trials and max(0, self.plan.trials - storage.filled(self.study))
+        # A compiled step serves only the trials that share its batch size.
+        shapes = len(getattr(self.plan.distributions.get("batch_size"), "choices", [0]))
+        repeats = max(1, (left or 10) // len(self.runner.workers) // shapes)
+        self._kept = self._worth_keeping()
+        jobs = self._jobs(repeats)
+        for job, result in self.runner.run(jobs, "Trials", left, self._keep, stop=self._stop):
+            self._tell(self._live.pop(job.key), result)
+            worth = self._worth_keeping()
+            for key in self._kept - worth:
+                self.runner.discard_weights(key)
+            self._kept &= worth
+        return self._ranking()
+
+    def candidate(self, params: Params, keys: dict[int, str]) -> Candidate:
+        name = wording.setting_name({key: params[key] for key in self.plan.distributions})
+        # Made longer if rounding would give two settings the same one.
+        while self._names.setdefault(name, setting_id(params)) != setting_id(params):
+            name += "'"
+        scores = {seed: self.runner.results[key].scores["val"] for seed, key in keys.items()}
+        return Candidate(name, scores, self._metric, params, keys)
+
+    def _by_setting(self) -> dict[int, list[FrozenTrial]]:
+        """The trials of each setting, by its place in the plan. Interrupted ones are included."""
+        found = defaultdict(list)
+        for trial in self.study.get_trials(deepcopy=False):
+            found[trial.user_attrs.get("slot", -1) // self.plan.spec.seeds].append(trial)
+        return found
+
+    def _jobs(self, repeats: int) -> Iterator[Job | None]:
+        seeds = self.plan.spec.seeds
+        while not out_of_time(self.plan, time.monotonic() - self._began):
+            trials = self._by_setting()
+            # A setting's later seeds wait while its first may still be pruned.
+            judged = {
+                t.user_attrs["slot"] // seeds for t in self._live.values() if self._prunable(t)
+            }
+            slot = next(
+                (s for s in open_slots(self.plan, self.study) if s // seeds not in judged), None
+            )
+            if slot is None:
+                if not judged:
+                    return
+                yield None
+                continue
+            earlier = trials[slot // seeds]
+            trial = self._ask(slot, earlier)
+            if any(each.state == TrialState.PRUNED for each in earlier):
+                trial.set_user_attr("note", "not trained, as its setting was pruned")
+                self.study.tell(trial, state=TrialState.PRUNED)
+            elif job := self._job(trial):
+                self._live[job.key] = trial
+                yield replace(job, repeats=repeats)
+
+    def _ask(self, slot: int, earlier: list[FrozenTrial]) -> optuna.Trial:
+        """The slot's listed point, or what was drawn for its setting before, or else a new draw."""
+        storage.check_still_owned(self.study)
+        plan, seed = self.plan, self.plan.base.seed
+        setting, replicate = divmod(slot, plan.spec.seeds)
+        known = plan.points[setting : setting + 1] or [trial.params for trial in earlier]
+        self.study.enqueue_trial(
+            known[0]
+            if known
+            else strategy.propose(self.study, plan.distributions, plan.spec.sampler, seed, slot)
+        )
+        trial = self.study.ask(plan.distributions)
+        trial.set_user_attr("seed", seed + replicate)
+        trial.set_user_attr("slot", slot)
+        return trial
+
+    def _job(self, trial: optuna.Trial) -> Job | None:
+        seed = trial.user_attrs["seed"]
+        name = wording.setting_name(trial.params | {"seed": seed})
+        try:
+            job = self.make_job(self.plan.settings(trial.params, seed=seed))
+        except InputError as error:  # Values that are sound alone, but not together.
+            console.say(f"{name} failed. {error}")
+            self._tell(trial, error)
+            return None
+        tags = job.tags | {TRIAL_TAG: trial.number, "optuna.study": self.study.study_name}
+        return replace(job, key=trial_key(trial.number), name=name, kind="trial", tags=tags)
+
+    def _prunable(self, trial: optuna.Trial) -> bool:
+        spec = self.plan.spec
+        setting, replicate = divmod(trial.user_attrs["slot"], spec.seeds)
+        return spec.pruner != "none" and not replicate and setting >= len(spec.points)
+
+    def _stop(self, job: Job, epoch: Epoch) -> bool:
+        trial, settings = self._live[job.key], job.settings
+        frozen = settings.freeze_epochs
+        # Steps count from the end of the frozen phase, so that all trials line up.
+        if epoch.epoch > frozen:
+            # After a worker's death, the same step comes again.
+            with warnings.catch_warnings(action="ignore"):
+                trial.report(epoch.value(self._metric), epoch.epoch - frozen)
+        judged = strategy.first_judged_epoch(frozen, settings.epochs, settling_epochs(settings))
+        if (
+            self._prunable(trial)
+            and judged <= epoch.epoch < settings.total_epochs
+            and trial.should_prune()
+        ):
+            self._pruned.add(job.key)
+            self.runner.tag(job.key, {STATE_TAG: TrialState.PRUNED.name})
+        return job.key in self._pruned
+
+    def _tell(self, trial: optuna.Trial, result: TrainingResult | TransferlabError) -> None:
+        key = trial_key(trial.number)
+        if run_id := self.runner.run_id(key, wait=_LINK_SECONDS):
+            trial.set_user_attr(RUN_ID, run_id)
+        if isinstance(result, TransferlabError):
+            trial.set_user_attr("error", first_line(result))
+            self.runner.tag(key, {STATE_TAG: TrialState.FAIL.name})
+            self.study.tell(trial, state=TrialState.FAIL)
+        else:
+            value, pruned = result.best.value(self._metric), key in self._pruned
+            state = TrialState.PRUNED if pruned else TrialState.COMPLETE
+            self.runner.tag(key, {STATE_TAG: state.name, VALUE_TAG: value})
+            self.study.tell(trial, None if pruned else value, state)
+        self.study.set_user_attr("seconds", time.monotonic() - self._began)
+
+    def _keys(self, trials: Iterable[FrozenTrial]) -> dict[int, str]:
+        """The complete trials' job keys, by seed."""
+        complete = (trial for trial in trials if trial.state == TrialState.COMPLETE)
+        keys = {trial.user_attrs["seed"]: trial_key(trial.number) for trial in complete}
+        return {seed: key for seed, key in keys.items() if key in self.runner.results}
+
+    def _candidates(self) -> list[Candidate]:
+        """The settings with a complete trial and, unless all have one, no pruned or failed one."""
+        sound: list[tuple[Params, dict[int, str]]] = []
+        spoilt: list[tuple[Params, dict[int, str]]] = []
+        for trials in self._by_setting().values():
+            if keys := self._keys(trials):
+                bad = (TrialState.PRUNED, TrialState.FAIL)
+                group = spoilt if any(t.state in bad and counts(t) for t in trials) else sound
+                group.append((trials[0].params, keys))
+        return sorted(self.candidate(params, keys) for params, keys in sound or spoilt)
+
+    def _ranking(self) -> list[Candidate]:
+        """Without settings that the budget left short of seeds, which could lead on a lucky one."""
+        candidates = self._candidates()
+        most = max((len(each.runs) for each in candidates), default=0)
+        return [each for each in candidates if len(each.runs) == most]
+
+    def _best_trials(self) -> list[str]:
+        results, settings = self.runner.results, self._by_setting().values()
+        keys = [key for trials in settings for key in self._keys(trials).values()]
+        keys.sort(key=lambda key: results[key].best.standing(self._metric), reverse=True)
+        return keys[:_KEPT_WEIGHTS]
+
+    def _worth_keeping(self) -> set[str]:
+        """The best trials and, if one will be the model, the best of each setting that may win."""
+        keys = set(self._best_trials())
+        if not self.plan.spec.finalists and self.plan.spec.seeds > 1:
+            unfinished = [c for c in self._candidates() if len(c.runs) < self.plan.spec.seeds]
+            keys |= {each.keys[each.best_seed] for each in self._ranking()[:1] + unfinished}
+        return keys
+
+    def _keep(self, job: Job, result: TrainingResult) -> bool:
+        """Whether a trial that has just ended may be worth keeping."""
+        best, standing = self._best_trials(), result.best.standing(self._metric)
+        if job.key not in self._pruned and (
+            (not self.plan.spec.finalists and self.plan.spec.seeds > 1)
+            or len(best) < _KEPT_WEIGHTS
+            or standing >= self.runner.results[best[-1]].best.standing(self._metric)
+        ):
+            self._kept.add(job.key)
+        return job.key in self._kept

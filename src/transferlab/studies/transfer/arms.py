@@ -1,0 +1,88 @@
+"""The design that both transfer studies share: three methods at each budget, replicated."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from transferlab.data.dataset import short_hashes
+from transferlab.runs.runner import Runner
+from transferlab.runtime.errors import TrainingFailed, first_line
+from transferlab.studies.transfer.interface import METHODS, BudgetOptions
+from transferlab.training.job import Job, TrainingResult
+
+
+class Arm(NamedTuple):
+    """One training of the study."""
+
+    replicate: int
+    per_class: int
+    method: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.method}-k{self.per_class}-rep{self.replicate}"
+
+
+@dataclass(frozen=True)
+class Arms:
+    """How a study's arms ended, in the order of its design."""
+
+    finished: dict[Arm, TrainingResult]
+    failed: dict[Arm, str]
+
+    @property
+    def cells(self) -> dict[tuple[int, str], list[TrainingResult]]:
+        """The replicates by (budget, method), where none failed: the rest alone would flatter."""
+        cells, spoilt = defaultdict(list), {arm[1:] for arm in self.failed}
+        for arm, result in self.finished.items():
+            if arm[1:] not in spoilt:
+                cells[arm.per_class, arm.method].append(result)
+        return dict(cells)
+
+
+def narrow(full: Job, arm: Arm, order: np.ndarray) -> Job:
+    """Turn a fine-tune on all the images into one arm.
+
+    It trains on the first of each class in `order`, so that smaller budgets nest in larger ones.
+    The seed is left alone, so the three methods start from the same classifier.
+    """
+    labels, epochs = full.train.labels[order], full.settings.total_epochs
+    places = np.concatenate([order[labels == c][: arm.per_class] for c in np.unique(labels)])
+    train = full.train.subset(places)
+    changes: dict[str, dict[str, Any]] = {
+        "scratch": {"weights": "none", "freeze_epochs": 0, "epochs": epochs},
+        "frozen": {"freeze_epochs": epochs, "epochs": 0},
+        "finetune": {},
+    }
+    held_out = {"val": full.val.items, "test": full.test.items if full.test else []}
+    seen = full.model_config.seen | short_hashes({"train": train.items, **held_out})
+    return replace(
+        full,
+        settings=full.settings.changed(**changes[arm.method]),
+        model_config=replace(full.model_config, seen=seen),
+        backbone=None if arm.method == "scratch" else full.backbone,
+        train=train,
+        key=arm.name,
+        name=arm.name,
+        kind="arm",
+        tags=full.tags | {f"transferlab.{name}": value for name, value in arm._asdict().items()},
+    )
+
+
+def train(runner: Runner, design: BudgetOptions, job_for: Callable[[Arm], Job], keep: int) -> Arms:
+    """Train every arm. The first `keep` replicates keep their weights."""
+    arms = [Arm(r, k, m) for r in range(design.seeds) for k in design.budgets for m in METHODS]
+    kept = {arm.name for arm in arms if arm.replicate < keep}
+    jobs = map(job_for, arms)
+    ended = runner.run(jobs, "Arms", len(arms), keep=lambda job, _: job.key in kept)
+    errors = {job.key: first_line(end) for job, end in ended if isinstance(end, Exception)}
+    result = Arms(
+        finished={arm: runner.results[arm.name] for arm in arms if arm.name not in errors},
+        failed={arm: errors[arm.name] for arm in arms if arm.name in errors},
+    )
+    if not result.cells:
+        raise TrainingFailed(f"Every method failed. {errors.popitem()[1]}")
+    return result

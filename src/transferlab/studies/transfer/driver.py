@@ -1,0 +1,86 @@
+"""The transfer study on the user's images: how many labels does each method need?"""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from transferlab import console
+from transferlab.config import ResolvedSettings, RunOptions, Settings, as_params
+from transferlab.data import augment
+from transferlab.data.dataset import Dataset
+from transferlab.data.options import DataOptions
+from transferlab.runs import records
+from transferlab.runs.planner import Planner, load_data, resolve
+from transferlab.runs.runner import Runner
+from transferlab.runtime import models
+from transferlab.runtime.errors import InputError
+from transferlab.studies.transfer import arms, report
+from transferlab.studies.transfer.interface import TransferOptions, TransferResult
+from transferlab.tracking.session import Invocation, RunTarget, record
+from transferlab.training.job import Job
+from transferlab.workers import handles
+
+# Ten epochs of eight images per class are only a few dozen steps, which is too few to converge.
+MIN_STEPS = 200
+
+
+def transfer(
+    target: RunTarget,
+    data: DataOptions,
+    design: TransferOptions,
+    settings: Settings,
+    output: RunOptions,
+) -> TransferResult:
+    if settings.weights == "none" or not settings.epochs:
+        raise InputError("A transfer study needs pretrained --weights, and --epochs above 0.")
+    if "min_steps" not in settings.model_fields_set:
+        settings = settings.changed(min_steps=MIN_STEPS)
+    settings = resolve(settings)
+    dataset = load_data(data, [settings.weights], need_test=True)
+    _check_budget(dataset, design.budgets[-1])
+    planner = Planner(dataset, data)
+    full = replace(planner.job(settings, test=True), repeats=design.seeds)
+    scratch = _from_scratch(full, design)
+
+    def job_for(arm: arms.Arm) -> Job:
+        seed = full.settings.seed + arm.replicate
+        chosen = scratch if arm.method == "scratch" else full.settings
+        order = np.random.default_rng(seed).permutation(len(full.train))
+        return arms.narrow(replace(full, settings=chosen.changed(seed=seed)), arm, order)
+
+    again = as_params(settings, data, design, output)
+    invocation = Invocation(
+        "transfer", again, dataset.digest, weights_digests=planner.weights_digests
+    )
+    params = full.params | design.model_dump(mode="json", exclude={"workers"})
+    console.say(augment.describe(settings))
+    with (
+        record(target, f"transfer-{settings.model_name}", invocation, output) as session,
+        handles.local(design.workers or 1) as workers,
+    ):
+        records.announce_pictures(session, output)
+        records.log_start(session, dataset, params)
+        runner = Runner(session, workers, settings)
+        ended = arms.train(runner, design, job_for, keep=1)
+        title = f"Transfer with {settings.model_name}"
+        pixels = full.val.pixels if output.report_images else None
+        return report.conclude(runner, ended, title, params, "val", pixels, {})
+
+
+def _check_budget(dataset: Dataset, budget: int) -> None:
+    sizes = Counter(item.label for item in dataset.splits["train"])
+    if small := [f"{name!r} has {size}" for name, size in sorted(sizes.items()) if size < budget]:
+        raise InputError(
+            f"The budget {budget} is above a class's training images: "
+            f"{console.abbreviate(small, 20)}. Keep --budgets to {min(sizes.values())} or less."
+        )
+
+
+def _from_scratch(job: Job, design: TransferOptions) -> ResolvedSettings:
+    """Random weights have far to go: with a fine-tune's settings they stay near chance."""
+    settings = job.settings
+    # Transformers, which have no BatchNorm, are less steady at high learning rates.
+    factor = 10 if models.has_batch_norm(models.blank(job.model_config)) else 2
+    lr = design.scratch_lr or min(factor * settings.lr, 1e30)
+    return settings.changed(lr=lr, head_lr_factor=1, min_steps=3 * settings.min_steps)

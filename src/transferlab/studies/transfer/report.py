@@ -1,0 +1,134 @@
+"""A transfer study's tables, figures and page."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from transferlab.evaluation.metrics import ACCURACY
+from transferlab.evaluation.predictions import Predictions
+from transferlab.reports import pages, sheets, tables
+from transferlab.runs.runner import Runner
+from transferlab.runtime.formats import stored_text
+from transferlab.studies.transfer import figures
+from transferlab.studies.transfer.arms import Arm, Arms
+from transferlab.studies.transfer.interface import ArmResult, TransferResult
+from transferlab.studies.transfer.verdict import judge
+from transferlab.training.job import TrainingResult
+
+_CSV = (
+    *("per_class", "method", "train_size", "best_epoch", "validation", "test_accuracy"),
+    *("test_loss", "seconds", "trainable_parameters", "feature_change", "replicate", "run_id"),
+)
+
+
+def conclude(
+    runner: Runner,
+    arms: Arms,
+    title: str,
+    params: dict[str, Any],
+    shown: str,
+    pixels: np.ndarray | None,
+    extra: dict[str, Any],
+) -> TransferResult:
+    """Log the verdict, tables and figures, and finish the run.
+
+    Confusions and samples are from the split `shown`, whose images are `pixels` if they may show.
+    """
+    session = runner.session
+    session.settle()
+    summary, comparisons, verdict = judge(arms)
+    rows = {arm: _row(arm, each, runner.run_id(arm.name)) for arm, each in arms.finished.items()}
+    result = TransferResult(
+        run_id=session.run_id,
+        runs=list(rows.values()),
+        summary=summary,
+        comparisons=comparisons,
+        verdict=verdict,
+        failed={arm.name: cause for arm, cause in arms.failed.items()},
+    )
+    first = next(iter(arms.finished.values()))
+    test = first.scores["test"]
+    confusions = {
+        k: np.sum([r.scores[shown].confusion() for r in v], 0) for k, v in arms.cells.items()
+    }
+    drawn = {
+        "accuracy.png": figures.accuracy(result.summary, result.runs),
+        "curves.png": figures.curves(arms.cells),
+        "confusion.png": figures.confusions(confusions, test.classes),
+    }
+    if pixels is not None:
+        drawn["samples.png"] = _gallery(arms, shown, pixels, extra.get("samples", []))
+    details = {
+        "torch_version": torch.__version__,
+        "device": first.device,
+        "classes": test.classes,
+        "test_labels": test.labels.tolist(),
+        **result.model_dump(include={"summary", "comparisons", "verdict", "failed"}),
+        "runs": [_details(row, arms.finished[arm]) for arm, row in rows.items()],
+    }
+    means = {f"mean_test_accuracy_{c.method}_k{c.per_class}": c.test_accuracy for c in summary}
+    session.run.log(means)
+    with session.run.artifacts() as folder:
+        for name, content in drawn.items():
+            (folder / name).write_bytes(content)
+        (folder / "results.json").write_text(stored_text(details | extra))
+        cells = ([getattr(row, column) for column in _CSV] for row in result.runs)
+        tables.write(folder / "comparison.csv", _CSV, cells)
+        values = {"title": title, "result": result, "figures": drawn, "shown": shown}
+        pages.write(folder / "report.html", "transfer", config=params, **values)
+    return session.finish(result)
+
+
+def _row(arm: Arm, result: TrainingResult, run_id: str | None) -> ArmResult:
+    return ArmResult(
+        run_id=run_id,
+        **arm._asdict(),
+        **result.model_dump(include=set(ArmResult.model_fields)),
+        best_epoch=result.best.epoch,
+        validation=result.best.value(ACCURACY),
+        test_accuracy=result.scores["test"].metrics["accuracy"],
+        test_loss=result.scores["test"].metrics["loss"],
+    )
+
+
+def _details(row: ArmResult, result: TrainingResult) -> dict[str, Any]:
+    test = result.scores["test"]
+    return {
+        **result.model_dump(),
+        **row.model_dump(),
+        "confusion_matrix": test.confusion().tolist(),
+        "predictions": test.predicted.tolist(),
+        "confidence": test.confidence.round(6).tolist(),
+        "probabilities": test.probabilities.round(6).tolist(),
+        **notable(test),
+    }
+
+
+def notable(scores: Predictions) -> dict[str, list[int]]:
+    """Places in a split: the first eight mistakes, and the four least confident images."""
+    return {
+        "mistakes": np.flatnonzero(~scores.correct)[:8].tolist(),
+        "least_confident": np.argsort(scores.confidence, kind="stable")[:4].tolist(),
+    }
+
+
+def _gallery(
+    arms: Arms, split: str, pixels: np.ndarray, samples: Sequence[dict[str, Any]]
+) -> bytes:
+    """The samples given, then a row for each arm of the first replicate."""
+    columns, first = 12, min(arm.replicate for arm in arms.finished)
+    shown = [
+        (np.rint(255 * np.array([s["pixels"]])).astype(np.uint8), f"{s['domain']}\n{s['label']}")
+        for s in samples
+    ]
+    for arm in (arm for arm in arms.finished if arm.replicate == first):
+        shown += [(np.full((1, 1, 1), 255, np.uint8), "")] * (-len(shown) % columns)
+        scores = arms.finished[arm].scores[split]
+        for row in (row for rows in notable(scores).values() for row in rows):
+            label, said = scores.classes[scores.labels[row]], scores.classes[scores.predicted[row]]
+            shown.append(
+                (pixels[row], f"{arm.name}\nis {label}\n{scores.confidence[row]:.0%} {said}")
+            )
+    return sheets.contact_sheet([p for p, _ in shown], [c for _, c in shown], columns, side=1.3)

@@ -1,0 +1,142 @@
+"""The synthetic transfer study: pretrain on clean lines, then learn noisy ones from few labels."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from transferlab.config import DeviceOptions, ResolvedSettings, RunOptions, Settings, as_params
+from transferlab.data import cached, decoded, lines
+from transferlab.runs.planner import resolve
+from transferlab.runs.runner import Runner, always
+from transferlab.runtime.errors import InputError, TransferlabError
+from transferlab.runtime.predictor import Predictor
+from transferlab.studies.transfer import arms, report
+from transferlab.studies.transfer.interface import SyntheticOptions, TransferResult
+from transferlab.tracking.session import Invocation, RunTarget, record
+from transferlab.training import weights
+from transferlab.training.job import Job, TrainingResult
+from transferlab.workers import handles
+
+
+def synthetic(
+    target: RunTarget, options: SyntheticOptions, device: DeviceOptions, output: RunOptions
+) -> TransferResult:
+    if options.budgets[-1] > (most := lines.SETS["target-train"][0]):
+        raise InputError(f"The budget {options.budgets[-1]} is above the {most} images of a class.")
+    precision = "fp32" if device.precision == "auto" else device.precision
+    settings = resolve(Settings(recipe="lines", device=device.device, precision=precision))
+    invocation = Invocation("synthetic", as_params(options, device, output))
+    params, seeds = options.model_dump(mode="json", exclude={"workers"}), options.seeds
+    with (
+        record(target, f"synthetic-{seeds}-seeds", invocation, output) as session,
+        handles.local(options.workers or _workers(seeds, settings)) as workers,
+    ):
+        session.run.log(config=params)
+        runner = Runner(session, workers, settings, quiet=True)
+        design = _Design(settings, runner)
+        for job, result in runner.run(
+            map(design.source, range(seeds)), "Pretraining", seeds, always
+        ):
+            if isinstance(result, TransferlabError):
+                raise result  # Two of the three methods start from it.
+            _check_reloads(runner.weights(job.key), job, result)
+        ended = arms.train(runner, options, design.arm, keep=seeds)
+        for arm, result in ended.finished.items():
+            if (result.feature_change == 0) != (arm.method == "frozen"):
+                raise TransferlabError(
+                    f"The features of {arm.name} changed by {result.feature_change}."
+                )
+        session.settle()
+        test = design.images("target-test", 0)[0]
+        notable = (report.notable(result.scores["test"]) for result in ended.finished.values())
+        shown = {row for each in notable for rows in each.values() for row in rows}
+        extra = {
+            "sources": [
+                {"run_id": runner.run_id(key), **runner.results[key].model_dump()}
+                for key in map(_source_key, range(seeds))
+            ],
+            "data": _checksums(design),
+            "samples": _samples(design),
+            "test_images": {row: _listed(test[row]) for row in sorted(shown)},
+        }
+        pixels = lines.to_bytes(test)
+        return report.conclude(runner, ended, "Synthetic transfer", params, "test", pixels, extra)
+
+
+def _source_key(replicate: int) -> str:
+    return f"source-rep{replicate}"
+
+
+class _Design:
+    """The published study's sets and seeds. Replicate s adds 10,000 x s to the training ones."""
+
+    def __init__(self, settings: ResolvedSettings, runner: Runner) -> None:
+        self._settings, self._runner = settings, runner
+        self._config = weights.make_config(settings, lines.CLASSES)
+        self.images = cache(lines.generate)
+
+    def _job(self, domain: str, replicate: int, seed: int, shuffle: int, **changes: Any) -> Job:
+        def split(name: str, replicate: int = 0) -> cached.CachedSplit:
+            return cached.cache_array(*self.images(f"{domain}-{name}", replicate), lines.CLASSES)
+
+        shift = lines.REPLICATE_STRIDE * replicate
+        settings = self._settings.changed(
+            seed=seed + shift, shuffle_seed=shuffle + shift, **changes
+        )
+        test = split("test") if domain == "target" else None
+        return Job(settings, self._config, None, split("train", replicate), split("val"), test)
+
+    def source(self, replicate: int) -> Job:
+        job, key = (
+            self._job("source", replicate, 900, 903, epochs=10, lr=0.003),
+            _source_key(replicate),
+        )
+        return replace(
+            job, key=key, name=key, kind="source", tags={"transferlab.replicate": replicate}
+        )
+
+    def arm(self, arm: arms.Arm) -> Job:
+        k, file = arm.per_class, self._runner.weights(_source_key(arm.replicate))
+        full = self._job("target", arm.replicate, 1000 + k, 1200 + k, weights="source")
+        backbone = weights.backbone(self._config, file, decoded.file_hash(file))
+        return arms.narrow(replace(full, backbone=backbone), arm, np.arange(len(full.train)))
+
+
+def _workers(seeds: int, settings: Settings) -> int:
+    """So small a network gains more from a process a core than from threads, once that starts."""
+    cores = torch.get_num_threads() if settings.device == "cpu" else 1
+    return max(1, min(cores, seeds // 4))
+
+
+def _check_reloads(file: Path, job: Job, result: TrainingResult) -> None:
+    """A new model that loads the file must give the trained one's answers."""
+    reloaded = Predictor.open(file, result.device, result.precision)
+    found = job.val.predictions(reloaded.logits(job.val.pixels)).probabilities
+    if not np.allclose(found, result.scores["val"].probabilities, atol=1e-5):
+        raise TransferlabError(f"{file} gives other answers once loaded.")
+
+
+def _listed(image: np.ndarray) -> list[list[float]]:
+    return image[0].astype(float).round(4).tolist()
+
+
+def _checksums(design: _Design) -> dict[str, dict[str, float]]:
+    sets = {name: design.images(name, 0)[0].astype(np.float64) for name in lines.SETS}
+    return {
+        name: {"mean": pixels.mean(), "sd": pixels.std(), "last_12_12": pixels[-1, 0, 12, 12]}
+        for name, pixels in sets.items()
+    }
+
+
+def _samples(design: _Design) -> list[dict[str, Any]]:
+    samples = []
+    for domain in ("source", "target"):
+        pixels, items = design.images(f"{domain}-train", 0)
+        for first in range(0, len(items), len(items) // len(lines.CLASSES)):
+            label = items[first].label
+            samples.append({"domain": domain, "label": label, "pixels": _listed(pixels[first])})
+    return samples

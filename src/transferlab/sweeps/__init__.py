@@ -1,1 +1,0 @@
-"""Optuna studies. The only package that imports optuna."""

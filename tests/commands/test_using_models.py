@@ -1,0 +1,185 @@
+import base64
+import csv
+import json
+import os
+import shutil
+import sys
+
+import mlflow
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import requests
+import timm
+import torch
+from PIL import Image
+from support import AWKWARD, environment, free_port, responds, run, started, wait_for
+
+import transferlab
+from transferlab import InputError
+from transferlab.reports import tables
+
+
+@pytest.fixture
+def expected(model):
+    """Probabilities on the validation images, in the order of the classes."""
+    found = transferlab.load(model.result.run_id, precision="fp32").predict(model.images)
+    return np.array([[each.probabilities[name] for name in AWKWARD] for each in found])
+
+
+def agree(frame, expected):
+    assert list(frame["label"]) == [AWKWARD[index] for index in expected.argmax(1)]
+    np.testing.assert_allclose(frame["confidence"], expected.max(1), atol=1e-4)
+
+
+def by_path(file):
+    scores = tables.read_predictions(file.read_text("utf-8"))
+    return scores.probabilities[np.argsort(scores.paths)]
+
+
+def test_evaluate_and_predict_agree_with_training(model, expected, tmp_path):
+    result = model.result
+    scored = transferlab.evaluate(result.run_id, save_dir=tmp_path, precision="fp32")
+    assert (scored.split, scored.count, scored.accuracy) == ("val", 18, result.best_val_accuracy)
+    assert scored.uncalibrated_loss == pytest.approx(result.best_val_loss, abs=1e-5)
+    assert scored.loss < result.best_val_loss
+    np.testing.assert_allclose(by_path(tmp_path / "predictions/val.csv"), expected, atol=1e-4)
+    np.testing.assert_allclose(by_path(model.out / "predictions/val.csv"), expected, atol=1e-4)
+    raw = transferlab.evaluate(
+        model.out / "checkpoints/best.safetensors", data_root="photos", precision="fp32"
+    )
+    assert raw.loss == pytest.approx(result.best_val_loss, abs=1e-5)
+    for split in ("val", "test"):
+        again = transferlab.evaluate(result.run_id, split=split, precision="fp32")
+        compared = transferlab.compare(again.run_id, result.run_id, split=split, monitor="loss")
+        assert compared.comparisons[0].difference == pytest.approx(0, abs=1e-6)
+    assert again.loss == pytest.approx(result.test_loss, abs=1e-6)
+    found = transferlab.predict(result.model_uri, "photos/val", precision="fp32").predictions
+    agree(pd.DataFrame(map(dict, found)), expected)
+
+
+def test_every_kind_of_reference(model, expected):
+    mlflow.MlflowClient().set_registered_model_alias("shapes", "best", 1)
+    for reference in ("models:/shapes@best", "models:/shapes/1", "out", "out/model"):
+        (found,) = transferlab.load(reference, precision="fp32").predict(model.images[0])
+        assert found.confidence == pytest.approx(expected[0].max(), abs=1e-4)
+    assert (
+        transferlab.evaluate("models:/shapes@best", split="test").accuracy
+        == model.result.test_accuracy
+    )
+    for reference in ("f" * 32, "models:/shapes@none", "photos", "nothing"):
+        with pytest.raises(InputError, match=reference):
+            transferlab.load(reference)
+
+
+def test_evaluate_on_a_new_folder_leaves_out_what_was_trained_on(model, tmp_path):
+    shutil.copytree("photos/test/007", tmp_path / "new/007")
+    shutil.copy(next((model.folder / "photos/train/007").iterdir()), tmp_path / "new/007")
+    scored = transferlab.evaluate("out/model", data_root=tmp_path / "new")
+    assert (scored.split, scored.count) == ("all", 5)
+    (tmp_path / "new/007").rename(tmp_path / "new/dog")
+    with pytest.raises(InputError, match="does not know class 'dog'"):
+        transferlab.evaluate("out/model", data_root=tmp_path / "new")
+
+
+def test_predict_names_bad_files_and_keeps_the_rest(model, tmp_path):
+    (tmp_path / "bad.jpg").write_text("no picture")
+    outputs = ["--output", tmp_path / "a.csv", "--figure", tmp_path / "a.png", "--explain", "true"]
+    done = run(
+        "transferlab",
+        "predict",
+        "out",
+        tmp_path / "bad.jpg",
+        "photos/val",
+        "--json",
+        *outputs,
+        status=2,
+    )
+    printed = json.loads(done.stdout)
+    assert {each["label"] for each in printed["predictions"]} <= set(AWKWARD)
+    assert (len(printed["predictions"]), len(printed["unreadable"])) == (18, 1)
+    assert "bad.jpg" in done.stderr and "Warning" not in done.stderr
+    rows = list(csv.DictReader((tmp_path / "a.csv").read_text("utf-8").splitlines()))
+    assert {rows[1][k] for k in ("label", "label_2", "label_3")} == {"007", "'=1+1 <b>$x$", "猫 é"}
+    assert rows[0]["error"] and Image.open(tmp_path / "a.png").width > 1000
+
+
+def test_a_file_name_that_is_not_unicode(model, tmp_path):
+    shutil.copy(model.images[0], tmp_path / os.fsdecode(b"caf\xe9.png"))
+    (found,) = transferlab.predict("out", tmp_path, figure=tmp_path / "figure.png").predictions
+    assert found.path.endswith("caf\\xe9.png")
+
+
+def test_the_pyfunc(model, expected):
+    loaded = mlflow.pyfunc.load_model(model.result.model_uri)
+    agree(loaded.predict(pd.DataFrame({"image": [f.read_bytes() for f in model.images]})), expected)
+    assert len(loaded.predict(loaded.input_example)) == 1
+    assert not [f for f in (model.out / "model").rglob("*") if f.suffix in (".pkl", ".pt", ".pth")]
+
+
+def test_a_served_model_takes_every_request_form(model, expected, tmp_path):
+    port = free_port()
+    words = ["models", "serve", "-m", model.result.model_uri, "--env-manager", "local", "-p", port]
+    texts = [base64.b64encode(file.read_bytes()).decode() for file in model.images]
+    with started("mlflow", *words, log=tmp_path / "log"):
+        wait_for(lambda: responds(f"http://127.0.0.1:{port}/ping"))
+
+        def post(**body):
+            return requests.post(f"http://127.0.0.1:{port}/invocations", timeout=60, **body)
+
+        for body in (
+            {"json": {"dataframe_split": {"columns": ["image"], "data": [[t] for t in texts]}}},
+            {"json": {"dataframe_records": [{"image": t} for t in texts]}},
+            {"json": {"inputs": {"image": texts}}},
+            {"json": {"instances": [{"image": t} for t in texts]}},
+            {"data": "\n".join(["image", *texts]), "headers": {"Content-Type": "text/csv"}},
+        ):
+            answer = post(**body)
+            assert answer.ok, answer.text[-500:]
+            agree(pd.DataFrame(answer.json()["predictions"]), expected)
+        path = str(model.images[0])
+        for text in (base64.b64encode(b"junk").decode(), base64.b64encode(path.encode()).decode()):
+            answer = post(json={"inputs": {"image": [text]}})
+            assert (answer.status_code, "cannot be read" in answer.text) == (400, True)
+        assert post(data=f"image\n{path}", headers={"Content-Type": "text/csv"}).status_code == 400
+
+
+PREDICT_ALONE = """
+import sys
+sys.modules["transferlab"] = None
+import mlflow.pyfunc, pandas
+frame = pandas.DataFrame({"image": [open(path, "rb").read() for path in sys.argv[1:]]})
+print(mlflow.pyfunc.load_model("copy").predict(frame).to_json())
+"""
+
+
+@pytest.mark.parametrize("fresh", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_copied_model_folder_needs_no_transferlab(model, expected, tmp_path, fresh):
+    shutil.copytree(model.out / "model", tmp_path / "copy")
+    python = sys.executable
+    if fresh:
+        run(python, "-m", "venv", tmp_path / "env")
+        python = tmp_path / "env/bin/python"
+        run(
+            python, "-m", "pip", "install", "--no-compile", "-r", tmp_path / "copy/requirements.txt"
+        )
+    offline = environment(HF_HUB_OFFLINE="1", HF_HOME=os.fspath(tmp_path / "none"))
+    done = run(python, "-c", PREDICT_ALONE, *model.images, cwd=tmp_path, env=offline)
+    agree(pd.DataFrame(json.loads(done.stdout)), expected)
+
+
+def test_exports_agree_through_timms_own_preprocessing(model, expected, tmp_path):
+    for kind in ("timm", "onnx"):
+        transferlab.export(model.result.run_id, format=kind, save_dir=tmp_path / kind)
+    network = timm.create_model(f"local-dir:{tmp_path / 'timm'}", pretrained=True).eval()
+    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    images = torch.stack([prepare(Image.open(file).convert("RGB")) for file in model.images])
+    onnx = onnxruntime.InferenceSession(tmp_path / "onnx/model.onnx")
+    for logits in (
+        network(images).detach(),
+        torch.tensor(onnx.run(None, {"images": images.numpy()})[0]),
+    ):
+        np.testing.assert_allclose(logits.softmax(1), expected, atol=1e-4)
+    assert network.pretrained_cfg["label_names"] == list(AWKWARD)
+    assert json.loads((tmp_path / "onnx/model.json").read_text())["classes"] == list(AWKWARD)

@@ -1,0 +1,66 @@
+"""A stand-in for the runner, so that thousands of trainings can go through the real selection."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import optuna
+from support import answers
+
+from transferlab.studies.sweep import spec, storage
+from transferlab.studies.sweep.interface import SweepOptions
+from transferlab.studies.sweep.search import Search
+from transferlab.studies.sweep.selection import select
+from transferlab.training.job import Epoch, Job
+
+
+class SimulatedRunner:
+    """`correct(settings, split)` says which images a training gets right."""
+
+    workers = (None,)
+
+    def __init__(self, correct):
+        self.correct, self.results, self.jobs, self.kept = correct, {}, {}, set()
+
+    def run(self, jobs, label, total, keep, log_weights=True, stop=lambda *_: False):
+        for job in jobs:
+            scores = answers(self.correct(job.settings, "val"))
+            values = {f"val_{name}": value for name, value in scores.metrics.items()}
+            for number in range(1, job.settings.epochs + 1):
+                epoch = Epoch.model_construct(epoch=number, **values)
+                if stop(job, epoch):
+                    break
+            result = SimpleNamespace(best=epoch, scores={"val": scores})
+            self.kept |= {job.key} if keep(job, result) else set()
+            self.results[job.key], self.jobs[job.key] = result, job
+            yield job, result
+
+    def score_on_test(self, key, items):
+        self.results[key].scores["test"] = answers(self.correct(self.jobs[key].settings, "test"))
+
+    def has_weights(self, key):
+        return key in self.kept
+
+    def discard_weights(self, key):
+        self.kept.remove(key)
+
+    def run_id(self, key, wait=0):
+        return None
+
+    def tag(self, key, tags):
+        pass
+
+
+def simulated_sweep(correct, seed=0, **content):
+    """The selection, and the Optuna study behind it."""
+    settings = {"recipe": "lines", "epochs": 2, "monitor": "accuracy", "seed": seed}
+    plan = spec.load(("simulated", {"settings": settings} | content), SweepOptions(), {})
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(direction="maximize")
+    study.set_user_attr("driver", storage._me())
+    runner = SimulatedRunner(correct)
+    search = Search(plan, study, runner, lambda settings: Job(settings, None, None, None, None))
+    return select(search, test=["an image"]), study
+
+
+def with_accuracy(share, size=400):
+    return np.arange(size) < round(share * size)

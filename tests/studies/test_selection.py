@@ -1,0 +1,96 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from studies.simulation import simulated_sweep, with_accuracy
+
+from transferlab.evaluation import statistics
+
+SEARCH = {"space": {"lr": {"low": 1e-3, "high": 3e-2}}, "sampler": "random", "pruner": "median"}
+
+
+def among_equals(seed):
+    """Every setting is as good as every other, but has quirks of its own on each image."""
+    rng = np.random.default_rng(seed)
+    images = {"val": rng.normal(size=200), "test": rng.normal(size=400)}
+    quirks = {}
+
+    def correct(settings, split):
+        size = len(images[split])
+        lasting = quirks.setdefault((settings.lr, split), rng.normal(0, 0.6, size))
+        return images[split] + lasting + rng.normal(0, 0.02) + rng.normal(0, 0.3, size) > -1
+
+    return simulated_sweep(correct, seed, **SEARCH, points=[{}], trials=30)[0]
+
+
+@pytest.mark.parametrize("studies", [100, pytest.param(1000, marks=pytest.mark.slow)])
+def test_selecting_among_equals_is_rarely_confirmed(studies):
+    claimed = confirmed = flattered = 0
+    for selection in map(among_equals, range(studies)):
+        if selection.test:
+            confirmed += selection.confirmed
+            claimed += selection.test.verdict != "unclear"
+            assert ("Confirmed" in selection.verdict()) == selection.confirmed
+            baseline = next(each for each in selection.finalists if each.name == selection.test.b)
+            flattered += (
+                statistics.compare([(selection.finalists[0], baseline)])[0].verdict == "better"
+            )
+    print(f"Of {studies}: {confirmed} confirmed, {claimed} clear, {flattered} better on validation")
+    assert claimed / studies <= 0.05
+    assert flattered > 2 * claimed, "the simulation must be one in which validation misleads"
+
+
+@pytest.mark.parametrize(
+    ("on_test", "winner", "confirmed", "words"),
+    [
+        (0.9, 0.01, True, "Confirmed on the test split"),
+        (0.8, 0.01, False, "Not confirmed on the test split"),
+        (0.7, 0.002, False, "lost to the baseline on the test split"),
+    ],
+)
+def test_the_test_split_decides_what_is_claimed_and_handed_over(on_test, winner, confirmed, words):
+    def correct(settings, split):
+        return with_accuracy(0.8 if settings.lr == 0.002 else 0.9 if split == "val" else on_test)
+
+    selection, _ = simulated_sweep(correct, points=[{}, {"lr": 0.01}])
+    assert (selection.winner.params, selection.confirmed) == ({"lr": winner}, confirmed)
+    assert selection.on_test.mean == pytest.approx(max(on_test, 0.8))
+    assert words in selection.verdict()
+    assert ("Confirmed" in selection.verdict()) == confirmed
+
+
+@pytest.mark.parametrize("trials", [36, 37])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_setting_is_pruned_or_kept_as_a_whole_and_wins_on_all_its_seeds(seed, trials):
+    rng = np.random.default_rng(seed)
+
+    def correct(settings, split):
+        return with_accuracy(rng.uniform(0.6, 0.95))
+
+    selection, study = simulated_sweep(correct, seed, **SEARCH, trials=trials, seeds=3, finalists=0)
+    by_setting = defaultdict(list)
+    for trial in study.trials:
+        by_setting[trial.params["lr"]].append(trial)
+    states = [{trial.state.name for trial in each} for each in by_setting.values()]
+    assert {"PRUNED"} in states and {"PRUNED", "COMPLETE"} not in states
+    means = {
+        lr: np.mean([trial.value for trial in each])
+        for lr, each in by_setting.items()
+        if len(each) == 3 and each[0].state.name == "COMPLETE"
+    }
+    assert selection.winner.params == {"lr": max(means, key=means.get)}
+
+
+@pytest.mark.parametrize(
+    ("space", "size"),
+    [
+        ({"freeze_epochs": {"low": 0, "high": 1}}, 2),
+        ({"batch_size": {"low": 4, "high": 16, "step": 4}, "flip": [True, False]}, 8),
+        ({"label_smoothing": {"low": 0, "high": 0.3, "step": 0.1}}, 4),
+    ],
+)
+def test_a_finite_space_is_used_up_without_a_repeat(space, size):
+    points = [{"label_smoothing": 0.3}] if "label_smoothing" in space else []
+    _, study = simulated_sweep(lambda *_: with_accuracy(0.8), space=space, points=points, trials=20)
+    drawn = [tuple(round(value, 6) for value in trial.params.values()) for trial in study.trials]
+    assert len(drawn) == len(set(drawn)) == size

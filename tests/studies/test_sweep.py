@@ -1,0 +1,281 @@
+import math
+import shlex
+from pathlib import Path
+
+import optuna
+import pytest
+import timm
+import yaml
+from safetensors.torch import save_file
+from support import TINY, artifact, history, interrupted_at, of_kind, write_classes
+
+import transferlab
+from transferlab import InputError, TransferlabError
+from transferlab.studies.sweep import storage
+from transferlab.tracking.session import take
+from transferlab.tracking.store import Store
+from transferlab.workers.worker import Worker
+
+SPACE = {"lr": {"low": 1e-4, "high": 1e-2, "log": True}, "batch_size": [8, 16]}
+
+
+@pytest.fixture
+def sweep(client, photos):
+    def start(options=None, **spec):
+        settings = {"recipe": "lines", "epochs": 2} | spec.pop("settings", {})
+        Path("spec.yaml").write_text(yaml.safe_dump({"settings": settings, "finalists": 0} | spec))
+        return transferlab.sweep("spec.yaml", **{"data_root": photos} | (options or {}))
+
+    return start
+
+
+def test_a_study_from_search_to_verdict(sweep, client, photos, monkeypatch):
+    jobs, start = [], Worker.start
+    monkeypatch.setattr(Worker, "start", lambda self, job: jobs.append(job) or start(self, job))
+    spec = {"space": SPACE, "trials": 5, "finalists": 2, "confirm_seeds": 2, "objective": "loss"}
+    result = sweep({"register": "winner"}, **spec)
+    study = optuna.load_study(study_name=result.study, storage="sqlite:///optuna.db")
+    for trial in study.trials:
+        run = client.get_run(trial.user_attrs["mlflow_run_id"])
+        assert run.data.tags["optuna.trial"] == str(trial.number)
+        assert float(run.data.params["config.lr"]) == trial.params["lr"]
+        assert run.data.metrics["best_val_loss"] == trial.value
+        assert "test_accuracy" not in run.data.metrics
+    assert all(job.test is None for job in jobs)
+    kept = [
+        t
+        for t in result.trials
+        if artifact(client, t.run_id, "checkpoints/best.safetensors").exists()
+    ]
+    assert sorted(t.value for t in kept) == sorted(t.value for t in result.trials)[:3]
+
+    confirmations = of_kind(client, "confirmation")
+    assert len(confirmations) == 6
+    assert "42" not in {run.data.params["config.seed"] for run in confirmations}
+    assert result.best.value == min(each.value for each in result.finalists)
+    assert (
+        result.test_scorings == sum("test_accuracy" in r.data.metrics for r in confirmations) == 4
+    )
+    assert "Exploratory" in result.verdict
+    assert len(artifact(client, result.run_id, "trials.csv").read_text().splitlines()) == 6
+    assert transferlab.load("models:/winner/1").classes == transferlab.load(result.run_id).classes
+
+    words = shlex.split(result.best.command)[2:]
+    options = {
+        name[2:].replace("-", "_"): value
+        for name, value in zip(words[::2], words[1::2], strict=True)
+    }
+    again = transferlab.finetune(**options)
+    assert history(client, again.run_id, "val_loss") == history(
+        client, result.best.run_id, "val_loss"
+    )
+    assert sweep(**spec) == result
+    assert len(of_kind(client, "confirmation")) == 6
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp"])
+def test_seven_and_seven_more_are_fourteen(sweep, sampler):
+    spec = {"space": SPACE, "sampler": sampler, "pruner": "median"}
+    first = sweep({"trials": 7}, **spec)
+    extended = sweep({"trials": 14}, **spec)
+    at_once = sweep({"trials": 14, "study": "at once"}, **spec)
+    assert extended.run_id == first.run_id
+    rows = [[(t.params, t.state, t.value) for t in each.trials] for each in (extended, at_once)]
+    assert rows[0] == rows[1]
+    assert len({t.params["lr"] for t in at_once.trials}) == 14
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_reference_rows_run_once_a_seed(client, photos, workers):
+    options = {k: v for k, v in TINY.items() if k != "batch_size"} | {
+        "epochs": 1,
+        "freeze_epochs": 1,
+    }
+    result = transferlab.sweep(
+        "reference", data_root=photos, **options, seeds=2, finalists=0, workers=workers
+    )
+    rows = {
+        (t.params["batch_size"], t.params["lr"], t.seed)
+        for t in result.trials
+        if t.state == "COMPLETE"
+    }
+    assert len(rows) == len(result.trials) == len(of_kind(client, "trial")) == 14
+    assert client.get_run(result.trials[2].run_id).info.run_name == "bs16-lr1e-4-seed42"
+    report = artifact(client, result.run_id, "report.html").read_text()
+    assert "99.02%" in report and "not the published set" in report
+    alone = transferlab.finetune(
+        photos, recipe="reference", **options, **result.trials[-1].params, seed=43
+    )
+    assert history(client, alone.run_id, "val_loss") == history(
+        client, result.trials[-1].run_id, "val_loss"
+    )
+
+
+def test_pruning_spares_the_frozen_phase_and_warm_up(sweep, client):
+    settings = {"freeze_epochs": 2, "epochs": 6, "schedule": "cosine", "warmup": 0.5}
+    points = [{"lr": 1e-2 + index * 1e-4} for index in range(5)]
+    space = {"lr": {"low": 1e-12, "high": 2e-2, "log": True}}
+    result = sweep(
+        settings=settings,
+        points=points,
+        space=space,
+        sampler="random",
+        pruner="median",
+        trials=8,
+        objective="loss",
+    )
+    pruned = [client.get_run(t.run_id) for t in result.trials if t.state == "PRUNED"]
+    assert pruned
+    for run in pruned:
+        assert (run.info.status, run.data.tags["optuna.state"]) == ("FINISHED", "PRUNED")
+        assert len(history(client, run.info.run_id, "val_loss")) in (6, 7)
+
+
+def test_a_diverging_trial_fails_alone(sweep, client):
+    result = sweep(points=[{"lr": 1e25}, {"lr": 1e-3}])
+    assert [trial.state for trial in result.trials] == ["FAIL", "COMPLETE"]
+    assert client.get_run(result.trials[0].run_id).info.status == "FAILED"
+    assert result.best.params == {"lr": 1e-3}
+    with pytest.raises(TransferlabError, match=r"Every trial failed.*NaN"):
+        sweep(points=[{"lr": 1e25}])
+
+
+def test_a_search_tries_no_setting_twice(sweep):
+    result = sweep(space={"batch_size": [4, 8, 16], "lr": [1e-3, 1e-2]}, trials=9)
+    assert len({tuple(trial.params.values()) for trial in result.trials}) == len(result.trials) == 6
+
+
+def test_a_time_budget_ends_the_search(sweep):
+    assert 1 <= len(sweep(space=SPACE, minutes=0.01).trials) < 100
+
+
+def test_a_study_refuses_changes_and_other_drivers(sweep, photos):
+    named, spec = {"study": "mine"}, {"space": SPACE, "trials": 1}
+    sweep(named, **spec)
+    with pytest.raises(InputError, match=r"space\.batch_size: was .*16.* now .*32"):
+        sweep(named, **spec | {"space": SPACE | {"batch_size": [8, 32]}})
+    with pytest.raises(InputError, match="monitor: was loss, now accuracy"):
+        sweep(named, **spec, objective="accuracy")
+    with pytest.raises(InputError, match="data set digest"):
+        sweep(named | {"data_root": photos / "train"}, **spec)
+    url = f"sqlite:///{Path.cwd()}/optuna.db"
+    with storage.lock_study(url, "mine") as study:
+        with pytest.raises(InputError, match="another process"):
+            sweep(named, **spec)
+        study.set_user_attr("driver", {"host": "elsewhere"})
+    with pytest.raises(InputError, match=r"elsewhere.*--take-over"):
+        sweep(named, **spec)
+    assert len(sweep(named | {"take_over": True, "trials": 2}, **spec).trials) == 2
+    optuna.load_study(study_name="mine", storage=url).set_user_attr("format_version", 99)
+    with pytest.raises(InputError, match="format version 99"):
+        sweep(named, **spec)
+
+
+def test_an_unknown_model_in_the_space_is_refused_before_any_trial(sweep, client):
+    with pytest.raises(InputError, match="Unknown model 'nonesuch'"):
+        sweep(space={"model_name": ["linecnn", "nonesuch"]}, trials=9)
+    assert of_kind(client, "trial") == []
+
+
+def logged_model(client, run_id):
+    uri = client.get_run(run_id).data.tags["transferlab.model_uri"]
+    return client.get_logged_model(uri.removeprefix("models:/"))
+
+
+def test_a_model_carries_its_own_params_and_scores_only(sweep, client, photos, tmp_path):
+    spec = {"space": SPACE, "finalists": 1, "confirm_seeds": 2}
+    first = sweep({"trials": 1, "save_dir": "out"}, **spec)
+    model, winner = logged_model(client, first.run_id), client.get_run(first.best.run_id).data
+    assert model.params == winner.params
+    assert model.params["config.seed"] in ("1042", "1043") and "config.lr" in model.params
+    assert {m.key: m.value for m in model.metrics}["test_accuracy"] == winner.metrics[
+        "test_accuracy"
+    ]
+    answers = [
+        transferlab.predict(run, photos / "val") for run in (first.run_id, first.best.run_id)
+    ]
+    assert answers[0] == answers[1]
+    scored = transferlab.evaluate(first.run_id, precision="fp32").run_id
+    for run in (first.run_id, first.best.run_id):
+        (comparison,) = transferlab.compare(scored, run).comparisons
+        assert (comparison.metric, comparison.difference) == ("loss", pytest.approx(0, abs=1e-6))
+
+    second = sweep({"trials": 2, "finalists": 0, "save_dir": "out"}, **spec)
+    metrics = {m.key: m.value for m in logged_model(client, second.run_id).metrics}
+    assert metrics["best_val_loss"] == second.best.value
+    assert not [name for name in metrics if name.startswith("test_")]
+    assert math.isnan(client.get_run(second.run_id).data.metrics["test_accuracy"])
+    for folder in (artifact(client, second.run_id), tmp_path / "out"):
+        assert [file.name for file in (folder / "predictions").iterdir()] == ["val.csv"]
+
+    # The second winner was calibrated when it was published, which must not lift it in the ranking.
+    third = sweep({"trials": 3, "finalists": 0}, **spec)
+    values = sorted(trial.value for trial in third.trials)
+    assert [each.value for each in third.ranking] == pytest.approx(values)
+
+
+def test_a_winner_that_loses_on_test_is_not_registered(sweep, client, tmp_path):
+    """On test the labels are swapped, so whatever has learnt does worse than what has not."""
+    for seed, split in enumerate(("train", "val", "test")):
+        write_classes(tmp_path / "swapped" / split, "ba" if split == "test" else "ab", 30, seed)
+    settings = TINY | {"recipe": "quick", "epochs": 4, "lr": 1e-12}
+    options = {"data_root": "swapped", "register": "model", "finalists": 1, "confirm_seeds": 4}
+    result = sweep(options, settings=settings, points=[{"lr": 1e-2}], objective="loss")
+    assert (result.test.verdict, result.confirmed) == ("worse", False)
+    assert result.best.params == {"lr": 1e-12} and "lost to the baseline" in result.verdict
+    assert logged_model(client, result.run_id).params["config.lr"] == "1e-12"
+    assert "--lr 1e-12" in result.best.command
+
+
+def test_starting_weights_are_identified_by_their_content(sweep):
+    def overwrite():
+        save_file(timm.create_model("test_resnet").state_dict(), "start.safetensors")
+
+    spec = {"settings": TINY | {"recipe": "quick", "weights": "start.safetensors"}}
+    spec["space"] = {"lr": SPACE["lr"]}
+    overwrite()
+    first = sweep({"trials": 1}, **spec)
+    with interrupted_at("epoch 1/"):
+        sweep({"trials": 2}, **spec)
+    overwrite()
+    with pytest.raises(InputError, match="weights content: was"):
+        transferlab.resume(first.run_id)
+    second = sweep({"trials": 2}, **spec)
+    assert second.study != first.study and second.run_id != first.run_id
+
+
+@pytest.mark.parametrize("again", ["sweep", "resume"])
+def test_a_dead_study_whose_storage_is_gone_keeps_its_direction(sweep, client, again):
+    spec = {"space": SPACE, "objective": "loss", "trials": 2}
+    with interrupted_at("complete"):
+        sweep(**spec)
+    (dead,) = of_kind(client, "sweep")
+    session = take(Store(), dead.info.run_id)
+    session.run.set_status("RUNNING")  # As kill -9 leaves it.
+    session.release()
+    Path("optuna.db").unlink()
+    result = sweep(**spec) if again == "sweep" else transferlab.resume(dead.info.run_id)
+    study = optuna.load_study(study_name=result.study, storage="sqlite:///optuna.db")
+    assert study.direction.name == "MINIMIZE"
+    assert result.best.value == study.best_value == min(trial.value for trial in result.trials)
+
+
+def test_an_interrupted_trial_goes_on_from_its_last_epoch(sweep, client, capsys):
+    spec = {"settings": {"epochs": 4}, "points": [{"lr": 1e-3}]}
+    with interrupted_at("epoch 2/"):
+        sweep(**spec)
+    resumed, whole = sweep(**spec), sweep({"study": "whole"}, **spec)
+    assert "goes on after epoch 2" in capsys.readouterr().err
+    curves = [history(client, each.best.run_id, "val_loss") for each in (resumed, whole)]
+    assert curves[0] == curves[1]
+
+
+def test_with_two_workers_no_seed_of_a_pruned_setting_trains(sweep):
+    points = [{"lr": 1e-2 + index * 1e-4} for index in range(3)]
+    space = {"lr": {"low": 1e-12, "high": 2e-2, "log": True}}
+    spec = {"points": points, "space": space, "sampler": "random", "pruner": "median", "seeds": 2}
+    result = sweep({"workers": 2}, settings={"epochs": 6}, **spec, trials=12, objective="loss")
+    pruned = {trial.params["lr"] for trial in result.trials if trial.state == "PRUNED"}
+    later = [trial for trial in result.trials if trial.params["lr"] in pruned and trial.seed == 43]
+    assert len(later) == len(pruned) > 0
+    assert {(trial.state, trial.run_id) for trial in later} == {("PRUNED", None)}
