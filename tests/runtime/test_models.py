@@ -128,9 +128,9 @@ def test_damaged_and_newer_files_are_refused(tmp_path):
             tensorfile.read(file)
     file.write_bytes(content)
     with safe_open(file, "pt") as stored:
-        metadata = stored.metadata() | {"transferlab": json.dumps({"format_version": 2})}
+        metadata = stored.metadata() | {"transferlab": json.dumps({"format_version": 99})}
     save_file({"w": torch.ones(9)}, file, metadata)
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
         tensorfile.read(file)
 
 
