@@ -13,7 +13,7 @@ install: .venv/installed
 # DATA comes through the environment, so that any folder name stays one word.
 export DATA
 demo: install
-	@if [ -n "$$DATA" ]; then $(BIN)/transferlab finetune --data-root "$$DATA"; \
+	@if [ -n "$$DATA" ]; then $(BIN)/transferlab auto --data-root "$$DATA"; \
 	else $(BIN)/transferlab demo; fi
 
 test: install

@@ -4,7 +4,7 @@ settings:
 points:
   - {}
 space:
-  lr: {low: 2e-5, high: 5e-4, log: true}
+  lr: {low: 0.2, high: 5, log: true, relative: true}  # Times the model's default.
   batch_size: [16, 32]
   crop_scale: {low: 0.25, high: 0.9}
 sampler: tpe

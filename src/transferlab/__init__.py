@@ -7,6 +7,7 @@ from transferlab.runtime.errors import InputError as InputError
 from transferlab.runtime.errors import TransferlabError as TransferlabError
 
 if TYPE_CHECKING:  # For editors alone.
+    from transferlab.commands.auto import auto as auto
     from transferlab.commands.check import check as check
     from transferlab.commands.compare import compare as compare
     from transferlab.commands.demo import demo as demo
@@ -18,6 +19,7 @@ if TYPE_CHECKING:  # For editors alone.
     from transferlab.commands.predict import classify as classify
     from transferlab.commands.predict import load as load
     from transferlab.commands.predict import predict as predict
+    from transferlab.commands.probe import probe as probe
     from transferlab.commands.resume import resume as resume
     from transferlab.commands.sweep import sweep as sweep
     from transferlab.commands.transfer import synthetic as synthetic

@@ -1,5 +1,6 @@
 """The options that several commands share. The CLI, specs and params derive from these."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -73,6 +74,7 @@ class DeviceOptions(Options):
     )
 
 
+PROBE_BACKBONE = "vit_small_patch14_reg4_dinov2.lvd142m"
 # What each recipe changes. The fields' own defaults are the `quick` recipe.
 RECIPES: dict[str, dict[str, Any]] = {
     "quick": {},
@@ -106,6 +108,15 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 
 
+# The `quick` recipe's learning rate, by a pattern at the start of the model's name. Other models,
+# Swin among them, get the field's own default. docs/finetuning.md has the measurements.
+FAMILY_LEARNING_RATES = {
+    r"vit_.*dino": 3e-5,
+    r"(wide_|se|eca)?resne": 1e-3,
+    r"(tf_)?(mobilenet|efficientnet)": 3e-4,
+}
+
+
 def _path_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
@@ -124,7 +135,9 @@ class TrainingOptions(DeviceOptions):
         None, "Side of the model's input. auto is the model's own.", ge=8, le=2048
     )
     batch_size: int = setting(16, "Images per step.", ge=1, le=65536)
-    lr: float = setting(1e-4, "Learning rate.", gt=0, le=1e30)
+    lr: float = setting(
+        1e-4, "Learning rate. In the quick recipe its default depends on the model.", gt=0, le=1e30
+    )
     epochs: int = setting(10, "Epochs that train all weights, after the frozen ones.", ge=0)
     freeze_epochs: int = setting(0, "Epochs that train the classifier alone, first.", ge=0)
     min_steps: int = setting(
@@ -179,7 +192,10 @@ class Settings(TrainingOptions):
     @model_validator(mode="before")
     @classmethod
     def _apply_recipe(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return RECIPES.get(str(given.get("recipe")), {}) | given
+        recipe, name = str(given.get("recipe", "quick")), str(given.get("model_name"))
+        rates = (lr for family, lr in FAMILY_LEARNING_RATES.items() if re.match(family, name))
+        by_family = {"lr": lr} if recipe == "quick" and (lr := next(rates, None)) else {}
+        return by_family | RECIPES.get(recipe, {}) | given
 
     @model_validator(mode="after")
     def _consistent(self) -> "Settings":
@@ -203,6 +219,31 @@ class Settings(TrainingOptions):
     def differences(self, other: "Settings") -> dict[str, Any]:
         """The fields of this training that are not as in the other."""
         return {name: value for name, value in self if value != getattr(other, name)}
+
+
+def _field(name: str) -> Any:
+    return TrainingOptions.model_fields[name]
+
+
+class ProbeOptions(DeviceOptions):
+    """The fields of a training that apply to a probe."""
+
+    model_name: str = setting(
+        PROBE_BACKBONE, "Any timm backbone; or several, separated by commas, to choose between."
+    )
+    weights: Annotated[str, BeforeValidator(_path_as_text)] = setting(
+        "pretrained", "The backbone's weights: pretrained (from the hub), a FILE, or a RUN."
+    )
+    img_size: Annotated[int | None, Auto] = setting(
+        None,
+        "Side of the input. auto is the model's own, or 224 if that is above 256.",
+        ge=8,
+        le=2048,
+    )
+    crop: Literal["center", "none"] = _field("crop")
+    class_weight: Literal["none", "balanced"] = _field("class_weight")
+    monitor: MetricName = setting("accuracy", "The metric that reports and comparisons lead with.")
+    seed: int = setting(42, "Seed of the cross-validation folds.", ge=0, lt=2**32)
 
 
 class ResolvedSettings(Settings):
@@ -244,6 +285,11 @@ def split_by_group(given: Mapping[str, Any], *groups: type[BaseModel]) -> list[d
         {name: given[name] for name in option_names(group) if given.get(name) is not None}
         for group in groups
     ]
+
+
+def listed(value: Any) -> Any:
+    """Text such as "8, 32" as a list."""
+    return str(value).replace(",", " ").split() if isinstance(value, str | int) else value
 
 
 def as_params(*groups: BaseModel) -> dict[str, Any]:

@@ -20,3 +20,17 @@ def missing_temperature(result_version: int, metrics: Mapping[str, float]) -> fl
     Version 1 stored them from before calibration.
     """
     return metrics.get("temperature", 1.0) if result_version == 1 else 1.0
+
+
+def command_options(version: int, kind: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options with which an unfinished command goes on.
+
+    In version 1 the `quick` recipe had one learning rate for all models, which a sweep left unsaid.
+    """
+    if version > 1 or kind != "sweep":
+        return options
+    name, content = options["spec"]
+    settings = content.get("settings", {})
+    if (options.get("recipe") or settings.get("recipe", "quick")) == "quick":
+        content = content | {"settings": {"lr": 1e-4} | settings}
+    return options | {"spec": (name, content)}

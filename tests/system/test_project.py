@@ -32,6 +32,8 @@ def test_entry_points_are_commands_and_declare_no_setting():
         "demo",
         "synthetic",
         "finetune",
+        "probe",
+        "auto",
         "transfer",
         "sweep",
         "evaluate",

@@ -19,7 +19,7 @@ def _metavar(field: FieldInfo) -> str:
         if get_origin(kind) is Literal:
             return "|".join(get_args(kind))
     if get_origin(field.annotation) is tuple:
-        return "N,N"
+        return "N,N" if "int" in str(field.annotation) else "NAME,NAME"
     if "Path" in str(field.annotation):
         return "PATH"
     return next((text for kind, text in _METAVARS.items() if kind in kinds), "TEXT")

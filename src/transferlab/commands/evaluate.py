@@ -117,7 +117,7 @@ def evaluate(
             tables.write_predictions(folder, split, scores)
             if output.report_images:
                 (folder / "predictions.png").write_bytes(sheet)
-                report.galleries = galleries(scores, pixels, predictor)
+                report.galleries = galleries(scores, items, predictor)
             report.write(folder)
         result = EvaluateResult(
             run_id=session.run_id,

@@ -20,7 +20,7 @@ def transfer(
     settings: Settings,
     output: RunOptions,
 ) -> TransferResult:
-    """Compare scratch, frozen and finetune at several label budgets."""
+    """Compare ways of training at several label budgets, to see whether more labels would pay."""
     from transferlab.studies.transfer import driver
 
     return driver.transfer(target, data, options, settings, output)

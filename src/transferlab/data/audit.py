@@ -51,7 +51,12 @@ def audit(options: DataOptions, need_test: bool = False, trained_on: Collection[
     left_out = [*found.unreadable.items()] + [(i.name, "copies a held-out image") for i in dropped]
     left_out += [(item.name, "the starting weights trained on it") for item in learnt]
     dataset = Dataset(
-        found.root, tuple(classes), {s: i for s, i in by_split.items() if i}, left_out
+        found.root,
+        tuple(classes),
+        {s: i for s, i in by_split.items() if i},
+        left_out,
+        frozenset(item.split for item in found.items),
+        bool(found.met_by(trained_on)),
     )
     return Audit(dataset, found, _findings(dataset, found, dropped, learnt, problems))
 

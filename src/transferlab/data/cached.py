@@ -62,7 +62,7 @@ def cache_images(items: list[Item], config: ModelConfig, whole: bool = False) ->
         square = image.resize((side, side), Image.Resampling.BILINEAR)
         return to_array(square), image.width / image.height
 
-    view = ("whole" if whole else config.crop, config.img_size, config.channels)
+    view = ("whole" if whole else "scored", *config.preprocessing)
     key = decoded.ensure(view, [(item.path, item.hash) for item in items], prepare)
     return CachedSplit(key, np.arange(len(items)), items, config.classes)
 

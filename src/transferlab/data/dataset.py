@@ -56,6 +56,8 @@ class Dataset:
     classes: tuple[str, ...]
     splits: dict[str, list[Item]]  # Only those that hold images.
     left_out: list[tuple[str, str]]  # Each name with the reason.
+    given: frozenset[str | None] = frozenset()  # The splits that the user's files fix.
+    inherited: bool = False  # Whether the starting weights have trained on any of its images.
 
     @cached_property
     def digest(self) -> str:

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,29 +27,42 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def ensure(
-    view: tuple[object, ...], files: list[tuple[Path, str]], prepare: Callable[[Path], Row]
-) -> str:
-    """The key of an entry for these files, each given with its hash. `view` names `prepare`.
+def _family(view: tuple[object, ...]) -> str:
+    return f"images-{digest(_DECODER, PIL.__version__, view)}"
 
+
+def count_missing(view: tuple[object, ...], hashes: list[str]) -> int:
+    """How many of these files no entry of this view holds."""
+    return len(set(hashes) - _known(_family(view), set(hashes)).keys())
+
+
+def ensure(
+    view: tuple[object, ...],
+    files: list[tuple[Path, str]],
+    prepare: Callable[[Path], Row],
+    finish: Callable[[Iterator[Row]], Iterator[Row]] | None = None,
+) -> str:
+    """The key of an entry for these files, each given with its hash.
+
+    `view` names `prepare`, which runs on all cores, and `finish`, which takes its rows in order.
     Rows that another entry of this view holds are copied, so only new files are decoded.
     """
-    family = f"images-{digest(_DECODER, PIL.__version__, view)}"
-    hashes = [content for _, content in files]
+    family, hashes = _family(view), [content for _, content in files]
+
+    def row(file: tuple[Path, str]) -> Row:
+        path, content = file
+        made = prepare(path)
+        if file_hash(path) != content:
+            raise InputError(f"{path} changed while it was in use. Run the command again.")
+        return made
 
     def fill(folder: Path) -> None:
         known = _known(family, set(hashes))
-
-        def row(file: tuple[Path, str]) -> Row:
-            path, content = file
-            if content in known:
-                return known[content]
-            made = prepare(path)
-            if file_hash(path) != content:
-                raise InputError(f"{path} changed while it was in use. Run the command again.")
-            return made
-
-        write(folder, hashes, console.track(map_threads(row, files), "Decoding", len(files)))
+        new = [file for file in files if file[1] not in known]
+        made = map_threads(row, new)
+        made = finish(made) if finish else console.track(made, "Decoding", len(new))
+        with closing(made):  # type: ignore[type-var]
+            write(folder, hashes, (known.get(content) or next(made) for content in hashes))
 
     key = f"{family}-{digest(hashes)}"
     cache.ensure(key, fill)

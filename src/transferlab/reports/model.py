@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from transferlab.data import augment, cached
+from transferlab.data.dataset import Item
 from transferlab.evaluation import statistics, verdicts
 from transferlab.evaluation.calibration import calibration_error
 from transferlab.evaluation.metrics import ACCURACY, METRICS, Metric
@@ -15,10 +16,12 @@ from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import figures, pages
 from transferlab.reports.sheets import contact_sheet, overlay
 from transferlab.runtime.explain import heat_maps
+from transferlab.runtime.images import preprocess
 from transferlab.runtime.predictor import Predictor
 from transferlab.training.job import Job, TrainingResult
 
 _GALLERY = 8
+SPLIT_WORDS = {"cv": "the out-of-fold predictions", "val": "the validation split"}
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,8 @@ class ModelReport:
         return metric.with_interval(scores.metrics[metric.name], interval)
 
     def advice(self) -> list[str]:
-        training, (split, detail) = self.training, next(iter(self.scores.items()))
+        split, detail = next(iter(self.scores.items()))
+        training = None if split == "cv" else self.training  # A probe has no epochs to advise on.
         constant = statistics.guessing(statistics.SeedRuns("", {0: detail}, self.metric))
         advice = verdicts.like_guessing(self.metric, constant)
         if training and "test" not in self.scores:
@@ -124,7 +128,7 @@ class ModelReport:
 
 
 def galleries(
-    predictions: Predictions, all_pixels: np.ndarray, predictor: Predictor
+    predictions: Predictions, items: list[Item], predictor: Predictor
 ) -> dict[str, list[Shown]]:
     p, by_confidence = predictions, np.argsort(predictions.confidence, kind="stable")
     chosen = {
@@ -134,7 +138,7 @@ def galleries(
     shown = {}
     for title, rows in chosen.items():
         if len(rows):
-            pixels = all_pixels[rows]
+            pixels = np.stack([preprocess(predictor.config, items[row].path) for row in rows])
             heat = heat_maps(predictor, pixels)
             shown[title] = [
                 Shown(

@@ -85,6 +85,11 @@ def _onnx(model: Any, config: ModelConfig, example: torch.Tensor, folder: Path) 
 
 
 def _timm(model: Any, config: ModelConfig, example: torch.Tensor, folder: Path) -> Forward:
+    if config.is_probe:
+        raise InputError(
+            "A probe's classifier reads features from several depths of its backbone, which no "
+            "timm model does. Use --format onnx."
+        )
     if not models.is_timm(config.model_name):
         raise InputError(f"{config.model_name} is not a timm model. Use --format onnx.")
     kept = ("architecture", "fixed_input_size", "first_conv", "classifier")

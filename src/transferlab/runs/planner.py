@@ -3,21 +3,25 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
-from transferlab.config import ResolvedSettings, Settings, as_params, parse
+import numpy as np
+
+from transferlab.config import ProbeOptions, ResolvedSettings, Settings, as_params, parse
 from transferlab.data import audit, cached, decoded
-from transferlab.data.dataset import Dataset, short_hashes
+from transferlab.data.cached import CachedSplit
+from transferlab.data.dataset import Dataset, Item, short_hashes
 from transferlab.data.options import DataOptions
 from transferlab.paths import user_path
 from transferlab.runs import references
-from transferlab.runtime import tensorfile
+from transferlab.runtime import models, tensorfile
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.tracking.store import DATASET_DIGEST, WEIGHTS_DIGEST
-from transferlab.training import weights
+from transferlab.training import timing, weights
+from transferlab.training.features import FeatureCache, as_probe
 from transferlab.training.job import Job
 
 _NO_FILE = ("pretrained", "none")
@@ -33,6 +37,15 @@ def resolve(settings: Settings, on_this_machine: bool = True) -> ResolvedSetting
         fields["weights"] = str(user_path(settings.weights))
     fields["img_size"] = weights.make_config(settings, ()).img_size
     return parse(ResolvedSettings, fields)
+
+
+def resolve_probe(options: ProbeOptions, model_name: str) -> ResolvedSettings:
+    """A probe's settings: one frozen epoch of one backbone."""
+    own = models.defaults(model_name).input_size[-1]
+    size = options.img_size or (own if own <= 256 else 224)
+    fields = options.model_dump(include=set(ProbeOptions.model_fields))
+    fields |= {"model_name": model_name, "img_size": size}
+    return resolve(Settings(**fields, freeze_epochs=1, epochs=0, augment=False))
 
 
 def _learnt(file: Path | None) -> set[str]:
@@ -62,6 +75,7 @@ class Planner:
         self.weights_digests: dict[str, str] = {}  # The content of each --weights met so far.
         self._seen = short_hashes(dataset.splits)
         self._network = cache(self._find_network)
+        self._probe = lru_cache(maxsize=1)(self._find_probe)
 
     def network(self, settings: ResolvedSettings) -> tuple[ModelConfig, str | None]:
         """The model's description, and the cache key of its starting weights."""
@@ -82,17 +96,60 @@ class Planner:
                 raise InputError(f"The weights {settings.weights} changed while they were in use.")
             return config, weights.backbone(config, file, content)
 
-    def job(self, settings: ResolvedSettings, test: bool = False) -> Job:
+    def probe_features(self, settings: ResolvedSettings) -> FeatureCache:
+        """Refuses a backbone that cannot be had or cannot be probed."""
+        return self._probe(settings.changed(seed=0))
+
+    def _find_probe(self, settings: ResolvedSettings) -> FeatureCache:
+        if settings.weights == "none" or not models.is_timm(settings.model_name):
+            raise InputError(
+                f"A probe pools the spatial features of a pretrained timm backbone, and "
+                f"{settings.model_name} with --weights {settings.weights} is not one."
+            )
         config, backbone = self.network(settings)
-        splits, content = self.dataset.splits, self.weights_digests.get(settings.weights)
-        return Job(
+        assert backbone
+        hardware = Hardware.choose(settings.device, settings.precision)
+        return FeatureCache.of_backbone(as_probe(config, backbone), backbone, hardware)
+
+    def probe_job(self, settings: ResolvedSettings, splits: dict[str, list[Item]]) -> Job:
+        """A probe on these splits. Making it is the one pass of the backbone over new images."""
+        features = self.probe_features(settings)
+        made = {name: features.split(items) for name, items in splits.items()}
+        no_images = made["train"].subset(np.arange(0))
+        seen = features.config.seen | short_hashes(splits)
+        return self._job(
+            settings,
+            replace(features.config, seen=seen),
+            made["train"],
+            made.get("val", no_images),
+            made.get("test"),
+        )
+
+    def job(self, settings: ResolvedSettings, test: bool = False) -> Job:
+        config, splits = self.network(settings)[0], self.dataset.splits
+        return self._job(
             settings,
             config,
-            backbone,
-            train=cached.cache_images(splits["train"], config, whole=settings.augment),
-            val=cached.cache_images(splits["val"], config),
-            test=cached.cache_images(splits["test"], config) if test else None,
-            tags={DATASET_DIGEST: self.dataset.digest}
-            | ({WEIGHTS_DIGEST: content} if content else {}),
-            data_params=as_params(self.data),
+            cached.cache_images(splits["train"], config, whole=settings.augment),
+            cached.cache_images(splits["val"], config),
+            cached.cache_images(splits["test"], config) if test else None,
         )
+
+    def pace(self, settings: ResolvedSettings) -> timing.Pace:
+        """How fast this machine trains with these settings. Only a few images are decoded."""
+        config, backbone = self.network(settings)
+        return timing.measure(settings, config, backbone, self.dataset.splits["train"])
+
+    def _job(
+        self,
+        settings: ResolvedSettings,
+        config: ModelConfig,
+        train: CachedSplit,
+        val: CachedSplit,
+        test: CachedSplit | None,
+    ) -> Job:
+        backbone, tags = self.network(settings)[1], {DATASET_DIGEST: self.dataset.digest}
+        if content := self.weights_digests.get(settings.weights):
+            tags[WEIGHTS_DIGEST] = content
+        params = as_params(self.data)
+        return Job(settings, config, backbone, train, val, test, tags=tags, data_params=params)

@@ -1,14 +1,14 @@
 """What a final model goes through: calibration, its report, and logging it to MLflow."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from transferlab.config import ModelOptions, RunOptions
-from transferlab.data import cached
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import calibration
-from transferlab.reports import figures
-from transferlab.reports.model import Calibration, ModelReport, galleries
+from transferlab.reports import figures, tables
+from transferlab.reports.model import SPLIT_WORDS, Calibration, ModelReport, galleries
 from transferlab.runs import records
 from transferlab.runs.runner import Runner, score
 from transferlab.runtime.predictor import Predictor
@@ -37,29 +37,30 @@ def publish(
     """
     session, run, result = runner.session, runner.runs[job.key], runner.results[job.key]
     predictor = runner.predictor(job.key)
-    for split in rescore:
-        result.scores[split] = score(predictor, dataset.splits[split])
-    val = result.scores["val"]
+    for name in rescore:
+        result.scores[name] = score(predictor, dataset.splits[name])
+    # A probe's out-of-fold predictions come first, and are more than its validation split has.
+    split, val = next(iter(result.scores.items()))
     temperature = (
         calibration.fit_temperature(val.labels, val.probabilities) if options.calibrate else 1
     )
     predictor.fold_temperature(temperature)
-    scores = {split: each.tempered(temperature) for split, each in result.scores.items()}
+    scores = {name: each.tempered(temperature) for name, each in result.scores.items()}
     report = ModelReport(job.name, scores, job.params, result)
     if options.calibrate:
-        basis = "cross-fitted on the validation split"
+        basis = f"cross-fitted on {SPLIT_WORDS[split]}"
         report.calibration = Calibration.of(basis, temperature, val, calibration.cross_fitted(val))
     with run.artifacts() as folder:
         records.write_result(folder, result, temperature)
     run.log(report.calibration.metrics() if report.calibration else {"temperature": 1.0})
-    for split, each in scores.items():
-        records.log_scores(run, split, each, dataset.splits[split])
+    if "test" in scores:
+        records.log_scores(run, "test", scores["test"], dataset.splits["test"])
     with ThreadPoolExecutor(1) as meanwhile, run.artifacts() as folder:
         logging = meanwhile.submit(_log_model, session, run, predictor, options.register_as)
         if output.report_images:
-            pixels = cached.cache_images(dataset.splits["val"], predictor.config).pixels
-            report.galleries = galleries(scores["val"], pixels, predictor)
-        report.curves = figures.curves(result)
+            items = dataset.splits.get(split, job.train.items)
+            report.galleries = galleries(scores[split], items, predictor)
+        report.curves = None if result.cross_validation else figures.curves(result)
         report.commands = {
             "Classify images": f"transferlab predict {session.run_id} IMAGE_OR_FOLDER",
             "Serve it": f"mlflow models serve -m {model_uri(session)} --env-manager local",
@@ -67,6 +68,25 @@ def publish(
         report.write(folder)
         logging.result()
     return report
+
+
+def show_on_parent(session: RunSession, winner: ModelReport, before: Iterable[str] = ()) -> None:
+    """The winner's scores and report, in place of those of any winner before an extension."""
+    assert winner.training
+    metrics = winner.training.metrics() | (
+        winner.calibration.metrics() if winner.calibration else {}
+    )
+    if test := winner.scores.get("test"):
+        metrics |= {f"test_{name}": value for name, value in test.metrics.items()}
+    # MLflow cannot remove a metric, so one that this winner lacks becomes NaN.
+    earlier = set(before) - metrics.keys()
+    session.run.log(dict.fromkeys(earlier, math.nan) | metrics)
+    if "test_accuracy" in earlier:
+        session.run.discard("predictions/test.csv")
+    with session.run.artifacts() as folder:
+        winner.write(folder / "winner")
+        for split, scores in winner.scores.items():
+            tables.write_predictions(folder, split, scores)
 
 
 def _log_model(session: RunSession, run: Run, predictor: Predictor, register: str | None) -> None:

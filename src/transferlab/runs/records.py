@@ -1,11 +1,13 @@
 """What a run holds about a training and its data: writing it, and reading it back."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
 from transferlab import console
-from transferlab.config import RunOptions
+from transferlab.config import Options, ProbeOptions, RunOptions, Settings, as_params
 from transferlab.data.dataset import Dataset, Item, images_digest
+from transferlab.data.options import DataOptions
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import tables
 from transferlab.runtime.formats import read_stored, stored_text
@@ -57,9 +59,30 @@ def read_result(store: Store, run: StoredRun) -> TrainingResult:
     """With any calibration undone, so that a study judges all its trainings alike."""
     stored = read_stored(store.read(run, OUTCOME), f"Run {run.info.run_id}")
     undo = 1 / stored.pop("temperature", 1.0)
-    tested = TEST_DIGEST in run.data.tags
+    present = {
+        "cv": stored.get("cross_validation"),
+        "val": True,
+        "test": TEST_DIGEST in run.data.tags,
+    }
+    if present["cv"]:  # A probe that trained on every image has no validation split.
+        present["val"] = store.has(run, "predictions/val.csv")
     scores = {
         split: tables.read_predictions(store.read(run, f"predictions/{split}.csv")).tempered(undo)
-        for split in ["val", *["test"] * tested]
+        for split in filter(present.get, present)
     }
     return TrainingResult(**stored, scores=scores)
+
+
+def command_line(command: str, data: DataOptions, settings: Settings) -> str:
+    """The `finetune` or `probe` command that trains with these settings, without the defaults."""
+    usual: Options = Settings(recipe=settings.recipe, model_name=settings.model_name)
+    always = {"recipe", "model_name"}
+    if command == "probe":
+        usual = ProbeOptions()
+    defaults = as_params(DataOptions(), usual)
+    words = ["transferlab", command]
+    for name, value in as_params(data, settings).items():
+        if name in defaults and (name in always or value != defaults[name]):
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            words += [f"--{name.replace('_', '-')}", "auto" if value is None else text]
+    return console.redact(shlex.join(words))

@@ -23,6 +23,7 @@ from transferlab.tracking.runs import Run
 from transferlab.tracking.session import RunSession
 from transferlab.tracking.store import SETTING_TAGS, WEIGHTS_DIGEST
 from transferlab.training import saver
+from transferlab.training.features import FeatureCache
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.workers.handles import WorkerHandle
 from transferlab.workers.pool import Ended, Pool, Steps
@@ -42,6 +43,8 @@ def never(*_: object) -> bool:
 
 
 def score(predictor: Predictor, items: list[Item]) -> Predictions:
+    if predictor.config.is_probe:
+        return FeatureCache(predictor).score(items)
     images = cached.cache_images(items, predictor.config)
     return images.predictions(predictor.logits(images.pixels))
 
@@ -156,7 +159,7 @@ class Runner:
                 # The outbox drops an epoch that this run has had already.
                 load = {} if job.kind else system.metrics()
                 run.log(epoch.metrics() | load, epoch=epoch.epoch)
-                if not self._quiet:
+                if not self._quiet and not job.model_config.is_probe:
                     say(prefix + epoch.line(total, metric))
                 advance()
                 stopped = stop(job, epoch)
@@ -210,9 +213,8 @@ class Runner:
 
     def _save_weights(self, job: Job, weights: Tensors) -> None:
         # Starting weights go by their content and not by their path, which may be private.
-        settings = job.settings.model_dump(
-            exclude={"weights"} if WEIGHTS_DIGEST in job.tags else None
-        )
+        private = "weights" if WEIGHTS_DIGEST in job.tags else ""
+        settings = {name: value for name, value in job.settings_params.items() if name != private}
         origin = {
             "settings": settings,
             "tags": {k: job.tags[k] for k in SETTING_TAGS if k in job.tags},

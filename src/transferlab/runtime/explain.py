@@ -11,6 +11,8 @@ from .predictor import Predictor
 
 def heat_maps(predictor: Predictor, pixels: np.ndarray) -> np.ndarray | None:
     """Maps in 0 to 1, one (size, size) an image; None if the features form no grid."""
+    if predictor.config.is_probe:  # It pools several depths, so no one grid explains it.
+        return None
     maps = []
     for batch in torch.tensor(pixels).split(predictor.hardware.chunk(predictor.config.img_size)):
         coarse = _grad_cam(

@@ -103,14 +103,15 @@ def decode_for(config: ModelConfig, source: ImageSource) -> Image.Image:
 def preprocess(config: ModelConfig, source: ImageSource) -> np.ndarray:
     """What the model is shown, as uint8 (channels, size, size), before normalising."""
     image, size = decode_for(config, source), config.img_size
+    resampling = Image.Resampling[config.interpolation.upper()]
     if config.crop == "none":
-        return to_array(image.resize((size, size), Image.Resampling.BILINEAR))
+        return to_array(image.resize((size, size), resampling))
     # Enlarging a whole sliver would take gigabytes, only for its ends to be cut off.
     longest = _LONGEST_ASPECT * min(image.size)
     if max(image.size) > longest:
         image = _centre(image, min(image.width, longest), min(image.height, longest))
     width, height = (int(config.resize * side / min(image.size)) for side in image.size)
-    return to_array(_centre(image.resize((width, height), Image.Resampling.BILINEAR), size, size))
+    return to_array(_centre(image.resize((width, height), resampling), size, size))
 
 
 def _centre(image: Image.Image, width: int, height: int) -> Image.Image:

@@ -19,6 +19,12 @@ class ModelConfig:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     crop: str
+    interpolation: str = "bilinear"
+    margin: float = 1.14  # How much longer than the input the short side is, before the crop.
+    # For a probe: the blocks that it pools, how many numbers they give, and its backbone's hash.
+    taps: tuple[str, ...] = ()
+    features: int = 0
+    backbone_digest: str = ""
     # Already folded into the classifier's weights; kept so that it can be undone.
     temperature: float = 1.0
     # Short file hashes by split, so that a model is never scored on its own training images.
@@ -26,6 +32,15 @@ class ModelConfig:
     seen: dict[str, list[str]] = field(default_factory=dict, repr=False)
     # The settings and tags of its training, by which `compare` tells the seeds of one setting.
     origin: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+
+    @property
+    def is_probe(self) -> bool:
+        return bool(self.taps)
+
+    @property
+    def preprocessing(self) -> tuple[object, ...]:
+        """All that decides which pixels the model is shown."""
+        return self.crop, self.img_size, self.channels, self.resize, self.interpolation
 
     @property
     def channels(self) -> int:
@@ -38,7 +53,7 @@ class ModelConfig:
     @property
     def resize(self) -> int:
         """The short side before the centre is cropped."""
-        return int(1.14 * self.img_size) if self.crop == "center" else self.img_size
+        return int(self.margin * self.img_size) if self.crop == "center" else self.img_size
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **vars(self)}
@@ -57,9 +72,9 @@ class ModelConfig:
             "format_version": FORMAT_VERSION,
             **fields,
             "resize": self.resize,
-            "interpolation": "bilinear",
             "preprocessing": f"Apply the EXIF rotation, lay transparency over white, {steps} "
-            "(Pillow, bilinear), divide by 255, subtract mean, divide by std; layout NCHW.",
+            f"(Pillow, {self.interpolation}), divide by 255, subtract mean, divide by std; "
+            "layout NCHW.",
         }
 
     @classmethod
@@ -68,6 +83,6 @@ class ModelConfig:
         check_version(fields.pop("format_version", None), what)
         if "classes" not in fields:
             raise InputError(f"{what} is from transferlab, but is not a model or a checkpoint.")
-        for name in ("classes", "mean", "std"):
+        for name in fields.keys() & {"classes", "mean", "std", "taps"}:
             fields[name] = tuple(fields[name])
         return cls(**fields)

@@ -11,6 +11,7 @@ from .devices import Hardware
 from .errors import InputError, suggestion
 from .linecnn import LineCNN
 from .model_config import ModelConfig
+from .probe import ProbeNetwork
 from .swin import speed_up
 
 # The networks that are not timm's. They keep PyTorch's initial weights and memory layout.
@@ -44,12 +45,15 @@ def build(config: ModelConfig, **timm_arguments: Any) -> nn.Module:
     """The stock network that a model's config describes."""
     if not is_timm(config.model_name):
         return _OWN[config.model_name](len(config.classes), config.img_size)
-    return timm.create_model(
+    network = timm.create_model(
         config.model_name,
-        num_classes=len(config.classes),
+        num_classes=0 if config.is_probe else len(config.classes),
         **size_arguments(config.model_name, config.img_size),
         **timm_arguments,
     )
+    if config.is_probe:
+        return ProbeNetwork(network, config.taps, config.features, len(config.classes))
+    return network
 
 
 class _NoRandomStart(TorchFunctionMode):

@@ -4,6 +4,7 @@ The folder holds the invocation, the outbox and the state for resuming. Its lock
 as the process lives, which is how a dead run is told from a live one.
 """
 
+import json
 import os
 import re
 import shutil
@@ -17,7 +18,7 @@ from typing import Any, TypeVar
 import mlflow
 from filelock import FileLock, Timeout
 
-from transferlab import console
+from transferlab import console, migrations
 from transferlab.config import RunOptions
 from transferlab.paths import program, results_folder, write_whole
 from transferlab.results import Tracked
@@ -75,8 +76,11 @@ class RunSession:
         self.resumed = False  # Whether an earlier command may have left results in this run.
 
     def invocation(self) -> Invocation | None:
-        stored = self._read("request.json")
-        return Invocation(**stored) if stored else None
+        if not (stored := self._read("request.json")):
+            return None
+        version = json.loads((self.folder / "request.json").read_bytes())["format_version"]
+        options = migrations.command_options(version, stored["kind"], stored["options"])
+        return Invocation(**stored | {"options": options})
 
     def result(self) -> dict[str, Any] | None:
         """The result, if the work is done and only its delivery is not."""

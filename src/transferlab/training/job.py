@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, SkipValidation
 
-from transferlab.config import ResolvedSettings, as_params
+from transferlab.config import ProbeOptions, ResolvedSettings, as_params
 from transferlab.data.cached import CachedSplit
 from transferlab.evaluation.metrics import ACCURACY, LOSS, Metric
 from transferlab.evaluation.predictions import Predictions
@@ -37,7 +37,15 @@ class Job:
 
     @property
     def params(self) -> dict[str, Any]:
-        return as_params(self.settings) | self.data_params
+        return self.settings_params | self.data_params
+
+    @property
+    def settings_params(self) -> dict[str, Any]:
+        """The settings that apply: a probe has no epochs, learning rate or augmentation."""
+        params = as_params(self.settings)
+        if not self.model_config.is_probe:
+            return params
+        return {"method": "probe"} | {name: params[name] for name in ProbeOptions.model_fields}
 
     @property
     def cache_keys(self) -> list[str]:
@@ -78,6 +86,14 @@ class Epoch(Record):
         )
 
 
+class CrossValidation(Record):
+    """What cross-validation found for a probe."""
+
+    strength: float  # Of the L2 regularisation.
+    loss: float
+    fold_losses: list[float]  # For each fold, the loss by which its strength was chosen.
+
+
 class TrainingResult(Record):
     """How a job went. All but `scores` is stored as the run's outcome.json."""
 
@@ -92,9 +108,14 @@ class TrainingResult(Record):
     feature_change: float
     device: str
     precision: str
+    cross_validation: CrossValidation | None = None  # Only a probe has it.
     # The best epoch's predictions by split, before any calibration.
     scores: SkipValidation[dict[str, Predictions]] = Field(exclude=True)
 
     def metrics(self) -> dict[str, float]:
         best = {f"best_{k}": v for k, v in self.best.metrics().items() if k.startswith("val_")}
-        return {"best_epoch": self.best.epoch, **best, "feature_change": self.feature_change}
+        found = {"best_epoch": self.best.epoch, **best, "feature_change": self.feature_change}
+        if self.cross_validation:
+            found |= {f"cv_{name}": value for name, value in self.scores["cv"].metrics.items()}
+            found["l2_strength"] = self.cross_validation.strength
+        return found

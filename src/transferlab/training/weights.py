@@ -133,7 +133,9 @@ def _from_hub(config: ModelConfig) -> nn.Module:
 def _from_file(config: ModelConfig, file: Path) -> nn.Module:
     # timm's own loader forgives missing weights whenever the classifier is new.
     model = models.blank(config)
-    own = tensorfile.read(file)[0] if tensorfile.header(file) else None
+    own, header = tensorfile.read(file) if tensorfile.header(file) else ({}, {})
+    if header.get("taps"):  # A probe holds its backbone under this name.
+        own = {k.removeprefix("backbone."): v for k, v in own.items() if k.startswith("backbone.")}
     try:
         weights = own or timm.models.load_state_dict(str(file), weights_only=True)
         if adapt := getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None):

@@ -7,6 +7,7 @@ from transferlab.runtime.tensorfile import Tensors
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.training.loop import Trainer
 from transferlab.training.model_cache import ModelCache
+from transferlab.training.probe import ProbeTrainer
 from transferlab.training.saver import Saver
 
 
@@ -17,7 +18,7 @@ class WorkerDied(TransferlabError):
 class Worker:
     """Trains the jobs that it is given, one at a time, and logs nothing itself."""
 
-    _trainer: Trainer
+    _trainer: Trainer | ProbeTrainer
     _epochs: Iterator[Epoch]
 
     def __init__(self) -> None:
@@ -36,14 +37,17 @@ class Worker:
     def start(self, job: Job) -> list[Epoch]:
         """Drop the last job and take this one. Returns the epochs that its saved state holds."""
         self.release()
-        self._saver = Saver(job.state_file, job.checkpoint_seconds) if job.state_file else None
-        self._trainer = Trainer(job, self._cache, self._saver.load() if self._saver else None)
+        if job.model_config.is_probe:
+            self._trainer = ProbeTrainer(job)
+        else:
+            self._saver = Saver(job.state_file, job.checkpoint_seconds) if job.state_file else None
+            self._trainer = Trainer(job, self._cache, self._saver.load() if self._saver else None)
         self._epochs = self._trainer.epochs()
         return list(self._trainer.history)
 
     def advance(self) -> Epoch | None:
         epoch = next(self._epochs, None)
-        if epoch and self._saver:
+        if epoch and self._saver and isinstance(self._trainer, Trainer):
             self._saver.offer(self._trainer.snapshot())
         return epoch
 

@@ -1,7 +1,5 @@
 """The one driver of a study: it owns Optuna's ask and tell, the budget, and every write."""
 
-import math
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from importlib.util import find_spec
@@ -12,8 +10,6 @@ from transferlab import console
 from transferlab.config import DeviceOptions, ModelOptions, RunOptions, Settings, as_params
 from transferlab.data import augment
 from transferlab.data.dataset import images_digest
-from transferlab.reports import tables
-from transferlab.reports.model import ModelReport
 from transferlab.runs import publishing, records
 from transferlab.runs.planner import Planner, load_data, resolve
 from transferlab.runs.runner import Runner
@@ -27,7 +23,6 @@ from transferlab.studies.sweep.spec import Plan
 from transferlab.tracking.session import (
     RESULT,
     Invocation,
-    RunSession,
     RunTarget,
     end_launcher_run,
     record,
@@ -106,7 +101,7 @@ def sweep(
             if selection.finalists:
                 runner.log_weights(job.key)
             published = publishing.publish(runner, job, dataset, output, model)
-            _show_on_parent(session, published, before.metrics)
+            publishing.show_on_parent(session, published, before.metrics)
             result = report.conclude(search, selection, settings_of_winner, dataset, url)
             session.run.log(tags={_CONCLUDED: _extent(study, plan)})
             return session.finish(result)
@@ -120,25 +115,6 @@ def _workers(options: SweepOptions) -> AbstractContextManager[list[handles.Worke
     return cluster.connect(
         options.ray, options.workers, options.cpus_per_trial, options.gpus_per_trial
     )
-
-
-def _show_on_parent(session: RunSession, winner: ModelReport, before: Iterable[str]) -> None:
-    """The winner's scores and report, in place of those of any winner before an extension."""
-    assert winner.training
-    metrics = winner.training.metrics() | (
-        winner.calibration.metrics() if winner.calibration else {}
-    )
-    if test := winner.scores.get("test"):
-        metrics |= {f"test_{name}": value for name, value in test.metrics.items()}
-    # MLflow cannot remove a metric, so one that this winner lacks becomes NaN.
-    earlier = set(before) - metrics.keys()
-    session.run.log(dict.fromkeys(earlier, math.nan) | metrics)
-    if "test_accuracy" in earlier:
-        session.run.discard("predictions/test.csv")
-    with session.run.artifacts() as folder:
-        winner.write(folder / "winner")
-        for split, scores in winner.scores.items():
-            tables.write_predictions(folder, split, scores)
 
 
 def _link_to_parent(store: Store, study: optuna.Study, parent: str) -> None:

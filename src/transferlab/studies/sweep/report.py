@@ -1,6 +1,5 @@
 """A sweep's result, with its trials.csv, figures and page."""
 
-import shlex
 import warnings
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,10 @@ from transferlab.config import Settings
 from transferlab.console import redact
 from transferlab.data import caltech
 from transferlab.data.dataset import Dataset
-from transferlab.data.options import DataOptions
 from transferlab.evaluation import statistics
 from transferlab.reports import pages, tables
 from transferlab.runs import publishing
+from transferlab.runs.records import command_line
 from transferlab.studies.sweep import figures
 from transferlab.studies.sweep.interface import Ranked, SweepResult, TrialRow, Winner
 from transferlab.studies.sweep.search import Candidate, Search, trial_key
@@ -44,7 +43,7 @@ def conclude(
             **dict(_ranked(winner)),
             run_id=search.runner.run_id(winner.keys[settings.seed]),
             model_uri=publishing.model_uri(session),
-            command=finetune_command(search.plan.data, settings),
+            command=command_line("finetune", search.plan.data, settings),
         ),
         search_comparisons=selection.search_comparisons,
         finalist_comparisons=selection.finalist_comparisons,
@@ -57,16 +56,6 @@ def conclude(
         _write_trials(folder / "trials.csv", result, search)
         _write_page(folder, result, search, dataset)
     return result
-
-
-def finetune_command(data: DataOptions, settings: Settings) -> str:
-    given = {name: value for name, value in data if value != getattr(DataOptions(), name)}
-    changes = settings.differences(Settings(recipe=settings.recipe))
-    words = ["transferlab", "finetune"]
-    for name, value in (given | {"recipe": settings.recipe} | changes).items():
-        text = str(value).lower() if isinstance(value, bool) else str(value)
-        words += [f"--{name.replace('_', '-')}", "auto" if value is None else text]
-    return redact(shlex.join(words))
 
 
 def _ranked(each: Candidate) -> Ranked:

@@ -37,6 +37,7 @@ class Range(Options):
     high: float
     log: bool = False
     step: float | None = Field(None, gt=0)
+    relative: bool = False  # Whether low and high multiply the value that the field would have.
 
 
 class Figures(Options):
@@ -203,7 +204,7 @@ def _plan(name: str, content: Params, spec: Spec, options: Params) -> Plan:
         DataOptions, {k: v for k, v in given.items() if k in DataOptions.model_fields}, "settings."
     )
     fixed = {k: _value(k, v, "settings") for k, v in given.items() if k in Settings.model_fields}
-    distributions = {key: _distribution(key, value) for key, value in spec.space.items()}
+    distributions = {key: _distribution(key, value, fixed) for key, value in spec.space.items()}
     points = [_varied(point, f"points.{number}") for number, point in enumerate(spec.points)]
     varied = list(dict.fromkeys([*(key for point in points for key in point), *distributions]))
     if not varied:
@@ -253,7 +254,7 @@ def _varied(params: Params, place: str) -> Params:
     return {key: _value(key, raw, place) for key, raw in params.items()}
 
 
-def _distribution(key: str, raw: Any) -> BaseDistribution:
+def _distribution(key: str, raw: Any, fixed: Params) -> BaseDistribution:
     def checked(value: Any) -> Any:
         return _varied({key: value}, "space")[key]
 
@@ -263,7 +264,11 @@ def _distribution(key: str, raw: Any) -> BaseDistribution:
         checked(raw)
         raise InputError(f"space.{key}: give a list of choices, or low and high.")
     span = parse(Range, raw, f"space.{key}.")
-    low, high, kind = checked(span.low), checked(span.high), Settings.model_fields[key].annotation
+    unit = getattr(parse(Settings, fixed), key, 1) if span.relative else 1
+    if not isinstance(unit, int | float):
+        raise InputError(f"space.{key}: a relative range needs a number to multiply.")
+    ends = (float(f"{unit * end:.12g}") if span.relative else end for end in (span.low, span.high))
+    (low, high), kind = map(checked, ends), Settings.model_fields[key].annotation
     if low >= high:
         raise InputError(f"space.{key}: low ({low}) must be below high ({high}).")
     try:

@@ -1,7 +1,7 @@
-"""The design that both transfer studies share: three methods at each budget, replicated."""
+"""The design that both transfer studies share: a few methods at each budget, replicated."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from transferlab.data.dataset import short_hashes
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import TrainingFailed, first_line
-from transferlab.studies.transfer.interface import METHODS, BudgetOptions
+from transferlab.studies.transfer.interface import BudgetOptions
 from transferlab.training.job import Job, TrainingResult
 
 
@@ -47,7 +47,7 @@ def narrow(full: Job, arm: Arm, order: np.ndarray) -> Job:
     """Turn a fine-tune on all the images into one arm.
 
     It trains on the first of each class in `order`, so that smaller budgets nest in larger ones.
-    The seed is left alone, so the three methods start from the same classifier.
+    The seed is left alone, so the methods start from the same classifier.
     """
     labels, epochs = full.train.labels[order], full.settings.total_epochs
     places = np.concatenate([order[labels == c][: arm.per_class] for c in np.unique(labels)])
@@ -55,13 +55,12 @@ def narrow(full: Job, arm: Arm, order: np.ndarray) -> Job:
     changes: dict[str, dict[str, Any]] = {
         "scratch": {"weights": "none", "freeze_epochs": 0, "epochs": epochs},
         "frozen": {"freeze_epochs": epochs, "epochs": 0},
-        "finetune": {},
     }
     held_out = {"val": full.val.items, "test": full.test.items if full.test else []}
     seen = full.model_config.seen | short_hashes({"train": train.items, **held_out})
     return replace(
         full,
-        settings=full.settings.changed(**changes[arm.method]),
+        settings=full.settings.changed(**changes.get(arm.method, {})),
         model_config=replace(full.model_config, seen=seen),
         backbone=None if arm.method == "scratch" else full.backbone,
         train=train,
@@ -72,9 +71,15 @@ def narrow(full: Job, arm: Arm, order: np.ndarray) -> Job:
     )
 
 
-def train(runner: Runner, design: BudgetOptions, job_for: Callable[[Arm], Job], keep: int) -> Arms:
+def train(
+    runner: Runner,
+    design: BudgetOptions,
+    methods: Sequence[str],
+    job_for: Callable[[Arm], Job],
+    keep: int,
+) -> Arms:
     """Train every arm. The first `keep` replicates keep their weights."""
-    arms = [Arm(r, k, m) for r in range(design.seeds) for k in design.budgets for m in METHODS]
+    arms = [Arm(r, k, m) for r in range(design.seeds) for k in design.budgets for m in methods]
     kept = {arm.name for arm in arms if arm.replicate < keep}
     jobs = map(job_for, arms)
     ended = runner.run(jobs, "Arms", len(arms), keep=lambda job, _: job.key in kept)

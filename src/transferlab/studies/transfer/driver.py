@@ -6,12 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from transferlab import console
-from transferlab.config import ResolvedSettings, RunOptions, Settings, as_params
+from transferlab.config import (
+    PROBE_BACKBONE,
+    ProbeOptions,
+    ResolvedSettings,
+    RunOptions,
+    Settings,
+    as_params,
+)
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset
 from transferlab.data.options import DataOptions
 from transferlab.runs import records
-from transferlab.runs.planner import Planner, load_data, resolve
+from transferlab.runs.planner import Planner, load_data, resolve, resolve_probe
 from transferlab.runs.runner import Runner
 from transferlab.runtime import models
 from transferlab.runtime.errors import InputError
@@ -34,6 +41,8 @@ def transfer(
 ) -> TransferResult:
     if settings.weights == "none" or not settings.epochs:
         raise InputError("A transfer study needs pretrained --weights, and --epochs above 0.")
+    if design.methods == ("probe",) and "model_name" not in settings.model_fields_set:
+        settings = settings.changed(model_name=PROBE_BACKBONE, img_size=settings.img_size or 224)
     if "min_steps" not in settings.model_fields_set:
         settings = settings.changed(min_steps=MIN_STEPS)
     settings = resolve(settings)
@@ -42,12 +51,24 @@ def transfer(
     planner = Planner(dataset, data)
     full = replace(planner.job(settings, test=True), repeats=design.seeds)
     scratch = _from_scratch(full, design)
+    probe = resolve_probe(
+        ProbeOptions(**settings.model_dump(include=set(ProbeOptions.model_fields))),
+        settings.model_name,
+    )
+    if "probe" in design.methods:
+        planner.probe_features(probe)
 
     def job_for(arm: arms.Arm) -> Job:
         seed = full.settings.seed + arm.replicate
         chosen = scratch if arm.method == "scratch" else full.settings
         order = np.random.default_rng(seed).permutation(len(full.train))
-        return arms.narrow(replace(full, settings=chosen.changed(seed=seed)), arm, order)
+        job = arms.narrow(replace(full, settings=chosen.changed(seed=seed)), arm, order)
+        if arm.method != "probe":
+            return job
+        made = planner.probe_job(
+            probe.changed(seed=seed), dataset.splits | {"train": job.train.items}
+        )
+        return replace(made, key=job.key, name=job.name, kind=job.kind, tags=job.tags)
 
     again = as_params(settings, data, design, output)
     invocation = Invocation(
@@ -62,7 +83,7 @@ def transfer(
         records.announce_pictures(session, output)
         records.log_start(session, dataset, params)
         runner = Runner(session, workers, settings)
-        ended = arms.train(runner, design, job_for, keep=1)
+        ended = arms.train(runner, design, design.methods, job_for, keep=1)
         title = f"Transfer with {settings.model_name}"
         pixels = full.val.pixels if output.report_images else None
         return report.conclude(runner, ended, title, params, "val", pixels, {})
@@ -82,5 +103,8 @@ def _from_scratch(job: Job, design: TransferOptions) -> ResolvedSettings:
     settings = job.settings
     # Transformers, which have no BatchNorm, are less steady at high learning rates.
     factor = 10 if models.has_batch_norm(models.blank(job.model_config)) else 2
-    lr = design.scratch_lr or min(factor * settings.lr, 1e30)
+    # A family's default learning rate suits its pretrained weights, and says nothing of random ones.
+    by_family = settings.lr == Settings(recipe=settings.recipe, model_name=settings.model_name).lr
+    usual = Settings(recipe=settings.recipe).lr if by_family else settings.lr
+    lr = design.scratch_lr or min(factor * usual, 1e30)
     return settings.changed(lr=lr, head_lr_factor=1, min_steps=3 * settings.min_steps)

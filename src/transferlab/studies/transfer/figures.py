@@ -9,13 +9,13 @@ from transferlab.reports.canvas import grid, literal, png, shorten
 from transferlab.studies.transfer.interface import METHODS, ArmResult, Cell
 from transferlab.training.job import TrainingResult
 
-_COLOURS = dict(zip(METHODS, ("#7f7f7f", "#1f77b4", "#d95f02"), strict=True))
+_COLOURS = dict(zip(METHODS, ("#7f7f7f", "#1f77b4", "#d95f02", "#1b9e77"), strict=True))
 _NAMED_CLASSES = 20
 
 
 def accuracy(cells: Sequence[Cell], arms: Sequence[ArmResult]) -> bytes:
     figure, ((plot,),) = grid(1, 1, 6.6, 4)
-    for method, shift in zip(METHODS, (0.96, 1, 1.04), strict=True):
+    for method, shift in zip(METHODS, (0.955, 0.985, 1.015, 1.045), strict=True):
         if not (own := [cell for cell in cells if cell.method == method]):
             continue
         means = np.array([cell.test_accuracy for cell in own])
@@ -64,10 +64,11 @@ def curves(results: Mapping[tuple[int, str], Sequence[TrainingResult]]) -> bytes
 
 def confusions(matrices: Mapping[tuple[int, str], np.ndarray], classes: Sequence[str]) -> bytes:
     budgets = sorted({budget for budget, _ in matrices})
-    figure, axes = grid(len(budgets), len(METHODS), 3.5, 3.4, sharex=True, sharey=True)
+    methods = [method for method in METHODS if any(method in cell for cell in matrices)]
+    figure, axes = grid(len(budgets), len(methods), 3.5, 3.4, sharex=True, sharey=True)
     text, options = literal("\n".join(shorten(name.replace("\n", " "), 20) for name in classes))
     for (budget, method), counts in matrices.items():
-        plot = axes[budgets.index(budget), METHODS.index(method)]
+        plot = axes[budgets.index(budget), methods.index(method)]
         shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
         plot.imshow(shares, cmap="Blues", vmin=0, vmax=1)
         plot.set_title(f"{method}, {budget} per class", size=10)

@@ -1,33 +1,42 @@
 """The options and the result of a transfer study."""
 
-from typing import Annotated, Any
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from transferlab.config import Auto, WorkerOptions, setting
+from transferlab.config import Auto, WorkerOptions, listed, setting
 from transferlab.evaluation.metrics import Interval
 from transferlab.evaluation.verdicts import Comparison
 from transferlab.results import Record, Tracked
 
-METHODS = ("scratch", "frozen", "finetune")
-
-
-def _listed(value: Any) -> Any:
-    return str(value).replace(",", " ").split() if isinstance(value, str | int) else value
+Method = Literal["scratch", "frozen", "finetune", "probe"]
+METHODS: tuple[Method, ...] = get_args(Method)
+PUBLISHED_METHODS = METHODS[:3]
 
 
 class BudgetOptions(WorkerOptions):
     budgets: Annotated[
         tuple[Annotated[int, Field(ge=1)], ...],
-        BeforeValidator(_listed),
+        BeforeValidator(listed),
         AfterValidator(lambda budgets: tuple(sorted(set(budgets)))),
     ] = setting((8, 32), "Labelled images per class, separated by commas.", min_length=1)
     seeds: int = setting(3, "Replicates of the whole design.", ge=1, le=10_000)
 
 
 class TransferOptions(BudgetOptions):
+    methods: Annotated[
+        tuple[Method, ...],
+        BeforeValidator(listed),
+        AfterValidator(lambda methods: tuple(each for each in METHODS if each in methods)),
+    ] = setting(
+        PUBLISHED_METHODS,
+        "Any of scratch, frozen, finetune and probe, separated by commas.",
+        min_length=1,
+    )
     scratch_lr: Annotated[float | None, Auto] = setting(
-        None, "The learning rate from scratch. auto is 10 x --lr with BatchNorm, else 2 x.", gt=0
+        None,
+        "The learning rate from scratch. auto is 10 x --lr (or 1e-4) with BatchNorm, else 2 x.",
+        gt=0,
     )
 
 

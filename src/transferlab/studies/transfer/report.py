@@ -55,9 +55,10 @@ def conclude(
     }
     drawn = {
         "accuracy.png": figures.accuracy(result.summary, result.runs),
-        "curves.png": figures.curves(arms.cells),
         "confusion.png": figures.confusions(confusions, test.classes),
     }
+    if trained := {cell: runs for cell, runs in arms.cells.items() if cell[1] != "probe"}:
+        drawn["curves.png"] = figures.curves(trained)
     if pixels is not None:
         drawn["samples.png"] = _gallery(arms, shown, pixels, extra.get("samples", []))
     details = {

@@ -15,7 +15,11 @@ from transferlab.runs.runner import Runner, always
 from transferlab.runtime.errors import InputError, TransferlabError
 from transferlab.runtime.predictor import Predictor
 from transferlab.studies.transfer import arms, report
-from transferlab.studies.transfer.interface import SyntheticOptions, TransferResult
+from transferlab.studies.transfer.interface import (
+    PUBLISHED_METHODS,
+    SyntheticOptions,
+    TransferResult,
+)
 from transferlab.tracking.session import Invocation, RunTarget, record
 from transferlab.training import weights
 from transferlab.training.job import Job, TrainingResult
@@ -44,7 +48,7 @@ def synthetic(
             if isinstance(result, TransferlabError):
                 raise result  # Two of the three methods start from it.
             _check_reloads(runner.weights(job.key), job, result)
-        ended = arms.train(runner, options, design.arm, keep=seeds)
+        ended = arms.train(runner, options, PUBLISHED_METHODS, design.arm, keep=seeds)
         for arm, result in ended.finished.items():
             if (result.feature_change == 0) != (arm.method == "frozen"):
                 raise TransferlabError(

@@ -71,7 +71,8 @@ def _warnings(arms: Arms) -> list[str]:
     unfit = [
         f"{method} at {k}"
         for (k, method), runs in arms.cells.items()
-        if mean(result.history[-1].train_accuracy for result in runs) < _FITTED
+        if method != "probe"
+        and mean(result.history[-1].train_accuracy for result in runs) < _FITTED
     ]
     unthawed = [
         arm.name

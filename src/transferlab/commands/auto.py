@@ -1,0 +1,28 @@
+"""The best model that the time allows."""
+
+import time
+from typing import TYPE_CHECKING
+
+from transferlab.commands.base import command
+from transferlab.config import ModelOptions, RunOptions
+from transferlab.data.options import DataOptions
+from transferlab.studies.auto.interface import AutoOptions, AutoResult
+
+if TYPE_CHECKING:
+    from transferlab.tracking.session import RunTarget
+
+
+@command("auto --data-root photos --minutes 10")
+def auto(
+    *,
+    target: "RunTarget",
+    data: DataOptions,
+    options: AutoOptions,
+    output: RunOptions,
+    model: ModelOptions,
+) -> AutoResult:
+    """Find the best model that the time allows, and say how it was chosen."""
+    began = time.monotonic()  # Before the imports, which take seconds of the time allowed.
+    from transferlab.studies.auto import driver
+
+    return driver.auto(target, data, options, output, model, began)

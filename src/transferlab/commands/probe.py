@@ -1,0 +1,74 @@
+"""A classifier on a frozen backbone's features: one pass over the images."""
+
+from typing import TYPE_CHECKING
+
+from transferlab import console
+from transferlab.commands.base import command
+from transferlab.config import ModelOptions, ProbeOptions, RunOptions, as_params, listed
+from transferlab.data.options import DataOptions
+from transferlab.runtime.errors import InputError
+from transferlab.studies.auto.interface import ModelResult
+
+if TYPE_CHECKING:
+    from transferlab.tracking.session import RunTarget
+
+
+class ProbeResult(ModelResult):
+    l2_strength: float
+    cv_losses: dict[str, float]  # By backbone.
+
+    def text(self) -> str:
+        losses = ", ".join(f"{name} {loss:.3f}" for name, loss in self.cv_losses.items())
+        chosen = [f"Chose {self.model_name}, by cross-validated loss: {losses}."]
+        return "\n".join([*chosen * (len(self.cv_losses) > 1), super().text()])
+
+
+@command("probe --data-root photos")
+def probe(
+    *,
+    target: "RunTarget",
+    data: DataOptions,
+    options: ProbeOptions,
+    output: RunOptions,
+    model: ModelOptions,
+) -> ProbeResult:
+    """Fit a classifier on a frozen backbone's features. This is the quickest way to a model."""
+    from transferlab.runs import publishing, records
+    from transferlab.runs.planner import Planner, resolve_probe
+    from transferlab.runs.runner import Runner
+    from transferlab.studies import probing
+    from transferlab.tracking.session import Invocation, record
+    from transferlab.workers import handles
+
+    backbones = [resolve_probe(options, name) for name in dict.fromkeys(listed(options.model_name))]
+    if not backbones:
+        raise InputError("--model-name names no backbone.")
+    first, several = backbones[0], len(backbones) > 1
+    dataset = probing.load(data, first.weights)
+    planner = Planner(dataset, data)
+    for settings in backbones[::-1]:  # Any that cannot be used is refused before the work.
+        planner.probe_features(settings)
+    again = as_params(options, data, output, model) | {"weights": first.weights}
+    invocation = Invocation("probe", again, dataset.digest, weights_digests=planner.weights_digests)
+    name = "probe" if several else probing.run_name(first)
+    with record(target, name, invocation, output) as session, handles.local(1) as workers:
+        records.announce_pictures(session, output)
+        runner, probes = Runner(session, workers, first, quiet=True), []
+        for settings in backbones:
+            console.say(probing.describe(settings))
+            job = probing.job(planner, settings, "candidate" if several else None)
+            probes.append((job, runner.run_one(job)))
+        job, out_of_fold = probing.choose(probes)
+        records.log_start(session, dataset, job.params)
+        if "val" not in dataset.splits:
+            runner.results[job.key].scores["cv"] = out_of_fold
+        report = publishing.publish(runner, job, dataset, output, model, probing.tested(dataset))
+        if several:
+            publishing.show_on_parent(session, report)
+        found = {j.settings.model_name: probing.cross_validation(each) for j, each in probes}
+        result = ProbeResult(
+            **probing.result_fields(session, report, dataset),
+            l2_strength=found[job.settings.model_name].strength,
+            cv_losses={name: each.loss for name, each in found.items()},
+        )
+        return session.finish(result)

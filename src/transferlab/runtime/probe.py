@@ -1,0 +1,72 @@
+"""A linear probe: a frozen backbone's features from several depths, and a linear classifier."""
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+
+
+class ProbeNetwork(nn.Module):
+    """`taps` name the backbone's blocks whose outputs are pooled into `features` numbers."""
+
+    def __init__(self, backbone: Any, taps: Sequence[str], features: int, classes: int) -> None:
+        super().__init__()
+        self.backbone, self.taps = backbone, tuple(taps)
+        self.centre = nn.Parameter(torch.zeros(features), requires_grad=False)
+        self.classifier = nn.Linear(features, classes)
+        for name in taps:
+            backbone.get_submodule(name).register_forward_hook(partial(_tap, name))
+
+    def get_classifier(self) -> nn.Module:
+        return self.classifier
+
+    def features(self, images: torch.Tensor) -> torch.Tensor:
+        outputs = block_outputs(self.backbone, images)
+        return torch.cat([pool(outputs[name], self.backbone) for name in self.taps], dim=1)
+
+    def classify(self, features: torch.Tensor) -> torch.Tensor:
+        # Thousands of small terms add up here, which is no place for a short number format.
+        with torch.autocast(features.device.type, enabled=False):
+            return self.classifier(features - self.centre)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self.classify(self.features(images))
+
+
+# For each thread, as a served model answers several requests at once.
+_pass = threading.local()
+
+
+def _tap(name: str, _block: nn.Module, _inputs: object, output: object) -> None:
+    _pass.outputs[name] = output
+
+
+def block_outputs(backbone: Any, images: torch.Tensor) -> dict[str, Any]:
+    """What each tapped block gives in one pass."""
+    _pass.outputs = {}
+    backbone.forward_features(images)
+    return vars(_pass).pop("outputs")
+
+
+def tokens(output: torch.Tensor, backbone: Any) -> torch.Tensor:
+    """A block's output as (images, positions, channels). Grids are square, which tells layouts."""
+    if output.ndim == 3:
+        return output
+    _, first, second, third = output.shape
+    declared = getattr(backbone, "output_fmt", "NCHW")
+    channels_last = first == second and (second != third or declared == "NHWC")
+    return output.flatten(1, 2) if channels_last else output.flatten(2).transpose(1, 2)
+
+
+def pool(output: torch.Tensor, backbone: Any) -> torch.Tensor:
+    """The mean and standard deviation of the normalised positions, and any class token."""
+    positions = tokens(output, backbone).float()
+    positions = nn.functional.layer_norm(positions, positions.shape[-1:])
+    prefix = getattr(backbone, "num_prefix_tokens", 0) if output.ndim == 3 else 0
+    patches = positions[:, prefix:]
+    mean = patches.mean(1)
+    deviation = ((patches - mean[:, None]).square().mean(1) + 1e-6).sqrt()
+    return torch.cat([mean, deviation, *([positions[:, 0]] if prefix else [])], dim=1)

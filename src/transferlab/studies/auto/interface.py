@@ -1,0 +1,90 @@
+"""The options and the result of `auto`, and the part of that result that `probe` shares."""
+
+from typing import Annotated, Literal
+
+from transferlab.config import Auto, DeviceOptions, TrainingOptions, setting
+from transferlab.evaluation.metrics import METRICS, Interval, MetricName
+from transferlab.evaluation.verdicts import Comparison
+from transferlab.results import Record, Tracked
+
+_TRAINING = TrainingOptions.model_fields
+_SPLITS = {"cv": "Cross-validated", "val": "Validation", "test": "Test"}
+
+
+class AutoOptions(DeviceOptions):
+    minutes: float = setting(10, "The time that the whole command may take.", gt=0, le=100_000)
+    model_name: Annotated[str | None, Auto] = setting(
+        None, "The backbones to try, cheapest first and separated by commas. auto is a short list."
+    )
+    monitor: MetricName = setting("accuracy", "The validation metric that chooses the model.")
+    flip: bool = _TRAINING["flip"]  # type: ignore[assignment]
+    crop: Literal["center", "none"] = _TRAINING["crop"]  # type: ignore[assignment]
+    class_weight: Literal["none", "balanced"] = _TRAINING["class_weight"]  # type: ignore[assignment]
+    seed: int = setting(42, "Seed of the folds and of any fine-tune.", ge=0, lt=2**32)
+
+
+class Score(Record):
+    """The monitored metric on one split, with its 95% interval."""
+
+    images: int
+    value: float
+    interval: Interval
+
+
+class ModelResult(Tracked):
+    """A model and its scores. `accuracy` is on `scored_on`, the best evidence there is."""
+
+    model_uri: str
+    model_name: str
+    scored_on: Literal["cv", "val", "test"]
+    accuracy: float
+    accuracy_interval: Interval
+    cv_accuracy: float | None
+    val_accuracy: float | None
+    test_accuracy: float | None
+    monitor: str
+    scores: dict[str, Score]
+    classes: list[str]
+    dataset_digest: str
+    advice: list[str]
+
+    def text(self) -> str:
+        metric = METRICS[self.monitor]
+        lines = [
+            f"{_SPLITS[split]} {metric.label} {metric.with_interval(each.value, each.interval)}, "
+            f"on {each.images:,} images."
+            for split, each in reversed(self.scores.items())
+        ]
+        return "\n".join([*lines, *self.advice, f"Model: {self.model_uri}"])
+
+
+class Candidate(Record):
+    """One model that `auto` trained. `value` is its validation score, or None if it failed."""
+
+    run_id: str | None
+    method: Literal["probe", "finetune"]
+    model_name: str
+    img_size: int
+    epochs: int | None
+    value: float | None
+    seconds: float
+
+    @property
+    def name(self) -> str:
+        if self.method == "probe":
+            return f"the probe of {self.model_name}"
+        return f"the fine-tune of {self.model_name} (size {self.img_size}, {self.epochs} epochs)"
+
+
+class AutoResult(ModelResult):
+    method: Literal["probe", "finetune"]
+    candidates: list[Candidate]
+    skipped: dict[str, str]  # The reason, by backbone.
+    comparison: Comparison | None  # The winner against the runner-up.
+    command: str
+    study: str
+    winner_run_id: str | None
+    verdict: str
+
+    def text(self) -> str:
+        return f"{self.verdict}\n{super().text()}\nTo train it again: {self.command}"

@@ -1,0 +1,125 @@
+"""What `probe` and `auto` share: which images a probe holds out, and choosing between backbones."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from transferlab import console
+from transferlab.config import ResolvedSettings
+from transferlab.data.dataset import Dataset, in_order
+from transferlab.data.options import DataOptions
+from transferlab.evaluation.metrics import ACCURACY
+from transferlab.evaluation.predictions import Predictions
+from transferlab.evaluation.statistics import model_interval
+from transferlab.paths import digest
+from transferlab.reports.model import ModelReport
+from transferlab.runs import publishing
+from transferlab.runs.planner import Planner, load_data
+from transferlab.studies.auto.interface import Score
+from transferlab.tracking.session import RunSession
+from transferlab.training.job import CrossValidation, Job, TrainingResult
+from transferlab.training.probe import OUT_OF_FOLD, folds_of
+
+# A held-out split with fewer images than this, in all or per class, tells next to nothing.
+_ENOUGH, _ENOUGH_PER_CLASS = 100, 5
+
+
+def load(data: DataOptions, weights: str) -> Dataset:
+    """The data set, with the splits that we made put back into training if they are too small."""
+    dataset = load_data(data, [weights])
+    made = [name for name in dataset.splits if name != "train" and name not in dataset.given]
+    enough = max(_ENOUGH, _ENOUGH_PER_CLASS * len(dataset.classes))
+    usual = DataOptions()
+    asked_for = (data.val_fraction, data.test_fraction) != (usual.val_fraction, usual.test_fraction)
+    if asked_for or "val" not in made or all(len(dataset.splits[name]) >= enough for name in made):
+        return dataset
+    if dataset.inherited:  # Cross-validation would score images that the backbone has learnt.
+        return dataset
+    merged = [
+        replace(item, split="train") for name in ("train", *made) for item in dataset.splits[name]
+    ]
+    splits = {name: items for name, items in dataset.splits.items() if name not in made}
+    console.say(
+        f"A split of {len(dataset.splits[made[-1]])} images would tell too little, so the model "
+        f"trains on all {len(merged):,}, and cross-validation takes that split's place."
+    )
+    return replace(dataset, splits=splits | {"train": in_order(merged)})
+
+
+def cross_validation(result: TrainingResult) -> CrossValidation:
+    assert result.cross_validation
+    return result.cross_validation
+
+
+def choose(probes: list[tuple[Job, TrainingResult]]) -> tuple[Job, Predictions]:
+    """The probe with the lowest cross-validated loss, and out-of-fold predictions for that choice.
+
+    Each fold's predictions are from the backbone that did best on the other folds, so their score
+    is not flattered by having picked the best of several.
+    """
+    job, best = min(probes, key=lambda probe: cross_validation(probe[1]).loss)
+    folds, scores = folds_of(job.train, job.settings.seed), best.scores[OUT_OF_FOLD]
+    probabilities = scores.probabilities.copy()
+    losses = np.array([cross_validation(result).fold_losses for _, result in probes])
+    for fold, place in enumerate(losses.argmin(0)):
+        chosen = probes[place][1].scores[OUT_OF_FOLD]
+        probabilities[folds == fold] = chosen.probabilities[folds == fold]
+    return job, replace(scores, probabilities=probabilities)
+
+
+def run_name(settings: ResolvedSettings) -> str:
+    return f"probe-{settings.model_name.partition('.')[0]}"
+
+
+def key(settings: ResolvedSettings) -> str:
+    return f"probe-{digest(settings.model_name)}"
+
+
+def describe(settings: ResolvedSettings) -> str:
+    return (
+        f"Probing {settings.model_name} at size {settings.img_size}, "
+        f"on {settings.device} in {settings.precision}."
+    )
+
+
+def job(planner: Planner, settings: ResolvedSettings, kind: str | None) -> Job:
+    """A probe that has no test images: only the chosen model is scored on them."""
+    splits = {name: items for name, items in planner.dataset.splits.items() if name != "test"}
+    made = planner.probe_job(settings, splits)
+    return replace(made, key=key(settings) if kind else Job.key, name=run_name(settings), kind=kind)
+
+
+def tested(dataset: Dataset) -> list[str]:
+    return ["test"] if "test" in dataset.splits else []
+
+
+def result_fields(session: RunSession, report: ModelReport, dataset: Dataset) -> dict[str, Any]:
+    """The fields of a ModelResult."""
+    scores = {
+        split: Score(
+            images=len(each),
+            value=each.metrics[report.metric.name],
+            interval=model_interval(each, report.metric),
+        )
+        for split, each in report.scores.items()
+    }
+    split, final = list(report.scores.items())[-1]
+    accuracies = {name: report.scores.get(name) for name in (OUT_OF_FOLD, "val", "test")}
+    return {
+        "run_id": session.run_id,
+        "model_uri": publishing.model_uri(session),
+        "model_name": report.params["model_name"],
+        "scored_on": split,
+        "accuracy": final.metrics["accuracy"],
+        "accuracy_interval": model_interval(final, ACCURACY),
+        **{
+            f"{n}_accuracy": each.metrics["accuracy"] if each else None
+            for n, each in accuracies.items()
+        },
+        "monitor": report.metric.name,
+        "scores": scores,
+        "classes": list(dataset.classes),
+        "dataset_digest": dataset.digest,
+        "advice": report.advice(),
+    }
