@@ -79,8 +79,8 @@ class RunSession:
         if not (stored := self._read("request.json")):
             return None
         version = json.loads((self.folder / "request.json").read_bytes())["format_version"]
-        options = migrations.command_options(version, stored["kind"], stored["options"])
-        return Invocation(**stored | {"options": options})
+        stored["options"] = migrations.command_options(version, stored["kind"], stored["options"])
+        return Invocation(**stored)
 
     def result(self) -> dict[str, Any] | None:
         """The result, if the work is done and only its delivery is not."""

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 # From strong to weak. Features are scaled to a mean squared length of 1, to suit any backbone.
-STRENGTHS = (5e-3, 1e-3, 2e-4, 4e-5, 8e-6, 1.6e-6, 3e-7)
+STRENGTHS = (5e-3, 1e-3, 2e-4, 4e-5, 8e-6, 1.6e-6, 3e-7, 6e-8)
 # The solution lies in the span of the training images. Past this many, that of a sample is used.
 _BASIS_IMAGES = 2048
 _CHUNK = 2048

@@ -103,7 +103,7 @@ def _from_scratch(job: Job, design: TransferOptions) -> ResolvedSettings:
     settings = job.settings
     # Transformers, which have no BatchNorm, are less steady at high learning rates.
     factor = 10 if models.has_batch_norm(models.blank(job.model_config)) else 2
-    # A family's default learning rate suits its pretrained weights, and says nothing of random ones.
+    # A family's default learning rate suits its pretrained weights, and not random ones.
     by_family = settings.lr == Settings(recipe=settings.recipe, model_name=settings.model_name).lr
     usual = Settings(recipe=settings.recipe).lr if by_family else settings.lr
     lr = design.scratch_lr or min(factor * usual, 1e30)

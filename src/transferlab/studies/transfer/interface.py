@@ -10,7 +10,7 @@ from transferlab.evaluation.verdicts import Comparison
 from transferlab.results import Record, Tracked
 
 Method = Literal["scratch", "frozen", "finetune", "probe"]
-METHODS: tuple[Method, ...] = get_args(Method)
+METHODS: tuple[str, ...] = get_args(Method)
 PUBLISHED_METHODS = METHODS[:3]
 
 
