@@ -74,6 +74,19 @@ def trained(photos, tmp_path_factory):
     return Trained(folder, result)
 
 
+@pytest.fixture(scope="session")
+def backbone_file(tmp_path_factory):
+    """Random weights for test_resnet, for tests that need a backbone but no download."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    file = tmp_path_factory.mktemp("backbone") / "start.safetensors"
+    torch.manual_seed(0)
+    save_file(timm.create_model("test_resnet").state_dict(), file)
+    return file
+
+
 @pytest.fixture
 def model(trained, monkeypatch):
     """`trained`, with its folder as the working one."""

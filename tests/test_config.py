@@ -68,3 +68,17 @@ def test_names_cannot_drive_the_terminal():
 @pytest.mark.parametrize("budgets", [8, "8", [8], "8, 8"])
 def test_one_budget_needs_no_list(budgets):
     assert COMMANDS["synthetic"].parse({"budgets": budgets})["options"].budgets == (8,)
+
+
+@pytest.mark.parametrize(
+    ("options", "lr"),
+    [
+        ({}, 1e-4),
+        ({"model_name": "resnet18.a1_in1k"}, 1e-3),
+        ({"model_name": "vit_small_patch14_reg4_dinov2.lvd142m"}, 3e-5),
+        ({"model_name": "resnet18", "recipe": "reference"}, 1e-4),
+        ({"model_name": "resnet18", "lr": 1e-4}, 1e-4),
+    ],
+)
+def test_the_quick_recipes_learning_rate_follows_the_family(options, lr):
+    assert Settings(**options).lr == lr

@@ -80,3 +80,9 @@ def test_a_bad_spec_names_the_place(written, text, cause):
 def test_a_searched_field_cannot_be_fixed():
     with pytest.raises(InputError, match="lr is searched"):
         plan_of("reference", lr="1e-3")
+
+
+@pytest.mark.parametrize(("model", "low", "high"), [(None, 2e-5, 5e-4), ("resnet18", 2e-4, 5e-3)])
+def test_the_quick_spec_searches_around_the_models_own_learning_rate(model, low, high):
+    span = plan_of("quick", **({"model_name": model} if model else {})).distributions["lr"]
+    assert (span.low, span.high) == (low, high)

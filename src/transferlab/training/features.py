@@ -62,7 +62,8 @@ def as_probe(config: ModelConfig, backbone_key: str) -> ModelConfig:
         and output.ndim in (3, 4)
         and len(output) == len(images)
     ]
-    if not any(probe.tokens(outputs[name], backbone).shape[1] > 1 for name in usable):
+    prefix = getattr(backbone, "num_prefix_tokens", 0)
+    if not any(probe.tokens(outputs[name], backbone).shape[1] > 1 + prefix for name in usable):
         raise InputError(
             f"{config.model_name} has no spatial features that a probe could pool at size "
             f"{config.img_size}. Choose another --model-name, or use `transferlab finetune`."

@@ -1,0 +1,103 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+
+from transferlab.config import ResolvedSettings
+from transferlab.data.cached import cache_array
+from transferlab.data.dataset import Item
+from transferlab.evaluation.predictions import softmax
+from transferlab.studies import probing
+from transferlab.training import logistic
+from transferlab.training.job import Job
+from transferlab.training.probe import ProbeTrainer, assign_folds
+
+
+def blobs(rng, images, features, classes=3, distance=1.0):
+    labels = np.arange(images) % classes
+    centres = distance * rng.normal(size=(classes, features)) / features**0.5
+    return (5 + centres[labels] + rng.normal(size=(images, features))).astype(np.float32), labels
+
+
+@pytest.mark.parametrize(("images", "width"), [(60, 200), (200, 20), (2500, 8)])
+def test_the_fit_is_scikit_learns(images, width):
+    features, labels = blobs(np.random.default_rng(0), images, width)
+    half = np.arange(images) < images // 2
+    shares = np.stack([np.ones(images), half], axis=1)
+    design = logistic.Design(features, np.arange(images))
+    fit = next(logistic.fit_path(design, labels, 3, shares / shares.sum(0)))
+    scaled = (features - features.mean(0)) / features.std(0) / width**0.5
+    for subset, rows in enumerate((np.ones(images, bool), half)):
+        peer = LogisticRegression(C=1 / (logistic.STRENGTHS[0] * rows.sum()), tol=1e-8)
+        expected = peer.fit(scaled[rows], labels[rows]).predict_proba(scaled)
+        np.testing.assert_allclose(
+            softmax(fit.logits(subset, np.arange(images))), expected, atol=0.01
+        )
+    linear = (torch.tensor(features) - design.centre) @ design.feature_weights(fit.weights[:, 0]).T
+    np.testing.assert_allclose(linear + fit.bias[0], fit.logits(0, np.arange(images)), atol=1e-3)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30)), min_size=2), st.integers(0, 9))
+def test_folds_keep_units_whole_and_none_is_empty(images, seed):
+    labels, units = [label for label, _ in images], [str(unit) for _, unit in images]
+    folds = assign_folds(labels, units, seed)
+    assert len(set(zip(units, folds, strict=True))) == len(set(units))
+    assert set(folds) == set(range(min(5, len(set(units)))))
+
+
+@given(st.lists(st.integers(0, 4), min_size=5), st.integers(0, 9))
+def test_folds_are_stratified(labels, seed):
+    folds = assign_folds(labels, [str(i) for i in range(len(labels))], seed)
+    counts = Counter(zip(labels, folds, strict=True))
+    for label in set(labels):
+        sizes = [counts[label, fold] for fold in range(5)]
+        assert max(sizes) - min(sizes) <= 1
+
+
+def fitted(features, labels, groups=None, **settings):
+    """A probe with no validation split, on made-up features."""
+    salt = str(features.sum())
+    items = [
+        Item(None, str(i), "abc"[label], f"{salt}-{i}", group=str(groups[i] if groups else i))
+        for i, label in enumerate(labels)
+    ]
+    train = cache_array(features, items, tuple("abc")[: labels.max() + 1])
+    job = Job(
+        ResolvedSettings(img_size=8, **settings), None, None, train, train.subset(np.arange(0))
+    )
+    trainer = ProbeTrainer(job)
+    trainer.best_weights = {}
+    list(trainer.epochs())
+    return job, trainer.result()
+
+
+def test_choosing_among_useless_backbones_does_not_flatter_the_score():
+    rng, honest, picked = np.random.default_rng(0), [], []
+    for _ in range(8):
+        probes = [fitted(*blobs(rng, 40, 30, classes=2, distance=0)) for _ in range(8)]
+        job, out_of_fold = probing.choose(probes)
+        honest.append(out_of_fold.metrics["accuracy"])
+        picked += [each.scores["cv"].metrics["accuracy"] for j, each in probes if j is job]
+    assert np.mean(honest) < 0.55 < np.mean(picked)
+
+
+def test_twins_in_one_group_do_not_score_each_other():
+    features, labels = blobs(np.random.default_rng(0), 45, 100, distance=0)
+    twice = np.tile(features, (2, 1)), np.tile(labels, 2)
+    apart = fitted(*twice)[1].scores["cv"].metrics["accuracy"]
+    together = fitted(*twice, groups=[*range(45)] * 2)[1].scores["cv"].metrics["accuracy"]
+    assert together < 0.5 < 0.7 < apart
+
+
+def test_class_weights_favour_the_rare_class():
+    features, labels = blobs(np.random.default_rng(0), 400, 5, classes=2)
+    rows = np.flatnonzero((labels == 0) | (np.arange(400) < 40))
+    recalls = [
+        fitted(features[rows], labels[rows], class_weight=weight)[1].scores["cv"].tally().recall[1]
+        for weight in ("none", "balanced")
+    ]
+    assert recalls[1] > recalls[0] + 0.2
