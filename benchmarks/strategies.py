@@ -28,7 +28,7 @@ SEED_NOISE = 0.015
 def make_plan() -> spec.Plan:
     """extended.yaml, with rates 20 times higher to suit a small network trained from scratch."""
     content = spec.read(spec.find("extended"))
-    content["points"] = [point | {"lr": 20 * float(point["lr"])} for point in content["points"]]
+    content["points"] = [point | {"lr": 20 * float(point["lr"])} for point in content["points"][:7]]
     content["space"]["lr"] |= {"low": 2e-4, "high": 2e-2}
     fixed = {
         "model_name": "linecnn",

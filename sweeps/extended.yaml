@@ -1,4 +1,5 @@
-# The published rows first, then a search over what that study held fixed or never tried.
+# The published rows first, then more learning rates for each batch size, and then a search over
+# what that study held fixed or never tried.
 # docs/studies.md has the measurements behind the sampler and the pruner.
 settings:
   recipe: reference
@@ -10,6 +11,20 @@ points:
   - {batch_size: 128, lr: 1e-4}
   - {batch_size: 16, lr: 5e-5}
   - {batch_size: 16, lr: 1e-5}
+  - {batch_size: 8, lr: 3e-5}
+  - {batch_size: 8, lr: 3e-4}
+  - {batch_size: 8, lr: 1e-3}
+  - {batch_size: 16, lr: 3e-4}
+  - {batch_size: 16, lr: 1e-3}
+  - {batch_size: 32, lr: 3e-5}
+  - {batch_size: 32, lr: 3e-4}
+  - {batch_size: 32, lr: 1e-3}
+  - {batch_size: 64, lr: 3e-5}
+  - {batch_size: 64, lr: 3e-4}
+  - {batch_size: 64, lr: 1e-3}
+  - {batch_size: 128, lr: 3e-5}
+  - {batch_size: 128, lr: 3e-4}
+  - {batch_size: 128, lr: 1e-3}
 space:
   batch_size: [8, 16, 32, 64, 128]
   lr: {low: 1e-5, high: 1e-3, log: true}
@@ -21,4 +36,4 @@ space:
 objective: accuracy
 sampler: tpe
 pruner: median
-trials: 30
+trials: 36

@@ -10,4 +10,8 @@ space:
 sampler: tpe
 pruner: median
 trials: 10
-finalists: 2
+# Each trial costs about a tenth of a full training. Only the best and the baseline train in full.
+screen: {size: 0.5, epochs: 0.3}
+finalists: 1
+confirm_seeds: 2
+drop: behind

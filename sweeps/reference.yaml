@@ -13,6 +13,7 @@ points:
   - {batch_size: 16, lr: 1e-5}
 objective: accuracy
 pruner: none
+drop: never
 published:
   data: caltech16
   rows:

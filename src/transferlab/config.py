@@ -54,6 +54,10 @@ class RunOptions(Options):
     report_images: bool = setting(True, "Show your pictures in what is logged.")
 
 
+class TrainingRunOptions(RunOptions):
+    dry_run: bool = setting(False, "Only say how many trainings this takes, and about how long.")
+
+
 class ModelOptions(Options):
     """What happens to the final model."""
 

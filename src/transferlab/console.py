@@ -56,7 +56,7 @@ def _bars() -> Progress:
         BarColumn(),
         MofNCompleteColumn(),
         TimeRemainingColumn(),
-        TextColumn("left"),
+        TextColumn("left  {task.fields[status]}", markup=False),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
@@ -77,7 +77,7 @@ def bar(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[], N
         yield lambda: None
         return
     bars = _bars()
-    task = bars.add_task(label, total=total, completed=done)
+    task = bars.add_task(label, total=total, completed=done, status="")
     bars.start()
     try:
         yield lambda: bars.advance(task)
@@ -85,6 +85,12 @@ def bar(label: str, total: int | None, done: int = 0) -> Iterator[Callable[[], N
         bars.remove_task(task)
         if not bars.tasks:
             bars.stop()
+
+
+def show_status(text: str) -> None:
+    """Words beside the outermost bar."""
+    for task in _bars().task_ids[:1]:
+        _bars().update(task, status=text)
 
 
 def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:

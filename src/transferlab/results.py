@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from transferlab.wording import duration
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, protected_namespaces=())
@@ -35,3 +37,23 @@ class Written(Result):
 
     def text(self) -> str:
         return self.summary
+
+
+class Estimate(Result):
+    """What a command is about to do. The time is that of the whole command."""
+
+    trainings: int
+    estimated_seconds: float
+    notes: list[str] = []
+
+    def text(self) -> str:
+        what = f"{self.trainings:,} training{'s' * (self.trainings != 1)}"
+        plan = f"Plan: {what}, in about {duration(self.estimated_seconds)} on this machine."
+        return "\n".join([plan, *self.notes])
+
+
+class DryRun(Exception):
+    """Ends a command, under --dry-run, as soon as it has its estimate."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.estimate = estimate

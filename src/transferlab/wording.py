@@ -1,4 +1,4 @@
-"""Settings in few words, for the names of runs and for reports."""
+"""Settings and times in few words, for the names of runs and for reports."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -31,3 +31,9 @@ def setting_name(params: Mapping[str, Any]) -> str:
         for key, value in params.items()
     ]
     return "-".join(parts) or "defaults"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(1, round(seconds))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} hours"

@@ -6,6 +6,7 @@ import numpy as np
 import optuna
 from support import answers
 
+from transferlab.config import ResolvedSettings
 from transferlab.studies.sweep import spec, storage
 from transferlab.studies.sweep.interface import SweepOptions
 from transferlab.studies.sweep.search import Search
@@ -26,7 +27,7 @@ class SimulatedRunner:
             scores = answers(self.correct(job.settings, "val"))
             values = {f"val_{name}": value for name, value in scores.metrics.items()}
             for number in range(1, job.settings.epochs + 1):
-                epoch = Epoch.model_construct(epoch=number, **values)
+                epoch = Epoch.model_construct(epoch=number, epoch_seconds=1, **values)
                 if stop(job, epoch):
                     break
             result = SimpleNamespace(best=epoch, scores={"val": scores})
@@ -50,15 +51,30 @@ class SimulatedRunner:
         pass
 
 
+unlimited_time = SimpleNamespace(
+    allows_a_trial=lambda: True,
+    allows=lambda *_: True,
+    overrun_by=lambda _: False,
+    plan_round=lambda *_: None,
+    clock=SimpleNamespace(spent=lambda: 0),
+)
+
+
 def simulated_sweep(correct, seed=0, **content):
     """The selection, and the Optuna study behind it."""
-    settings = {"recipe": "lines", "epochs": 2, "monitor": "accuracy", "seed": seed}
+    settings = {"recipe": "lines", "epochs": 4, "monitor": "accuracy", "seed": seed}
     plan = spec.load(("simulated", {"settings": settings} | content), SweepOptions(), {})
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(direction="maximize")
     study.set_user_attr("driver", storage._me())
     runner = SimulatedRunner(correct)
-    search = Search(plan, study, runner, lambda settings: Job(settings, None, None, None, None))
+
+    def make(settings, searching):
+        full = ResolvedSettings(**settings.model_dump() | {"img_size": 224})
+        screen = plan.spec.screen if searching else None
+        return Job(screen.shrink(full) if screen else full, None, None, None, None)
+
+    search = Search(plan, study, runner, SimpleNamespace(make=make), unlimited_time)
     return select(search, test=["an image"]), study
 
 

@@ -33,7 +33,7 @@ def hard(tmp_path_factory):
 @pytest.fixture
 def short(monkeypatch):
     monkeypatch.setattr(decisions, "SIZES", (32,))
-    monkeypatch.setattr(decisions, "_FIRST_TIMED", 32)
+    monkeypatch.setattr(decisions, "FIRST_TIMED", 32)
     monkeypatch.setattr(decisions, "_MOST_EPOCHS", 3)
 
 
@@ -125,10 +125,10 @@ def test_a_gain_can_be_shown_only_with_enough_mistakes(mistakes, expected):
 def test_the_planned_fine_tune_fits_its_time(seconds, overhead):
     def pace(size):
         """Not quite in proportion to the pixels, as on a real machine."""
-        return Pace(0.001, overhead + 0.1 * (size / 224) ** 2, 0.03 * (size / 224) ** 2)
+        return Pace(overhead + 0.1 * (size / 224) ** 2, 0.03 * (size / 224) ** 2)
 
     def cost(size, epochs):
-        return 1.2 + epochs * pace(size).epoch(1000, 200)
+        return epochs * pace(size).epoch(1000, 200)
 
     found = decisions.size_and_epochs(pace, lambda _: seconds, 1000, 200)
     if found:

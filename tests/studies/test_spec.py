@@ -34,7 +34,7 @@ def test_the_reference_and_extended_specs_hold_the_published_rows():
         "none",
         "keep",
     )
-    assert list(map(extended.settings, extended.points)) == list(
+    assert list(map(extended.settings, extended.points[:7])) == list(
         map(reference.settings, reference.points)
     )
 

@@ -1,6 +1,8 @@
+import json
 import math
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import optuna
 import pytest
@@ -11,9 +13,11 @@ from support import TINY, artifact, history, interrupted_at, of_kind, write_clas
 
 import transferlab
 from transferlab import InputError, TransferlabError
+from transferlab.runs import estimates
 from transferlab.studies.sweep import storage
 from transferlab.tracking.session import take
 from transferlab.tracking.store import Store
+from transferlab.training.timing import Pace
 from transferlab.workers.worker import Worker
 
 SPACE = {"lr": {"low": 1e-4, "high": 1e-2, "log": True}, "batch_size": [8, 16]}
@@ -33,6 +37,7 @@ def test_a_study_from_search_to_verdict(sweep, client, photos, monkeypatch):
     jobs, start = [], Worker.start
     monkeypatch.setattr(Worker, "start", lambda self, job: jobs.append(job) or start(self, job))
     spec = {"space": SPACE, "trials": 5, "finalists": 2, "confirm_seeds": 2, "objective": "loss"}
+    spec["drop"] = "never"
     result = sweep({"register": "winner"}, **spec)
     study = optuna.load_study(study_name=result.study, storage="sqlite:///optuna.db")
     for trial in study.trials:
@@ -279,3 +284,60 @@ def test_with_two_workers_no_seed_of_a_pruned_setting_trains(sweep):
     later = [trial for trial in result.trials if trial.params["lr"] in pruned and trial.seed == 43]
     assert len(later) == len(pruned) > 0
     assert {(trial.state, trial.run_id) for trial in later} == {("PRUNED", None)}
+
+
+def test_screening_trials_are_cheap_and_kept_apart_from_full_trainings(sweep, client):
+    settings = TINY | {"recipe": "quick", "img_size": 128, "epochs": 4}
+    spec = {"settings": settings, "points": [{"lr": 1e-3}, {"lr": 1e-2}]}
+    result = sweep(**spec, screen={"size": 0.5, "epochs": 0.3, "images": 0.5})
+    for trial in of_kind(client, "trial"):
+        params = trial.data.params
+        assert [params[f"config.{n}"] for n in ("img_size", "epochs", "screen.images")] == [
+            "64",
+            "2",
+            "0.5",
+        ]
+        assert (
+            json.loads(artifact(client, trial.info.run_id, "outcome.json").read_text())[
+                "train_size"
+            ]
+            == 18
+        )
+    (full,) = of_kind(client, "confirmation")
+    assert (full.info.run_id, full.data.params["config.epochs"]) == (result.best.run_id, "4")
+    assert "config.screen.images" not in full.data.params
+    assert result.screened and transferlab.load(result.run_id).config.img_size == 128
+    assert "trained less" in artifact(client, result.run_id, "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("minutes", "trials", "confirmations", "words"),
+    [
+        (100, 10, 4, "on the test split"),
+        (6, 4, 4, "on the test split"),
+        (4, 6, 2, "Not confirmed"),
+        (0.5, 1, 0, "the time ran out"),
+    ],
+)
+def test_minutes_cover_confirmation_and_leave_a_model(
+    sweep, client, monkeypatch, minutes, trials, confirmations, words
+):
+    """On a clock by which an epoch takes 15 s, and nothing else any time."""
+    now, advance = [0], Worker.advance
+
+    def one_more_epoch(self):
+        epoch = advance(self)
+        now[0] += 15 * bool(epoch)
+        return epoch
+
+    monkeypatch.setattr(Worker, "advance", one_more_epoch)
+    monkeypatch.setattr(estimates, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(estimates.Clock, "spent", lambda _: now[0])
+    monkeypatch.setattr(estimates.Clock, "pace", lambda *_: Pace(15 / 33, 0))
+    spec = {"settings": {"epochs": 4, "lr": 1e-9}, "space": SPACE, "trials": 10, "drop": "never"}
+    spec |= {"screen": {"epochs": 0.25}, "finalists": 1, "confirm_seeds": 2, "minutes": minutes}
+    result = sweep(**spec)
+    assert now[0] <= 60 * minutes
+    assert len(result.trials) >= trials and len(of_kind(client, "confirmation")) == confirmations
+    assert words in result.verdict and transferlab.load(result.run_id).classes
+    assert sweep(**spec) == result

@@ -1,10 +1,9 @@
 """The best model that the time allows."""
 
-import time
 from typing import TYPE_CHECKING
 
 from transferlab.commands.base import command
-from transferlab.config import ModelOptions, RunOptions
+from transferlab.config import ModelOptions, TrainingRunOptions
 from transferlab.data.options import DataOptions
 from transferlab.studies.auto.interface import AutoOptions, AutoResult
 
@@ -18,11 +17,10 @@ def auto(
     target: "RunTarget",
     data: DataOptions,
     options: AutoOptions,
-    output: RunOptions,
+    output: TrainingRunOptions,
     model: ModelOptions,
 ) -> AutoResult:
     """Find the best model that the time allows, and say how it was chosen."""
-    began = time.monotonic()  # Before the imports, which take seconds of the time allowed.
     from transferlab.studies.auto import driver
 
-    return driver.auto(target, data, options, output, model, began)
+    return driver.auto(target, data, options, output, model)

@@ -1,16 +1,17 @@
 """What turns a function with typed groups of options into a command."""
 
 import inspect
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import Parameter
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from pydantic.fields import FieldInfo
 
 from transferlab import interrupts, process
 from transferlab.config import Options, parse, split_by_group
-from transferlab.results import Result
+from transferlab.results import DryRun, Result
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
@@ -63,7 +64,10 @@ class Command(Generic[R]):
             if not self._tracked:
                 return self.function(*arguments, **parsed)
             with _store() as target:
-                return self.function(*arguments, **parsed, target=target)
+                try:
+                    return self.function(*arguments, **parsed, target=target)
+                except DryRun as stop:
+                    return cast(R, stop.estimate)
 
     def within(self, target: "RunTarget", options: dict[str, Any]) -> R:
         """Run it as part of another command."""
@@ -83,6 +87,7 @@ def command(example: str) -> Callable[[Callable[..., R]], Command[R]]:
 @contextmanager
 def _store() -> Iterator["RunTarget"]:
     """The store, with what dead processes left in it closed first."""
+    began = time.monotonic()  # Before the imports, which take seconds.
     with interrupts.handled():
         from transferlab.tracking import session
         from transferlab.tracking.store import Store
@@ -94,7 +99,7 @@ def _store() -> Iterator["RunTarget"]:
                     from transferlab.studies.sweep.storage import close_dead_study
 
                     close_dead_study(store, invocation)
-            yield session.RunTarget(store)
+            yield session.RunTarget(store, began=began)
         except KeyboardInterrupt:
             session.end_launcher_run(store, "KILLED", "Interrupted before it began.", {})
             raise

@@ -1,16 +1,17 @@
 """Three small jobs under one parent run, on generated images."""
 
+import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from transferlab import console
-from transferlab.commands.base import command
+from transferlab.commands.base import Command, command
 from transferlab.commands.finetune import FinetuneResult, finetune
 from transferlab.commands.sweep import sweep
 from transferlab.commands.transfer import synthetic
-from transferlab.config import DeviceOptions, RunOptions
+from transferlab.config import DeviceOptions, TrainingRunOptions
 from transferlab.data.options import BUILT_IN_LINES
-from transferlab.results import Tracked
+from transferlab.results import DryRun, Estimate, Tracked
 from transferlab.studies.sweep.interface import SweepResult
 from transferlab.studies.transfer.interface import TransferResult
 
@@ -37,8 +38,19 @@ class DemoResult(Tracked):
         return "\n".join(f"== {name}\n{part.text()}" for name, part in parts)
 
 
+def _added_up(target: "RunTarget", parts: list[tuple[Command[Any], Any]]) -> Estimate:
+    trainings, seconds = 0, 0.0
+    for part, options in parts:
+        try:
+            part.within(replace(target, began=time.monotonic()), options | {"dry_run": True})
+        except DryRun as stop:
+            trainings += stop.estimate.trainings
+            seconds += stop.estimate.estimated_seconds
+    return Estimate(trainings=trainings, estimated_seconds=seconds)
+
+
 @command("demo")
-def demo(*, target: "RunTarget", device: DeviceOptions, output: RunOptions) -> DemoResult:
+def demo(*, target: "RunTarget", device: DeviceOptions, output: TrainingRunOptions) -> DemoResult:
     """The synthetic study, a small Swin-T fine-tune and a small sweep, on generated images."""
     from transferlab.tracking.session import Invocation, record
 
@@ -47,12 +59,25 @@ def demo(*, target: "RunTarget", device: DeviceOptions, output: RunOptions) -> D
         folder = output.save_dir and output.save_dir / name
         return device.given() | output.given() | {"save_dir": folder, **options}
 
+    if output.dry_run:
+        parts: dict[Command[Any], Any] = {
+            synthetic: {},
+            finetune: _SWIN,
+            sweep: {"spec": "synthetic"},
+        }
+        raise DryRun(
+            _added_up(target, [(each, device.given() | own) for each, own in parts.items()])
+        )
     with record(target, "demo", Invocation("demo", {}, resumable=False), output) as session:
-        child, study = replace(target, parent=session.run_id), f"demo-{session.run_id[:8]}"
+        study = f"demo-{session.run_id[:8]}"
+
+        def child() -> "RunTarget":
+            return replace(target, parent=session.run_id, began=time.monotonic())
+
         result = DemoResult(
             run_id=session.run_id,
-            synthetic=synthetic.within(child, part("synthetic")),
-            finetune=finetune.within(child, part("finetune", **_SWIN)),
-            sweep=sweep.within(child, part("sweep", spec="synthetic", study=study)),
+            synthetic=synthetic.within(child(), part("synthetic")),
+            finetune=finetune.within(child(), part("finetune", **_SWIN)),
+            sweep=sweep.within(child(), part("sweep", spec="synthetic", study=study)),
         )
         return session.finish(result)

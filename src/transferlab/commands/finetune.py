@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 
 from transferlab import console, wording
 from transferlab.commands.base import command
-from transferlab.config import ModelOptions, Options, RunOptions, Settings, as_params, setting
+from transferlab.config import (
+    ModelOptions,
+    Options,
+    Settings,
+    TrainingRunOptions,
+    as_params,
+    setting,
+)
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import ACCURACY, LOSS, Interval
 from transferlab.results import Tracked
@@ -52,7 +59,7 @@ def finetune(
     target: "RunTarget",
     data: DataOptions,
     settings: Settings,
-    output: RunOptions,
+    output: TrainingRunOptions,
     model: ModelOptions,
     options: FinetuneOptions,
 ) -> FinetuneResult:
@@ -61,6 +68,7 @@ def finetune(
     from transferlab.evaluation.statistics import model_interval
     from transferlab.reports.model import augmented
     from transferlab.runs import publishing, records
+    from transferlab.runs.estimates import Clock, announce
     from transferlab.runs.planner import Planner, load_data, resolve
     from transferlab.runs.runner import Runner
     from transferlab.tracking.session import Invocation, record
@@ -69,7 +77,12 @@ def finetune(
     settings = resolve(settings)
     dataset = load_data(data, [settings.weights])
     planner = Planner(dataset, data)
-    job = replace(planner.job(settings), name=_name(settings), **dict(options))
+    sizes = {split: len(items) for split, items in dataset.splits.items()}
+    clock = Clock(target.began, planner.sample_job, sizes["train"], sizes["val"], output.dry_run)
+    clock.planned = clock.training(settings)
+    clock.closing += 2 * clock.scoring(settings, 0) + clock.scoring(
+        settings, sizes["val"] + sizes.get("test", 0)
+    )
     again = as_params(settings, data, output, model, options)
     invocation = Invocation(
         "finetune", again, dataset.digest, weights_digests=planner.weights_digests
@@ -78,13 +91,15 @@ def finetune(
         f"Model: {settings.model_name} at size {settings.img_size}, weights {settings.weights}, "
         f"on {settings.device} in {settings.precision}.\n{augment.describe(settings)}"
     )
+    announce(1, clock.total() + planner.decoding_seconds(settings), output.dry_run)
+    job = replace(planner.job(settings), name=_name(settings), **dict(options))
     with record(target, job.name, invocation, output) as session, handles.local(1) as workers:
         records.announce_pictures(session, output)
         records.log_start(session, dataset, job.params)
         if output.report_images and settings.augment:
             with session.run.artifacts() as folder:
                 (folder / "augmented.png").write_bytes(augmented(job))
-        runner = Runner(session, workers, settings)
+        runner = Runner(session, workers, settings, clock)
         best = runner.run_one(job).best
         held_out = [split for split in dataset.splits if split != "train"]
         report = publishing.publish(runner, job, dataset, output, model, rescore=held_out)

@@ -1,10 +1,11 @@
 """A classifier on a frozen backbone's features: one pass over the images."""
 
+import time
 from typing import TYPE_CHECKING
 
 from transferlab import console
 from transferlab.commands.base import command
-from transferlab.config import ModelOptions, ProbeOptions, RunOptions, as_params, listed
+from transferlab.config import ModelOptions, ProbeOptions, TrainingRunOptions, as_params, listed
 from transferlab.data.options import DataOptions
 from transferlab.runtime.errors import InputError
 from transferlab.studies.auto.interface import ModelResult
@@ -29,11 +30,12 @@ def probe(
     target: "RunTarget",
     data: DataOptions,
     options: ProbeOptions,
-    output: RunOptions,
+    output: TrainingRunOptions,
     model: ModelOptions,
 ) -> ProbeResult:
     """Fit a classifier on a frozen backbone's features. This is the quickest way to a model."""
     from transferlab.runs import publishing, records
+    from transferlab.runs.estimates import CLOSING_SECONDS, announce
     from transferlab.runs.planner import Planner, resolve_probe
     from transferlab.runs.runner import Runner
     from transferlab.studies import probing
@@ -46,8 +48,10 @@ def probe(
     first, several = backbones[0], len(backbones) > 1
     dataset = probing.load(data, first.weights)
     planner = Planner(dataset, data)
-    for settings in backbones[::-1]:  # Any that cannot be used is refused before the work.
-        planner.probe_features(settings)
+    # Any backbone that cannot be used is refused here, before the work.
+    passes = [probing.seconds(planner, settings) for settings in backbones[::-1]]
+    seconds = sum(fit for fit, _ in passes) + max(test for _, test in passes) + CLOSING_SECONDS
+    announce(len(backbones), time.monotonic() - target.began + seconds, output.dry_run)
     again = as_params(options, data, output, model) | {"weights": first.weights}
     invocation = Invocation("probe", again, dataset.digest, weights_digests=planner.weights_digests)
     name = "probe" if several else probing.run_name(first)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from transferlab.commands.base import command
-from transferlab.config import ModelOptions, RunOptions, TrainingOptions
+from transferlab.config import ModelOptions, TrainingOptions, TrainingRunOptions
 from transferlab.data.options import DataOptions
 from transferlab.paths import Location
 from transferlab.studies.sweep.interface import SweepOptions, SweepResult
@@ -20,7 +20,7 @@ def sweep(
     options: SweepOptions,
     data: DataOptions,
     training: TrainingOptions,
-    output: RunOptions,
+    output: TrainingRunOptions,
     model: ModelOptions,
 ) -> SweepResult:
     """Run, continue or extend the Optuna study that a YAML file or a shipped spec describes."""

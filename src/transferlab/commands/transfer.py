@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from transferlab.commands.base import command
-from transferlab.config import DeviceOptions, RunOptions, Settings
+from transferlab.config import DeviceOptions, Settings, TrainingRunOptions
 from transferlab.data.options import DataOptions
 from transferlab.studies.transfer.interface import SyntheticOptions, TransferOptions, TransferResult
 
@@ -18,7 +18,7 @@ def transfer(
     data: DataOptions,
     options: TransferOptions,
     settings: Settings,
-    output: RunOptions,
+    output: TrainingRunOptions,
 ) -> TransferResult:
     """Compare ways of training at several label budgets, to see whether more labels would pay."""
     from transferlab.studies.transfer import driver
@@ -28,7 +28,11 @@ def transfer(
 
 @command("synthetic --seeds 20")
 def synthetic(
-    *, target: "RunTarget", options: SyntheticOptions, device: DeviceOptions, output: RunOptions
+    *,
+    target: "RunTarget",
+    options: SyntheticOptions,
+    device: DeviceOptions,
+    output: TrainingRunOptions,
 ) -> TransferResult:
     """Run the synthetic transfer study."""
     from transferlab.studies.transfer.synthetic import synthetic

@@ -50,6 +50,14 @@ class CachedSplit:
         )
 
 
+def _view(config: ModelConfig, whole: bool) -> tuple[object, ...]:
+    return "whole" if whole else "scored", *config.preprocessing
+
+
+def count_missing(items: list[Item], config: ModelConfig, whole: bool = False) -> int:
+    return decoded.count_missing(_view(config, whole), [item.hash for item in items])
+
+
 def cache_images(items: list[Item], config: ModelConfig, whole: bool = False) -> CachedSplit:
     """The exact scoring crops or, to be augmented, whole pictures squeezed into squares."""
     side = round(_HEADROOM * config.img_size) if whole else config.img_size
@@ -62,8 +70,7 @@ def cache_images(items: list[Item], config: ModelConfig, whole: bool = False) ->
         square = image.resize((side, side), Image.Resampling.BILINEAR)
         return to_array(square), image.width / image.height
 
-    view = ("whole" if whole else "scored", *config.preprocessing)
-    key = decoded.ensure(view, [(item.path, item.hash) for item in items], prepare)
+    key = decoded.ensure(_view(config, whole), [(item.path, item.hash) for item in items], prepare)
     return CachedSplit(key, np.arange(len(items)), items, config.classes)
 
 

@@ -96,6 +96,12 @@ def guessing(side: SeedRuns) -> float | None:
     return None if clear else float(constant)
 
 
+def detectable(images: int, disagreement: float) -> float:
+    """The gap in accuracy that `compare` would find, between models that differ on this share."""
+    error = (disagreement / images + 2 / images**2) ** 0.5
+    return min(1.0, float(stats.norm.isf(ALPHA / 2) + stats.norm.ppf(POWER)) * error)
+
+
 def seed_variance(sides: Sequence[SeedRuns]) -> Component | None:
     """The variance from seed to seed, pooled over the settings that have several."""
     freedom = sum(len(each.values) - 1 for each in sides)
@@ -163,3 +169,11 @@ def compare(
             )
         )
     return comparisons
+
+
+def leader_against_rest(
+    ranked: Sequence[SeedRuns], pooled: Component | None = None
+) -> list[Comparison]:
+    """The leader is known only afterwards, so the intervals allow for every possible pair."""
+    pairs = [(ranked[0], other) for other in ranked[1:]]
+    return compare(pairs, len(ranked) * (len(ranked) - 1) // 2, pooled)

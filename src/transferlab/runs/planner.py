@@ -1,5 +1,6 @@
 """From settings and a data set to jobs, refusing bad settings before any run begins."""
 
+import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -18,6 +19,7 @@ from transferlab.runs import references
 from transferlab.runtime import models, tensorfile
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.images import map_threads, preprocess
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.tracking.store import DATASET_DIGEST, WEIGHTS_DIGEST
 from transferlab.training import timing, weights
@@ -135,10 +137,25 @@ class Planner:
             cached.cache_images(splits["test"], config) if test else None,
         )
 
-    def pace(self, settings: ResolvedSettings) -> timing.Pace:
-        """How fast this machine trains with these settings. Only a few images are decoded."""
-        config, backbone = self.network(settings)
-        return timing.measure(settings, config, backbone, self.dataset.splits["train"])
+    def sample_job(self, settings: ResolvedSettings) -> Job:
+        """A job on just enough images to time it by, so that the rest need not be decoded."""
+        config, items = self.network(settings)[0], self.dataset.splits["train"]
+        count = min(len(items), timing.sample_size(settings))
+        sample = items[:: len(items) // count][:count]
+        train = cached.cache_images(sample, config, whole=settings.augment)
+        return self._job(settings, config, train, cached.cache_images(sample, config), None)
+
+    def decoding_seconds(self, settings: ResolvedSettings) -> float:
+        """About how long it takes to decode the images that are not yet cached at this size."""
+        config, splits = self.network(settings)[0], self.dataset.splits
+        missing = sum(
+            cached.count_missing(items, config, whole=settings.augment and name == "train")
+            for name, items in splits.items()
+        )
+        sample = splits["train"][:: len(splits["train"]) // 16 + 1] if missing else []
+        began = time.perf_counter()
+        list(map_threads(lambda item: preprocess(config, item.path), sample))
+        return missing * (time.perf_counter() - began) / max(1, len(sample))
 
     def _job(
         self,

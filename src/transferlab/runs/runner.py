@@ -1,7 +1,7 @@
 """The one way in which anything is trained: jobs in, results out, and each recorded as a run."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from transferlab.evaluation.predictions import Predictions
 from transferlab.paths import digest, replacing
 from transferlab.reports.model import ModelReport
 from transferlab.runs import records
+from transferlab.runs.estimates import Clock
 from transferlab.runs.references import CHECKPOINT
 from transferlab.runtime.errors import TransferlabError, first_line
 from transferlab.runtime.predictor import Predictor
@@ -61,14 +62,18 @@ class Runner:
         session: RunSession,
         workers: list[WorkerHandle],
         device: DeviceOptions,
+        clock: Clock | None = None,
         quiet: bool = False,
     ) -> None:
+        self.clock = clock
         self.session, self.workers, self._device, self._quiet = session, workers, device, quiet
         self.results: dict[str, TrainingResult] = {}
         self.runs: dict[str, Run] = {}
         self._pool = Pool(workers)
         if session.resumed:
             self._restore()
+        if clock:
+            clock.start()
 
     def _restore(self) -> None:
         session, store = self.session, self.session.store
@@ -104,6 +109,7 @@ class Runner:
                 result = job and self.results.get(job.key)
                 if job and result and (not keep(job, result) or self.has_weights(job.key)):
                     reused.append((job, result))
+                    self._tick(job, None, worked=False)
                     advance()
                 else:
                     yield job
@@ -153,24 +159,43 @@ class Runner:
         saved: list[Epoch] = yield ("start", replace(job, state_file=self._state_file(job)))
         if saved:
             console.say(f"{job.name} goes on after epoch {len(saved)}.")
-        stopped = False
+        stopped, restored = False, len(saved)
         with console.bar(job.name, total) as advance:
             while not stopped and (epoch := saved.pop(0) if saved else (yield ("advance",))):
                 # The outbox drops an epoch that this run has had already.
+                left = self._tick(job, epoch, worked=epoch.epoch > restored)
                 load = {} if job.kind else system.metrics()
                 run.log(epoch.metrics() | load, epoch=epoch.epoch)
                 if not self._quiet and not job.model_config.is_probe:
-                    say(prefix + epoch.line(total, metric))
+                    say(prefix + epoch.line(total, metric) + left)
                 advance()
                 stopped = stop(job, epoch)
         result: TrainingResult = yield ("result",)
+        left = self._tick(job, None, done=result.history)
         early = f"stopped early after epoch {len(result.history)}"
-        ending = "pruned" if stopped else early if len(result.history) < total else "complete"
+        ending = early if len(result.history) < total else "complete"
         value = metric.format(result.best.value(metric))
         (say if self._quiet else console.say)(
-            f"{job.name}: {ending}, validation {metric.label} {value}"
+            f"{job.name}: {ending}, validation {metric.label} {value}{left if job.kind else ''}"
         )
         return result
+
+    def _tick(
+        self, job: Job, epoch: Epoch | None, worked: bool = True, done: Sequence[Epoch] = ()
+    ) -> str:
+        """Tell the clock of an epoch, or else of the job's end. Returns words for the time left."""
+        if not (clock := self.clock) or job.model_config.is_probe:
+            return ""
+        settings, train = job.settings, len(job.train)
+        if epoch:
+            clock.advance(clock.epoch(settings, epoch.frozen, train), worked)
+        else:
+            rest = clock.training(settings, train) - sum(
+                clock.epoch(settings, e.frozen, train) for e in done
+            )
+            clock.advance(rest, worked=len(done) == settings.total_epochs)
+        console.show_status(f"Whole job: {clock.left()}")
+        return f"; {clock.left()}"
 
     def _state_file(self, job: Job) -> Path | None:
         """Named by what is trained, as an interrupted trial is run again under another key."""

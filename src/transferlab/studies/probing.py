@@ -23,6 +23,7 @@ from transferlab.training.probe import OUT_OF_FOLD, folds_of
 
 # A held-out split with fewer images than this, in all or per class, tells next to nothing.
 _ENOUGH, _ENOUGH_PER_CLASS = 100, 5
+_FIT_SECONDS = 0.0015  # Per image, with up to 16 classes. It is a small part of the whole.
 
 
 def load(data: DataOptions, weights: str) -> Dataset:
@@ -88,6 +89,14 @@ def job(planner: Planner, settings: ResolvedSettings, kind: str | None) -> Job:
     splits = {name: items for name, items in planner.dataset.splits.items() if name != "test"}
     made = planner.probe_job(settings, splits)
     return replace(made, key=key(settings) if kind else Job.key, name=run_name(settings), kind=kind)
+
+
+def seconds(planner: Planner, settings: ResolvedSettings) -> tuple[float, float]:
+    """About how long it takes to fit a probe, and then to score it on the test split."""
+    features, splits = planner.probe_features(settings), planner.dataset.splits
+    seen = [item for name, items in splits.items() if name != "test" for item in items]
+    fitting = 1 + _FIT_SECONDS * len(splits["train"]) * max(1, len(planner.dataset.classes) / 16)
+    return features.seconds(seen) + fitting, features.seconds(splits.get("test", []))
 
 
 def tested(dataset: Dataset) -> list[str]:

@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -53,6 +54,7 @@ class RunTarget:
     store: Store
     parent: str | None = None
     resume: str | None = None
+    began: float = field(default_factory=time.monotonic)  # When the command was called.
 
 
 class RunSession:

@@ -29,8 +29,9 @@ MODEL_URI = "transferlab.model_uri"
 DATASET_DIGEST = "transferlab.dataset_digest"
 WEIGHTS_DIGEST = "transferlab.weights_digest"
 PER_CLASS = "transferlab.per_class"
+SCREENED = "transferlab.screened"  # On a cheaper search trial: its share of the training images.
 # Beside the settings, these tell whether two trainings differ by more than their seed.
-SETTING_TAGS = (DATASET_DIGEST, WEIGHTS_DIGEST, PER_CLASS)
+SETTING_TAGS = (DATASET_DIGEST, WEIGHTS_DIGEST, PER_CLASS, SCREENED)
 TRAINED_IN = "transferlab.trained_in"
 StoredRun = Run
 
@@ -151,6 +152,20 @@ class Store:
                 each.experiment_id for each in self.client.search_experiments(ViewType.ALL)
             ]
         return sum(1 for _ in self.search(experiments, TEST_DIGEST, test_digest, ViewType.ALL))
+
+    def best_accuracy(self, dataset_digest: str) -> float | None:
+        """The highest validation accuracy of any run on this data set."""
+        if not self.exists:
+            return None
+        with self.reachable():
+            experiments = [each.experiment_id for each in self.client.search_experiments()]
+            best = self.client.search_runs(
+                experiments,
+                f"tags.`{DATASET_DIGEST}` = '{dataset_digest}' and metrics.best_val_accuracy >= 0",
+                max_results=1,
+                order_by=["metrics.best_val_accuracy DESC"],
+            )
+        return best[0].data.metrics["best_val_accuracy"] if best else None
 
     @contextmanager
     def download(self, uri: str) -> Iterator[Path]:

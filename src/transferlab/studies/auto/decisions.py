@@ -13,7 +13,7 @@ from transferlab.training.timing import Pace
 SIZES = (224, 192, 160, 128, 112, 96, 64)
 # A smaller size beats fewer epochs than this. More than the most gain nothing.
 _ENOUGH_EPOCHS, _FEWEST_EPOCHS, _MOST_EPOCHS = 6, 2, 12
-_FIRST_TIMED = 128
+FIRST_TIMED = 112
 
 
 def could_show_a_gain(val: Predictions, metric: Metric) -> bool:
@@ -43,12 +43,12 @@ def size_and_epochs(
 
     One size is timed and the others are scaled from it. The size chosen is then timed too.
     """
-    timed = {_FIRST_TIMED: pace_at(_FIRST_TIMED)}
+    timed = {FIRST_TIMED: pace_at(FIRST_TIMED)}
 
     def epochs_at(size: int) -> int:
         nearest = min(timed, key=lambda known: abs(known - size))
         pace = timed[nearest].scaled((size / nearest) ** 2)
-        return int((seconds_left(pace) - (train + val) * pace.decoding) / pace.epoch(train, val))
+        return int(seconds_left(pace) / pace.epoch(train, val))
 
     while True:
         size = next((size for size in SIZES if epochs_at(size) >= _ENOUGH_EPOCHS), SIZES[-1])

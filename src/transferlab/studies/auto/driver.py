@@ -1,6 +1,6 @@
 """`auto` from start to end: search, choose, score the test split once, and say what was found."""
 
-from transferlab.config import ModelOptions, RunOptions, as_params
+from transferlab.config import ModelOptions, TrainingRunOptions, as_params
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import statistics
 from transferlab.evaluation.verdicts import Comparison
@@ -21,15 +21,14 @@ def auto(
     target: RunTarget,
     data: DataOptions,
     options: AutoOptions,
-    output: RunOptions,
+    output: TrainingRunOptions,
     model: ModelOptions,
-    began: float,
 ) -> AutoResult:
     url = storage.storage_url(None, target.store)
     dataset = probing.load(data, "pretrained")
-    search = Search(Planner(dataset, data), options, began)
+    search = Search(Planner(dataset, data), options, target.began, output.dry_run)
     if not target.resume:
-        search.check_one_pass_fits()
+        search.announce(output.dry_run)
     invocation = Invocation("auto", as_params(data, options, output, model), dataset.digest)
     metric, params = search.device.metric, as_params(options, data)
     with (
@@ -41,7 +40,7 @@ def auto(
         session.run.log(tags={"optuna.study": study.study_name, "optuna.storage": url})
         records.announce_pictures(session, output)
         records.log_start(session, dataset, params)
-        runner = Runner(session, workers, search.device)
+        runner = Runner(session, workers, search.device, search.clock)
         search.run(runner, study)
 
         ranked = search.best()

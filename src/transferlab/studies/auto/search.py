@@ -11,6 +11,7 @@ from transferlab import console
 from transferlab.config import ProbeOptions, ResolvedSettings, Settings, listed
 from transferlab.data import augment
 from transferlab.evaluation.predictions import Predictions
+from transferlab.runs import estimates
 from transferlab.runs.planner import Planner, resolve, resolve_probe
 from transferlab.runs.runner import Runner, always
 from transferlab.runtime.devices import Hardware
@@ -19,12 +20,15 @@ from transferlab.studies import probing
 from transferlab.studies.auto import decisions
 from transferlab.studies.auto.interface import AutoOptions, Candidate
 from transferlab.studies.sweep.storage import RUN_ID, STATE_TAG, TRIAL_TAG
+from transferlab.training import timing
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.training.timing import Pace
 
 # The cheapest first.
 BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_reg4_dinov2.lvd142m")
 GPU_BACKBONES = (*BACKBONES, "vit_base_patch14_dinov2.lvd142m")
+# On a CPU Swin trains a third faster than either of those, whichever of them probes better.
+CPU_FINETUNE = "swin_tiny_patch4_window7_224.ms_in22k_ft_in1k"
 # For saving a model, drawing its report and logging it.
 _CLOSING_SECONDS = 8
 _FINETUNE = "finetune"
@@ -36,9 +40,11 @@ class Search:
     runner: Runner
     study: optuna.Study
 
-    def __init__(self, planner: Planner, options: AutoOptions, began: float) -> None:
-        self._planner, self._options, self._began = planner, options, began
-        self._splits = planner.dataset.splits
+    def __init__(self, planner: Planner, options: AutoOptions, began: float, dry_run: bool) -> None:
+        self._planner, self._options, self._seconds = planner, options, 60 * options.minutes
+        self._splits = splits = planner.dataset.splits
+        sizes = len(splits["train"]), len(splits.get("val", ()))
+        self.clock = estimates.Clock(began, planner.sample_job, *sizes, dry_run)
         self._shared = options.model_dump(include=set(ProbeOptions.model_fields) - {"model_name"})
         gpu = Hardware.choose(options.device).device.type == "cuda"
         names = listed(options.model_name or "") or (GPU_BACKBONES if gpu else BACKBONES)
@@ -53,32 +59,36 @@ class Search:
         return self._backbones[0]
 
     def seconds_left(self) -> float:
-        return 60 * self._options.minutes - (time.monotonic() - self._began) - _CLOSING_SECONDS
+        return self._seconds - self.clock.spent() - _CLOSING_SECONDS
 
-    def check_one_pass_fits(self) -> None:
-        """Refuse, before any work, if no backbone can be had or the first cannot make its pass."""
+    def announce(self, dry_run: bool) -> None:
+        """Refuses, before any work, if no backbone can be had or the first cannot make its pass."""
         needed = next(filter(None, map(self._pass_seconds, self._backbones)), None)
         if needed is None:
             raise InputError("No backbone can be used.\n" + "\n".join(self.skipped.values()))
-        if (short := needed - self.seconds_left()) > 0.1 * 60 * self._options.minutes:
-            minutes = self._options.minutes + 1.1 * short / 60
+        if (short := needed - self.seconds_left()) > 0.1 * self._seconds:
+            enough = (self._seconds + 1.1 * short) / 60 + 0.05
             raise InputError(
                 f"One pass over these images does not fit in {self._options.minutes:g} minutes on "
-                f"this machine. Give --minutes {minutes + 0.05:.1f} or more."
+                f"this machine. Give --minutes {enough:.1f} or more."
             )
+        trainings = len(self._backbones) - len(self.skipped) + ("val" in self._splits)
+        note = (
+            "That is at most: it stops after its probes if a fine-tune could not be shown to help."
+        )
+        estimates.announce(trainings, self._seconds, dry_run, [note])
 
     def _pass_seconds(self, settings: ResolvedSettings) -> float | None:
         """The time of a backbone's pass over every split, or None if it has to be skipped."""
         if settings.model_name in self.skipped:
             return None
         try:
-            features = self._planner.probe_features(settings)
+            fitting, testing = probing.seconds(self._planner, settings)
         except InputError as error:
             self._skip(settings, first_line(error))
             return None
-        self._test_seconds[settings.model_name] = features.seconds(self._splits.get("test", []))
-        rest = [item for name, items in self._splits.items() if name != "test" for item in items]
-        return 1 + features.seconds(rest) + self._test_seconds[settings.model_name]
+        self._test_seconds[settings.model_name] = testing
+        return fitting + testing
 
     def _skip(self, settings: ResolvedSettings, reason: str) -> None:
         self.skipped[settings.model_name] = reason
@@ -86,7 +96,7 @@ class Search:
 
     def run(self, runner: Runner, study: optuna.Study) -> None:
         self.runner, self.study = runner, study
-        self._began -= study.user_attrs.get("seconds", 0)
+        self.clock.began -= study.user_attrs.get("seconds", 0)
         for settings in self._backbones:
             self._probe(settings)
         if not self.ended:
@@ -133,6 +143,8 @@ class Search:
             )
             return None
 
+        network = self._network_to_finetune(backbone)
+
         def at(size: int, **more: Any) -> ResolvedSettings:
             # Small inputs and few epochs leave little room for hard crops.
             fields: dict[str, Any] = self._shared | {
@@ -140,20 +152,21 @@ class Search:
                 "crop_scale": 0.6,
                 "compile": "never",
             }
-            return resolve(Settings(**fields, model_name=backbone, img_size=size, **more))
+            return resolve(Settings(**fields, model_name=network, img_size=size, **more))
 
         def seconds_left(pace: Pace) -> float:
             """For training. The test split is scored last, by this model or by the probe."""
-            own = len(self._splits.get("test", [])) * (pace.scoring + pace.decoding)
-            self._reserve = max(
-                own, self._test_seconds[backbone] - 0.05 * 60 * self._options.minutes
-            )
-            return self.seconds_left() - self._reserve
+            own = len(self._splits.get("test", [])) * pace.scoring
+            self._reserve = max(own, self._test_seconds[backbone] - 0.05 * self._seconds)
+            return self.seconds_left() - self._reserve - decoding
 
         sizes = len(self._splits["train"]), len(val)
         try:
+            decoding = self._planner.decoding_seconds(at(decisions.FIRST_TIMED))
             found = decisions.size_and_epochs(
-                lambda s: self._planner.pace(at(s)), seconds_left, *sizes
+                lambda size: timing.remembered(self._planner.sample_job(at(size)), again=True),
+                seconds_left,
+                *sizes,
             )
         except TransferlabError as error:
             self.notes.append(f"No fine-tune was tried: {first_line(error)}")
@@ -166,6 +179,19 @@ class Search:
         self.study.set_user_attr("reserve", self._reserve)
         return settings
 
+    def _network_to_finetune(self, best_probed: str) -> str:
+        if self._options.model_name or self.device.device == "cuda":
+            return best_probed
+        settings = resolve(
+            Settings(**self._shared, model_name=CPU_FINETUNE, img_size=decisions.FIRST_TIMED)
+        )
+        try:
+            self._planner.network(settings)
+        except InputError as error:
+            self._skip(settings, first_line(error))
+            return best_probed
+        return CPU_FINETUNE
+
     def _finetune(self, settings: ResolvedSettings) -> None:
         console.say(
             f"Fine-tuning {settings.model_name} at size {settings.img_size} for {settings.epochs} "
@@ -173,12 +199,14 @@ class Search:
         )
         began, name = time.monotonic(), f"finetune-{settings.model_name.partition('.')[0]}"
         job = replace(self._planner.job(settings), key=_FINETUNE, name=name, kind="candidate")
+        self.clock.planned = self.clock.training(settings)
+        self.clock.start()
         self._train(job, began)
 
     def _out_of_time(self, job: Job, epoch: Epoch) -> bool:
         """Whether one more epoch would overrun the time by more than a twentieth."""
         self._save_time()
-        slack = 0.05 * 60 * self._options.minutes - self.study.user_attrs.get("reserve", 0)
+        slack = 0.05 * self._seconds - self.study.user_attrs.get("reserve", 0)
         late = (
             epoch.epoch < job.settings.total_epochs
             and epoch.epoch_seconds > self.seconds_left() + slack
@@ -188,7 +216,7 @@ class Search:
         return late
 
     def _save_time(self) -> None:
-        self.study.set_user_attr("seconds", time.monotonic() - self._began)
+        self.study.set_user_attr("seconds", self.clock.spent())
 
     def _train(self, job: Job, began: float) -> None:
         """Train a candidate, unless an earlier command has, and add it to the study."""
@@ -207,7 +235,7 @@ class Search:
             params = {"method": "probe" if probe else _FINETUNE, "model_name": settings.model_name}
             choices = {
                 "method": ["probe", _FINETUNE],
-                "model_name": [b.model_name for b in self._backbones],
+                "model_name": [*(b.model_name for b in self._backbones), CPU_FINETUNE],
             }
             state = (
                 optuna.trial.TrialState.FAIL if value is None else optuna.trial.TrialState.COMPLETE

@@ -1,23 +1,27 @@
 """The one driver of a study: it owns Optuna's ask and tell, the budget, and every write."""
 
+import math
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 
 import optuna
 
 from transferlab import console
-from transferlab.config import DeviceOptions, ModelOptions, RunOptions, Settings, as_params
+from transferlab.config import DeviceOptions, ModelOptions, TrainingRunOptions, as_params
 from transferlab.data import augment
-from transferlab.data.dataset import images_digest
-from transferlab.runs import publishing, records
+from transferlab.data.dataset import Dataset, images_digest
+from transferlab.runs import estimates, publishing, records
 from transferlab.runs.planner import Planner, load_data, resolve
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.formats import read_stored
-from transferlab.studies.sweep import report, storage
+from transferlab.studies.sweep import power, report, storage
+from transferlab.studies.sweep.budget import Budget
 from transferlab.studies.sweep.interface import SweepOptions, SweepResult
-from transferlab.studies.sweep.search import Search, open_slots, out_of_time
+from transferlab.studies.sweep.jobs import Jobs
+from transferlab.studies.sweep.search import Search, open_slots
 from transferlab.studies.sweep.selection import select
 from transferlab.studies.sweep.spec import Plan
 from transferlab.tracking.session import (
@@ -28,14 +32,17 @@ from transferlab.tracking.session import (
     record,
 )
 from transferlab.tracking.store import DATASET_DIGEST, Store
-from transferlab.training.job import Job
 from transferlab.workers import handles
 
 _CONCLUDED = "transferlab.concluded"
 
 
 def sweep(
-    target: RunTarget, plan: Plan, options: SweepOptions, output: RunOptions, model: ModelOptions
+    target: RunTarget,
+    plan: Plan,
+    options: SweepOptions,
+    output: TrainingRunOptions,
+    model: ModelOptions,
 ) -> SweepResult:
     if options.ray and not find_spec("ray"):
         raise InputError("--ray needs another package: pip install ray")
@@ -57,8 +64,31 @@ def sweep(
     again |= {"spec": (plan.name, plan.content), "study": name, "storage": url, "take_over": False}
     invocation = Invocation("sweep", again, dataset.digest, weights_digests=planner.weights_digests)
 
-    def make_job(settings: Settings) -> Job:
-        return planner.job(resolve(settings, here))
+    jobs, test = Jobs(planner, plan.spec.screen, here), dataset.splits.get("test", [])
+    train, val = (len(dataset.splits[split]) for split in ("train", "val"))
+    parallel = (
+        (options.workers or 1)
+        if options.ray
+        else estimates.side_by_side(options.workers, base.device)
+    )
+    clock = estimates.Clock(target.began, jobs.sample, train, val, output.dry_run, parallel)
+    done, seconds = storage.progress(url, name)
+    clock.began -= seconds
+    budget, known = (
+        Budget(plan, clock, jobs.resolve, train, len(test)),
+        store.best_accuracy(dataset.digest),
+    )
+    trainings, notes = budget.plan_search(done)
+    notes += power.can_show(dataset, known) + power.little_to_gain(dataset, known)
+    decoding = sum(
+        map(planner.decoding_seconds, {jobs.resolve(plan.base, each) for each in (True, False)})
+    )
+    total = (
+        min(clock.total() + decoding, max(clock.total(), 60 * (plan.spec.minutes or math.inf)))
+        - seconds
+    )
+    if output.dry_run:
+        estimates.announce(trainings, total, True, notes)
 
     with storage.lock_study(url, name, base.metric, options.take_over) as study:
         storage.check_same(study, definition)
@@ -70,7 +100,7 @@ def sweep(
             console.say(f"The study {name} is gone from {url}, so it begins again in a new run.")
         else:
             parent = target.resume
-        test = dataset.splits.get("test")
+        estimates.announce(trainings, total, False, notes)
         scorings = store.scorings(images_digest(test)) if test else 0
         console.say(f"Study {name}, in {url}.\n{augment.describe(base)}")
         with (
@@ -81,12 +111,19 @@ def sweep(
             study.set_user_attr(storage.RUN_ID, session.run_id)
             before = store.run(session.run_id).data
             if DATASET_DIGEST not in before.tags:
-                design = plan.spec.model_dump(include={"sampler", "pruner", "seeds"})
+                design = plan.spec.model_dump(include={"sampler", "pruner", "seeds", "screen"})
                 session.run.log(tags={"optuna.study": name, "optuna.storage": url})
                 records.log_start(session, dataset, plan.fixed_params | design)
-            runner = Runner(session, workers, base if here else DeviceOptions())
+            runner = Runner(session, workers, base if here else DeviceOptions(), clock)
             storage.close_dead_trials(study, store)
-            search = Search(plan, study, runner, make_job)
+            search = Search(
+                plan,
+                study,
+                runner,
+                jobs,
+                budget,
+                None if known else partial(_warn_of_little_gain, dataset),
+            )
             try:
                 selection = select(search, test, scorings)
             except BaseException:
@@ -95,16 +132,24 @@ def sweep(
                     storage.close_dead_trials(study, store)
                 raise
             winner, seed = selection.winner, selection.winner.best_seed
-            settings_of_winner = plan.settings(winner.params, seed=seed)
-            job = make_job(settings_of_winner)
+            job = jobs.make(
+                plan.settings(winner.params, seed=seed), searching=not selection.finalists
+            )
             job = replace(job, key=winner.keys[seed], name=f"{winner.name}, seed {seed}")
             if selection.finalists:
                 runner.log_weights(job.key)
             published = publishing.publish(runner, job, dataset, output, model)
             publishing.show_on_parent(session, published, before.metrics)
-            result = report.conclude(search, selection, settings_of_winner, dataset, url)
+            result = report.conclude(search, selection, job.settings, dataset, url)
+            study.set_user_attr("seconds", clock.spent())
+            study.set_user_attr("minutes_used_up", plan.spec.minutes if search.out_of_time else 0)
             session.run.log(tags={_CONCLUDED: _extent(study, plan)})
             return session.finish(result)
+
+
+def _warn_of_little_gain(dataset: Dataset, accuracy: float) -> None:
+    for line in power.little_to_gain(dataset, accuracy):
+        console.say(line)
 
 
 def _workers(options: SweepOptions) -> AbstractContextManager[list[handles.WorkerHandle]]:
@@ -139,12 +184,13 @@ def _already_concluded(
     study: optuna.Study,
     plan: Plan,
     parent: str,
-    output: RunOptions,
+    output: TrainingRunOptions,
     model: ModelOptions,
 ) -> SweepResult | None:
     """The stored result, if nothing is left to do. That spares the test split another scoring."""
     run = store.run(parent)
-    spent = out_of_time(plan, study.user_attrs.get("seconds", 0))
+    used = max(study.user_attrs.get("minutes_used_up", 0), study.user_attrs.get("seconds", 0) / 60)
+    spent = used >= (plan.spec.minutes or math.inf)
     left = not spent and next(open_slots(plan, study), None) is not None
     concluded = run.info.status == "FINISHED" and run.data.tags.get(_CONCLUDED) == _extent(
         study, plan

@@ -11,12 +11,15 @@ from transferlab.results import Record, Tracked
 
 class SweepOptions(WorkerOptions):
     trials: int | None = setting(None, "Trials in all, counting earlier ones.", ge=1)
-    minutes: float | None = setting(None, "Start no trial after this much searching.", gt=0)
+    minutes: float | None = setting(
+        None, "The time that the whole study may take, confirmation included.", gt=0
+    )
     seeds: int | None = setting(None, "Seeds that each setting is run with.", ge=1, le=1000)
     finalists: int | None = setting(
         None, "Settings that train again on fresh seeds. 0 skips confirmation.", ge=0
     )
     confirm_seeds: int | None = setting(None, "Fresh seeds for each finalist.", ge=2, le=1000)
+    screen: bool = setting(True, "Search with cheaper trainings, if the spec says how.")
     study: str | None = setting(None, "Optuna study name.", min_length=1)
     storage: str | None = setting(None, "Optuna storage URL; also $TRANSFERLAB_STORAGE.")
     take_over: bool = setting(False, "Continue a study last driven from another host.")
@@ -55,6 +58,17 @@ class Winner(Ranked):
     command: str
 
 
+class BestRate(Record):
+    """The best learning rate tried at one batch size."""
+
+    batch_size: int
+    lr: float
+    lr_range: Interval  # The lowest and highest of those tried that are not clearly worse.
+    at_edge: bool  # Whether it is the lowest or highest tried, so that a better may lie beyond.
+    value: float
+    interval: Interval
+
+
 class SweepResult(Tracked):
     study: str
     storage: str
@@ -69,6 +83,10 @@ class SweepResult(Tracked):
     confirmed: bool
     test_scorings: int
     verdict: str
+    screened: bool = False  # Whether `trials` and `ranking` are from cheaper trainings.
+    dropped: list[Ranked] = []  # Finalists that stopped before their last seed.
+    best_rates: list[BestRate] = []
+    batch_size_comparisons: list[Comparison] = []
 
     def text(self) -> str:
         return (

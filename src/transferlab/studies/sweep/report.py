@@ -16,7 +16,7 @@ from transferlab.evaluation import statistics
 from transferlab.reports import pages, tables
 from transferlab.runs import publishing
 from transferlab.runs.records import command_line
-from transferlab.studies.sweep import figures
+from transferlab.studies.sweep import batch_sizes, figures, power
 from transferlab.studies.sweep.interface import Ranked, SweepResult, TrialRow, Winner
 from transferlab.studies.sweep.search import Candidate, Search, trial_key
 from transferlab.studies.sweep.selection import Selection
@@ -31,6 +31,12 @@ def conclude(
     """The result, with its files logged. `settings` are those of the winner's model."""
     session, winner = search.runner.session, selection.winner
     session.settle()
+    rates, by_batch = batch_sizes.analyse(
+        selection.searched, search.plan.baseline, selection.seed_variance
+    )
+    accuracy = max(each.metrics["accuracy"] for each in winner.runs.values())
+    more = batch_sizes.in_words(rates, by_batch)
+    more += [] if selection.confirmed else power.little_to_gain(dataset, accuracy)
     result = SweepResult(
         run_id=session.run_id,
         study=search.study.study_name,
@@ -50,7 +56,11 @@ def conclude(
         test=selection.test,
         confirmed=selection.confirmed,
         test_scorings=selection.test_scorings,
-        verdict=selection.verdict(),
+        verdict="\n".join([selection.verdict(), *more]),
+        screened=bool(search.plan.spec.screen),
+        dropped=list(map(_ranked, selection.confirmation.dropped)),
+        best_rates=rates,
+        batch_size_comparisons=by_batch,
     )
     with session.run.artifacts() as folder:
         _write_trials(folder / "trials.csv", result, search)

@@ -1,6 +1,5 @@
 """The search: ask for a trial, have the runner train it, and tell the result."""
 
-import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -12,11 +11,13 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from transferlab import console, wording
-from transferlab.config import Settings
+from transferlab.evaluation.metrics import ACCURACY
 from transferlab.evaluation.statistics import SeedRuns
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
 from transferlab.studies.sweep import storage, strategy
+from transferlab.studies.sweep.budget import Budget
+from transferlab.studies.sweep.jobs import Jobs
 from transferlab.studies.sweep.spec import Params, Plan, setting_id
 from transferlab.studies.sweep.storage import RUN_ID, STATE_TAG, TRIAL_TAG, VALUE_TAG, counts
 from transferlab.training.job import Epoch, Job, TrainingResult
@@ -35,10 +36,6 @@ def open_slots(plan: Plan, study: optuna.Study) -> Iterator[int]:
     taken = {t.user_attrs["slot"] for t in study.get_trials(deepcopy=False) if counts(t)}
     everything = count() if plan.trials is None else range(plan.trials)
     return (slot for slot in everything if slot not in taken)
-
-
-def out_of_time(plan: Plan, seconds: float) -> bool:
-    return plan.spec.minutes is not None and seconds >= 60 * plan.spec.minutes
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +63,18 @@ class Search:
     """The trials of one study. A setting is pruned or kept as a whole, on its first seed."""
 
     def __init__(
-        self, plan: Plan, study: optuna.Study, runner: Runner, make_job: Callable[[Settings], Job]
+        self,
+        plan: Plan,
+        study: optuna.Study,
+        runner: Runner,
+        jobs: Jobs,
+        budget: Budget,
+        first_accuracy: Callable[[float], None] | None = None,
     ) -> None:
-        self.plan, self.study, self.runner, self.make_job = plan, study, runner, make_job
+        self.plan, self.study, self.runner = plan, study, runner
+        self.jobs, self.budget = jobs, budget
+        self._first_accuracy = first_accuracy  # Is told the first complete trial's accuracy.
+        self.out_of_time = False
         self._metric = plan.base.metric
         self._live: dict[str, optuna.Trial] = {}  # By job key.
         self._pruned: set[str] = set()
@@ -77,7 +83,6 @@ class Search:
     def run(self) -> list[Candidate]:
         """Fill the plan's open places. Returns the settings that can win, the best first."""
         self.study.pruner = strategy.pruner(self.plan.spec.pruner)
-        self._began = time.monotonic() - self.study.user_attrs.get("seconds", 0)
         left = self.plan.trials and max(0, self.plan.trials - storage.filled(self.study))
         # A compiled step serves only the trials that share its batch size.
         shapes = len(getattr(self.plan.distributions.get("batch_size"), "choices", [0]))
@@ -91,6 +96,9 @@ class Search:
                 self.runner.discard_weights(key)
             self._kept &= worth
         return self._ranking()
+
+    def is_baseline(self, candidate: Candidate) -> bool:
+        return setting_id(candidate.params) == setting_id(self.plan.baseline)
 
     def candidate(self, params: Params, keys: dict[int, str]) -> Candidate:
         name = wording.setting_name({key: params[key] for key in self.plan.distributions})
@@ -109,7 +117,7 @@ class Search:
 
     def _jobs(self, repeats: int) -> Iterator[Job | None]:
         seeds = self.plan.spec.seeds
-        while not out_of_time(self.plan, time.monotonic() - self._began):
+        while True:
             trials = self._by_setting()
             # A setting's later seeds wait while its first may still be pruned.
             judged = {
@@ -123,6 +131,10 @@ class Search:
                     return
                 yield None
                 continue
+            # With no model yet, one more trial begins however late it is.
+            if (self._live or self._best_trials()) and not self.budget.allows_a_trial():
+                self.out_of_time = True
+                return
             earlier = trials[slot // seeds]
             trial = self._ask(slot, earlier)
             if any(each.state == TrialState.PRUNED for each in earlier):
@@ -152,7 +164,7 @@ class Search:
         seed = trial.user_attrs["seed"]
         name = wording.setting_name(trial.params | {"seed": seed})
         try:
-            job = self.make_job(self.plan.settings(trial.params, seed=seed))
+            job = self.jobs.make(self.plan.settings(trial.params, seed=seed), searching=True)
         except InputError as error:  # Values that are sound alone, but not together.
             console.say(f"{name} failed. {error}")
             self._tell(trial, error)
@@ -181,6 +193,11 @@ class Search:
         ):
             self._pruned.add(job.key)
             self.runner.tag(job.key, {STATE_TAG: TrialState.PRUNED.name})
+        # A study must end with a model, so its only trial is cut short rather than lost.
+        late = epoch.epoch < settings.total_epochs and self.budget.overrun_by(epoch.epoch_seconds)
+        if late and not self._best_trials():
+            trial.set_user_attr("note", f"out of time after epoch {epoch.epoch}")
+            return True
         return job.key in self._pruned
 
     def _tell(self, trial: optuna.Trial, result: TrainingResult | TransferlabError) -> None:
@@ -196,7 +213,10 @@ class Search:
             state = TrialState.PRUNED if pruned else TrialState.COMPLETE
             self.runner.tag(key, {STATE_TAG: state.name, VALUE_TAG: value})
             self.study.tell(trial, None if pruned else value, state)
-        self.study.set_user_attr("seconds", time.monotonic() - self._began)
+            if self._first_accuracy and not pruned:
+                self._first_accuracy(result.best.value(ACCURACY))
+                self._first_accuracy = None
+        self.study.set_user_attr("seconds", self.budget.clock.spent())
 
     def _keys(self, trials: Iterable[FrozenTrial]) -> dict[int, str]:
         """The complete trials' job keys, by seed."""
@@ -221,6 +241,12 @@ class Search:
         most = max((len(each.runs) for each in candidates), default=0)
         return [each for each in candidates if len(each.runs) == most]
 
+    @property
+    def _keeps_each_settings_best(self) -> bool:
+        """Whether a trial may become the model that is not one of the best trials."""
+        spec = self.plan.spec
+        return spec.seeds > 1 and bool(spec.minutes or not (spec.finalists or spec.screen))
+
     def _best_trials(self) -> list[str]:
         results, settings = self.runner.results, self._by_setting().values()
         keys = [key for trials in settings for key in self._keys(trials).values()]
@@ -230,7 +256,7 @@ class Search:
     def _worth_keeping(self) -> set[str]:
         """The best trials and, if one will be the model, the best of each setting that may win."""
         keys = set(self._best_trials())
-        if not self.plan.spec.finalists and self.plan.spec.seeds > 1:
+        if self._keeps_each_settings_best:
             unfinished = [c for c in self._candidates() if len(c.runs) < self.plan.spec.seeds]
             keys |= {each.keys[each.best_seed] for each in self._ranking()[:1] + unfinished}
         return keys
@@ -239,7 +265,7 @@ class Search:
         """Whether a trial that has just ended may be worth keeping."""
         best, standing = self._best_trials(), result.best.standing(self._metric)
         if job.key not in self._pruned and (
-            (not self.plan.spec.finalists and self.plan.spec.seeds > 1)
+            self._keeps_each_settings_best
             or len(best) < _KEPT_WEIGHTS
             or standing >= self.runner.results[best[-1]].best.standing(self._metric)
         ):

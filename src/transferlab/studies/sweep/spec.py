@@ -17,7 +17,7 @@ from optuna.distributions import (
 )
 from pydantic import Field, TypeAdapter, ValidationError
 
-from transferlab.config import Options, Settings, as_params, parse
+from transferlab.config import Options, ResolvedSettings, Settings, as_params, parse
 from transferlab.data.files import read_text
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import MetricName
@@ -29,6 +29,7 @@ from transferlab.studies.sweep.interface import SweepOptions
 _SHIPPED = (Path(__file__).parent / "shipped", Path(__file__).parents[4] / "sweeps")
 _NOT_SEARCHED = {"seed": "`seeds`", "monitor": "`objective`", "device": "--device"}
 _MOST_POINTS = 10_000
+_SMALLEST_SCREEN = 64
 Params = dict[str, Any]
 
 
@@ -50,6 +51,22 @@ class Published(Options):
     rows: list[Figures]  # One for each point.
 
 
+class Screen(Options):
+    """How much of a full training a search trial gets: each is a share, from 0 to 1."""
+
+    size: float = Field(1, gt=0, le=1)
+    epochs: float = Field(1, gt=0, le=1)
+    images: float = Field(1, gt=0, le=1)
+
+    def shrink(self, full: ResolvedSettings) -> ResolvedSettings:
+        size = max(_SMALLEST_SCREEN, 16 * round(self.size * full.img_size / 16))
+        lengths = ("epochs", "freeze_epochs", "min_steps")
+        return full.changed(
+            img_size=min(size, full.img_size) if self.size < 1 else full.img_size,
+            **{name: math.ceil(round(self.epochs * getattr(full, name), 9)) for name in lengths},
+        )
+
+
 class Spec(Options):
     """The file's keys. docs/studies.md explains them."""
 
@@ -65,6 +82,8 @@ class Spec(Options):
     minutes: float | None = Field(None, gt=0)
     finalists: int = Field(3, ge=0)
     confirm_seeds: int = Field(3, ge=2, le=1000)
+    screen: Screen | None = None
+    drop: Literal["clearly_worse", "behind", "never"] = "clearly_worse"
     published: Published | None = None
 
 
@@ -186,7 +205,8 @@ def load(spec: Location | tuple[str, Params], sweep: SweepOptions, options: Para
         file = find(os.fspath(spec))
         spec = file.stem, read(file)
     name, content = spec
-    overrides = sweep.model_dump(include=set(Spec.model_fields), exclude_none=True)
+    overrides = sweep.model_dump(include=Spec.model_fields.keys() - {"screen"}, exclude_none=True)
+    overrides |= {} if sweep.screen else {"screen": None}
     try:
         return _plan(name, content, parse(Spec, content | overrides), options)
     except InputError as error:

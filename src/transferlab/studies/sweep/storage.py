@@ -49,6 +49,7 @@ def definition(plan: Plan, data_digest: str, weights: dict[str, str]) -> dict[st
         **{f"settings.{key}": value for key, value in fixed.items()},
         **{f"space.{key}": distribution_to_json(each) for key, each in plan.distributions.items()},
         **plan.spec.model_dump(include={"sampler", "pruner", "seeds"}),
+        **({"screen": plan.spec.screen.model_dump()} if plan.spec.screen else {}),
         "points": plan.points,
         "baseline": plan.baseline,
         "data set digest": data_digest,
@@ -79,12 +80,23 @@ def _connect(url: str) -> Iterator[RDBStorage]:
 
 def default_name(url: str, prefix: str, wanted: dict[str, Any]) -> str:
     """The name of the study with this definition, whichever release began it; else a new one."""
-    with _connect(url) as storage:
-        for study in storage.get_all_studies():
+    with ExitStack() as stack:
+        absent = (file := sqlite_file(url)) and not file.exists()
+        for study in () if absent else stack.enter_context(_connect(url)).get_all_studies():
             stored = migrations.study_definition(study.user_attrs.get("definition", {}), wanted)
             if stored == wanted and re.fullmatch(rf"{re.escape(prefix)}-\w{{8}}", study.study_name):
                 return study.study_name
     return f"{prefix}-{digest(wanted)[:8]}"
+
+
+def progress(url: str, name: str) -> tuple[int, float]:
+    """The trials and the seconds of a study so far. A missing storage is not created."""
+    if (file := sqlite_file(url)) and not file.exists():
+        return 0, 0.0
+    with _connect(url) as storage, suppress(KeyError):
+        study = optuna.load_study(storage=storage, study_name=name)
+        return filled(study), study.user_attrs.get("seconds", 0.0)
+    return 0, 0.0
 
 
 def _direction(metric: Metric) -> Literal["maximize", "minimize"]:

@@ -1,5 +1,7 @@
 """Samplers and pruners, as set up for studies of a few dozen trials."""
 
+import math
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
@@ -7,12 +9,15 @@ import optuna
 from optuna import pruners, samplers
 from optuna.distributions import BaseDistribution
 
+from transferlab.config import Settings
 from transferlab.paths import digest
-from transferlab.studies.sweep.spec import setting_id, values
+from transferlab.runtime.errors import InputError
+from transferlab.studies.sweep.spec import Plan, setting_id, values
 
 # Optuna's default of ten would spend a third of a 30-trial study on random points.
 STARTUP_TRIALS = 5
 _REDRAWS = 1000
+_TYPICAL = 30
 
 
 def _sampler(kind: str, seed: int) -> samplers.BaseSampler:
@@ -53,3 +58,19 @@ def pruner(kind: str) -> pruners.BasePruner:
 def first_judged_epoch(frozen: int, epochs: int, settling: int) -> int:
     """Past the frozen phase and warm-up, and a third of the way through the rest."""
     return max(settling + 1, frozen + -(-epochs // 3))
+
+
+def typical_settings(plan: Plan) -> list[Settings]:
+    """The listed points and a few random draws, in about the proportions of the plan's trials."""
+    count = min(_TYPICAL, math.ceil((plan.trials or _TYPICAL) / plan.spec.seeds))
+    listed = math.ceil(count * min(1, len(plan.points) * plan.spec.seeds / (plan.trials or 10**6)))
+    chosen = plan.points[:: max(1, len(plan.points) // max(1, count))][:listed]
+    sampler, found = samplers.RandomSampler(0), []
+    for index in range(count):
+        draw = {
+            key: sampler.sample_independent(None, None, key, each)  # type: ignore[arg-type]
+            for key, each in plan.distributions.items()
+        }
+        with suppress(InputError):  # Values that are sound alone, but not together.
+            found.append(plan.settings(chosen[index] if index < len(chosen) else draw))
+    return found or [plan.base]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from transferlab.config import ResolvedSettings
 from transferlab.data.dataset import short_hashes
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import TrainingFailed, first_line
@@ -43,24 +44,29 @@ class Arms:
         return dict(cells)
 
 
+def settings_of(method: str, finetune: ResolvedSettings) -> ResolvedSettings:
+    epochs = finetune.total_epochs
+    changes: dict[str, dict[str, Any]] = {
+        "scratch": {"weights": "none", "freeze_epochs": 0, "epochs": epochs},
+        "frozen": {"freeze_epochs": epochs, "epochs": 0},
+    }
+    return finetune.changed(**changes.get(method, {}))
+
+
 def narrow(full: Job, arm: Arm, order: np.ndarray) -> Job:
     """Turn a fine-tune on all the images into one arm.
 
     It trains on the first of each class in `order`, so that smaller budgets nest in larger ones.
     The seed is left alone, so the methods start from the same classifier.
     """
-    labels, epochs = full.train.labels[order], full.settings.total_epochs
+    labels = full.train.labels[order]
     places = np.concatenate([order[labels == c][: arm.per_class] for c in np.unique(labels)])
     train = full.train.subset(places)
-    changes: dict[str, dict[str, Any]] = {
-        "scratch": {"weights": "none", "freeze_epochs": 0, "epochs": epochs},
-        "frozen": {"freeze_epochs": epochs, "epochs": 0},
-    }
     held_out = {"val": full.val.items, "test": full.test.items if full.test else []}
     seen = full.model_config.seen | short_hashes({"train": train.items, **held_out})
     return replace(
         full,
-        settings=full.settings.changed(**changes.get(arm.method, {})),
+        settings=settings_of(arm.method, full.settings),
         model_config=replace(full.model_config, seen=seen),
         backbone=None if arm.method == "scratch" else full.backbone,
         train=train,
@@ -71,15 +77,17 @@ def narrow(full: Job, arm: Arm, order: np.ndarray) -> Job:
     )
 
 
+def design_of(options: BudgetOptions, methods: Sequence[str]) -> list[Arm]:
+    return [Arm(r, k, m) for r in range(options.seeds) for k in options.budgets for m in methods]
+
+
 def train(
     runner: Runner,
-    design: BudgetOptions,
-    methods: Sequence[str],
+    arms: list[Arm],
     job_for: Callable[[Arm], Job],
     keep: int,
 ) -> Arms:
     """Train every arm. The first `keep` replicates keep their weights."""
-    arms = [Arm(r, k, m) for r in range(design.seeds) for k in design.budgets for m in methods]
     kept = {arm.name for arm in arms if arm.replicate < keep}
     jobs = map(job_for, arms)
     ended = runner.run(jobs, "Arms", len(arms), keep=lambda job, _: job.key in kept)

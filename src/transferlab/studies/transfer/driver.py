@@ -10,14 +10,14 @@ from transferlab.config import (
     PROBE_BACKBONE,
     ProbeOptions,
     ResolvedSettings,
-    RunOptions,
     Settings,
+    TrainingRunOptions,
     as_params,
 )
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset
 from transferlab.data.options import DataOptions
-from transferlab.runs import records
+from transferlab.runs import estimates, records
 from transferlab.runs.planner import Planner, load_data, resolve, resolve_probe
 from transferlab.runs.runner import Runner
 from transferlab.runtime import models
@@ -37,7 +37,7 @@ def transfer(
     data: DataOptions,
     design: TransferOptions,
     settings: Settings,
-    output: RunOptions,
+    output: TrainingRunOptions,
 ) -> TransferResult:
     if settings.weights == "none" or not settings.epochs:
         raise InputError("A transfer study needs pretrained --weights, and --epochs above 0.")
@@ -55,8 +55,22 @@ def transfer(
         ProbeOptions(**settings.model_dump(include=set(ProbeOptions.model_fields))),
         settings.model_name,
     )
+    planned = arms.design_of(design, design.methods)
+    parallel = estimates.side_by_side(design.workers, settings.device)
+    clock = estimates.Clock(
+        target.began, planner.sample_job, len(full.train), len(full.val), output.dry_run, parallel
+    )
+    for arm in (arm for arm in planned if arm.method != "probe"):
+        own = arms.settings_of(arm.method, scratch if arm.method == "scratch" else settings)
+        clock.planned += clock.training(own, arm.per_class * len(dataset.classes))
+        clock.planned += clock.scoring(own, len(dataset.splits["test"]))
     if "probe" in design.methods:
-        planner.probe_features(probe)
+        drawn = dataset.splits["train"][: design.seeds * design.budgets[-1] * len(dataset.classes)]
+        images = [*drawn, *dataset.splits["val"], *dataset.splits["test"]]
+        clock.closing += planner.probe_features(probe).seconds(images) + design.seeds * len(
+            design.budgets
+        )
+    estimates.announce(len(planned), clock.total(), output.dry_run)
 
     def job_for(arm: arms.Arm) -> Job:
         seed = full.settings.seed + arm.replicate
@@ -82,8 +96,8 @@ def transfer(
     ):
         records.announce_pictures(session, output)
         records.log_start(session, dataset, params)
-        runner = Runner(session, workers, settings)
-        ended = arms.train(runner, design, design.methods, job_for, keep=1)
+        runner = Runner(session, workers, settings, clock)
+        ended = arms.train(runner, planned, job_for, keep=1)
         title = f"Transfer with {settings.model_name}"
         pixels = full.val.pixels if output.report_images else None
         return report.conclude(runner, ended, title, params, "val", pixels, {})

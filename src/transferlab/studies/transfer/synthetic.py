@@ -1,15 +1,22 @@
 """The synthetic transfer study: pretrain on clean lines, then learn noisy ones from few labels."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from transferlab.config import DeviceOptions, ResolvedSettings, RunOptions, Settings, as_params
+from transferlab.config import (
+    DeviceOptions,
+    ResolvedSettings,
+    Settings,
+    TrainingRunOptions,
+    as_params,
+)
 from transferlab.data import cached, decoded, lines
+from transferlab.runs import estimates
 from transferlab.runs.planner import resolve
 from transferlab.runs.runner import Runner, always
 from transferlab.runtime.errors import InputError, TransferlabError
@@ -27,7 +34,7 @@ from transferlab.workers import handles
 
 
 def synthetic(
-    target: RunTarget, options: SyntheticOptions, device: DeviceOptions, output: RunOptions
+    target: RunTarget, options: SyntheticOptions, device: DeviceOptions, output: TrainingRunOptions
 ) -> TransferResult:
     if options.budgets[-1] > (most := lines.SETS["target-train"][0]):
         raise InputError(f"The budget {options.budgets[-1]} is above the {most} images of a class.")
@@ -35,20 +42,29 @@ def synthetic(
     settings = resolve(Settings(recipe="lines", device=device.device, precision=precision))
     invocation = Invocation("synthetic", as_params(options, device, output))
     params, seeds = options.model_dump(mode="json", exclude={"workers"}), options.seeds
+    design, planned = _Design(settings), arms.design_of(options, PUBLISHED_METHODS)
+    count, source = options.workers or _workers(seeds, settings), design.source(0)
+    clock = estimates.Clock(
+        target.began, lambda _: source, len(source.train), len(source.val), output.dry_run, count
+    )
+    clock.planned = seeds * clock.training(source.settings) + sum(
+        clock.training(arms.settings_of(arm.method, settings), arm.per_class * len(lines.CLASSES))
+        for arm in planned
+    )
+    estimates.announce(seeds + len(planned), clock.total(), output.dry_run)
     with (
         record(target, f"synthetic-{seeds}-seeds", invocation, output) as session,
-        handles.local(options.workers or _workers(seeds, settings)) as workers,
+        handles.local(count) as workers,
     ):
         session.run.log(config=params)
-        runner = Runner(session, workers, settings, quiet=True)
-        design = _Design(settings, runner)
+        runner = Runner(session, workers, settings, clock, quiet=True)
         for job, result in runner.run(
             map(design.source, range(seeds)), "Pretraining", seeds, always
         ):
             if isinstance(result, TransferlabError):
                 raise result  # Two of the three methods start from it.
             _check_reloads(runner.weights(job.key), job, result)
-        ended = arms.train(runner, options, PUBLISHED_METHODS, design.arm, keep=seeds)
+        ended = arms.train(runner, planned, partial(design.arm, runner), keep=seeds)
         for arm, result in ended.finished.items():
             if (result.feature_change == 0) != (arm.method == "frozen"):
                 raise TransferlabError(
@@ -78,8 +94,8 @@ def _source_key(replicate: int) -> str:
 class _Design:
     """The published study's sets and seeds. Replicate s adds 10,000 x s to the training ones."""
 
-    def __init__(self, settings: ResolvedSettings, runner: Runner) -> None:
-        self._settings, self._runner = settings, runner
+    def __init__(self, settings: ResolvedSettings) -> None:
+        self._settings = settings
         self._config = weights.make_config(settings, lines.CLASSES)
         self.images = cache(lines.generate)
 
@@ -103,8 +119,8 @@ class _Design:
             job, key=key, name=key, kind="source", tags={"transferlab.replicate": replicate}
         )
 
-    def arm(self, arm: arms.Arm) -> Job:
-        k, file = arm.per_class, self._runner.weights(_source_key(arm.replicate))
+    def arm(self, runner: Runner, arm: arms.Arm) -> Job:
+        k, file = arm.per_class, runner.weights(_source_key(arm.replicate))
         full = self._job("target", arm.replicate, 1000 + k, 1200 + k, weights="source")
         backbone = weights.backbone(self._config, file, decoded.file_hash(file))
         return arms.narrow(replace(full, backbone=backbone), arm, np.arange(len(full.train)))

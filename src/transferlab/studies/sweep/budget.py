@@ -1,0 +1,112 @@
+"""A sweep's time: what its trainings will cost, and what still fits within --minutes."""
+
+import math
+from collections.abc import Callable
+from statistics import mean
+
+from transferlab import wording
+from transferlab.config import ResolvedSettings, Settings
+from transferlab.runs.estimates import Clock
+from transferlab.studies.sweep import strategy
+from transferlab.studies.sweep.spec import Params, Plan
+
+# The most of the time allowed that is held back for confirmation.
+_CONFIRMING_SHARE = 0.75
+# What is left of a search's time after pruning, and of later seeds' time after dropping.
+_UNPRUNED = 0.9
+_UNDROPPED = {"never": 1.0, "clearly_worse": 0.9, "behind": 0.4}
+
+
+class Budget:
+    """`resolve` gives the settings that a training really gets, screened or in full."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        clock: Clock,
+        resolve: Callable[[Settings, bool], ResolvedSettings],
+        train: int,
+        test: int,
+    ) -> None:
+        self._plan, self.clock, self._resolve, self._test = plan, clock, resolve, test
+        spec, typical = plan.spec, strategy.typical_settings(plan)
+        self._limit = 60 * spec.minutes if spec.minutes else math.inf
+        images = math.ceil(train * (spec.screen.images if spec.screen else 1))
+        self._trial = mean(clock.training(resolve(each, True), images) for each in typical)
+        self._full = self._training(plan.baseline)
+        # Without finalists, a screened search still ends by training its winner in full.
+        self._settings = (
+            min(spec.finalists, plan.trials or spec.finalists) + 1
+            if spec.finalists
+            else int(bool(spec.screen))
+        )
+        self._seeds = spec.confirm_seeds if spec.finalists else 1
+        clock.closing += 3 * clock.scoring(resolve(plan.base, False), 0)
+
+    def _training(self, params: Params) -> float:
+        return self.clock.training(self._resolve(self._plan.settings(params), False))
+
+    def _testing(self, models: int) -> float:
+        return models * self.clock.scoring(self._resolve(self._plan.base, False), self._test)
+
+    def _confirming(self, settings: int, seeds: float) -> float:
+        tested = min(2, settings) * bool(self._test and self._plan.spec.finalists)
+        return seeds * (settings * self._full + self._testing(tested))
+
+    def _left(self) -> float:
+        return self._limit - self.clock.spent() - self.clock.closing
+
+    def _reserve(self) -> float:
+        """The time for as much confirmation as fits: all of it, two seeds of two, or less."""
+        ways = [(self._settings, self._seeds), (min(2, self._settings), min(2, self._seeds))]
+        ways += [(2, 1), (1, 1)] if self._plan.spec.screen else []
+        costs = (self.clock.really(self._confirming(*way)) for way in ways)
+        return next((cost for cost in costs if cost <= _CONFIRMING_SHARE * self._limit), 0)
+
+    def plan_search(self, done: int) -> tuple[int, list[str]]:
+        """Set the clock for the whole study. Returns the number of trainings, and notes on it."""
+        spec, notes = self._plan.spec, []
+        trial = self._trial * (_UNPRUNED if spec.pruner != "none" and self._plan.searches else 1)
+        trials = math.inf if self._plan.trials is None else max(0, self._plan.trials - done)
+        confirmations = self._settings * self._seeds
+        seeds = 1 + (self._seeds - 1) * _UNDROPPED[spec.drop]
+        confirming = self._confirming(self._settings, seeds)
+        if (
+            spec.minutes
+            and trials * trial + self._confirming(self._settings, self._seeds) > self._left()
+        ):
+            confirming = self._reserve()
+            trials = min(trials, max(1 - bool(done), int((self._left() - confirming) / trial)))
+            confirmations = min(confirmations, int(confirming / self._full + 1e-6))
+            if self._settings > 1 and confirmations < 4:
+                needed = self._confirming(2, 2) / _CONFIRMING_SHARE
+                notes.append(
+                    f"Nothing can be confirmed in this time: that needs {wording.duration(needed)}."
+                )
+        elif confirmations and spec.drop != "never":
+            notes.append("Pruned trials and dropped finalists may make it shorter.")
+        self.clock.planned = trials * trial + confirming
+        kind = "cheap screening trials" if spec.screen else "trials"
+        notes.insert(
+            0, f"That is {trials} {kind}, then up to {confirmations} full trainings on fresh seeds."
+        )
+        return int(trials + confirmations), notes
+
+    def plan_round(self, settings: list[Params], seeds: int) -> None:
+        """Set the clock for the confirmation still to come."""
+        cost = seeds * sum(map(self._training, settings)) + self._testing(
+            min(2, len(settings)) * seeds
+        )
+        self.clock.planned = min(cost, max(0, self._left()))
+
+    def allows_a_trial(self) -> bool:
+        return self.clock.really(self._trial) <= self._left() - self._reserve()
+
+    def allows(self, settings: list[Params], seeds: int, earlier_seeds: int = 0) -> bool:
+        """Whether so many more seeds of these settings fit, with all the test scoring after."""
+        testing = self._testing(min(2, len(settings)) * (seeds + earlier_seeds))
+        cost = seeds * sum(map(self._training, settings)) + testing
+        return self.clock.really(cost) <= self._left() + 0.04 * self._limit
+
+    def overrun_by(self, seconds: float) -> bool:
+        return seconds > self._left()

@@ -1,0 +1,41 @@
+"""What size of difference a sweep's validation and test sets can show."""
+
+from transferlab.data.dataset import Dataset
+from transferlab.evaluation.statistics import detectable
+
+# Until an accuracy is known: how often two good models of one kind disagree.
+_USUAL_DISAGREEMENT = 0.1
+_NAMES = {"val": "validation", "test": "test"}
+
+
+def _gaps(dataset: Dataset, accuracy: float | None) -> dict[str, float]:
+    # Two models that make as many mistakes share about half of them.
+    disagreement = _USUAL_DISAGREEMENT if accuracy is None else 1 - accuracy
+    units = {
+        split: len({item.group or item.hash for item in dataset.splits[split]})
+        for split in _NAMES
+        if split in dataset.splits
+    }
+    return {split: detectable(count, disagreement) for split, count in units.items()}
+
+
+def can_show(dataset: Dataset, accuracy: float | None) -> list[str]:
+    gaps = " and ".join(
+        f"{100 * gap:.1f} points on the {len(dataset.splits[split]):,} {_NAMES[split]} images"
+        for split, gap in _gaps(dataset, accuracy).items()
+    )
+    untested = [] if "test" in dataset.splits else ["With no test split, nothing can be confirmed."]
+    return [f"A difference in accuracy has to be about {gaps} to show.", *untested]
+
+
+def little_to_gain(dataset: Dataset, accuracy: float | None) -> list[str]:
+    """A warning, if even a perfect setting might not be shown to be better."""
+    gap = list(_gaps(dataset, accuracy).values())[-1]
+    if accuracy is None or gap < 1 - accuracy:
+        return []
+    return [
+        f"Validation accuracy is {accuracy:.1%} already. That leaves {100 * (1 - accuracy):.1f} "
+        f"points to gain, and these images cannot show less than {100 * gap:.1f}, so a better "
+        "setting is unlikely to be confirmed. `transferlab probe` gives a model far sooner, and "
+        "more labelled images would let a study tell settings apart."
+    ]
