@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow test-lowest lint bench
+.PHONY: install demo test test-slow test-lowest lint bench gpu-check
 
 install: .venv/installed
 
@@ -37,3 +37,6 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+gpu-check: install
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)

@@ -17,6 +17,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from measure import PRODUCT, measure, table
 
+from transferlab.config import Settings
 from transferlab.data import audit
 from transferlab.data.options import DataOptions
 
@@ -46,6 +47,10 @@ def contend(name: str, data: Path, args: argparse.Namespace, folder: Path) -> di
     else:
         words = [*PRODUCT, name, "--data-root", data, "--duplicates", "keep", "--json"]
         words += limit if name == "auto" else []
+    if name == "finetune" and args.extrapolate:
+        run = measure([*words, "--epochs", 1, "--save-dir", "out"], folder)
+        epoch = json.loads((folder / "out/outcome.json").read_text())["seconds"]
+        return {"seconds": run.seconds + (Settings().epochs - 1) * epoch, "accuracy": None}
     run = measure(words, folder)
     keys = ("accuracy", "test_accuracy", "best_val_accuracy")
     accuracy = next(run.printed[key] for key in keys if run.printed.get(key) is not None)
@@ -60,8 +65,11 @@ def draw(results: dict[str, dict[str, Any]], file: Path) -> None:
         for name in (name for name in STYLES if name in found):
             point, (marker, colour) = found[name], STYLES[name]
             size = 14 if name == "auto" else 8
-            x, y = point["seconds"] / 60, 100 * point["accuracy"]
-            plot.plot(x, y, marker, color=colour, markersize=size, label=name)
+            minutes, accuracy = point["seconds"] / 60, point["accuracy"]
+            if accuracy is None:
+                plot.axvline(minutes, color=colour, linestyle="--", label=f"{name} (time alone)")
+            else:
+                plot.plot(minutes, 100 * accuracy, marker, color=colour, ms=size, label=name)
         plot.margins(0.12)
         plot.set(title=data, xlabel="minutes", xlim=(0, None))
         plot.spines[["top", "right"]].set_visible(False)
@@ -70,6 +78,13 @@ def draw(results: dict[str, dict[str, Any]], file: Path) -> None:
     labelled = {line.get_label(): line for plot in figure.axes for line in plot.lines}
     figure.legend(labelled.values(), labelled, loc="outside lower center", ncols=5, frameon=False)
     figure.savefig(file)
+
+
+def cell(point: dict[str, Any] | None) -> str:
+    if point is None:
+        return ""
+    score = "" if point["accuracy"] is None else f"{point['accuracy']:.1%} in "
+    return f"{score}{point['seconds']:.0f} s"
 
 
 def main() -> None:
@@ -83,6 +98,7 @@ def main() -> None:
     parser.add_argument(
         "--autogluon", help="The Python of an environment with autogluon.multimodal."
     )
+    parser.add_argument("--extrapolate", action="store_true", help="Time finetune by one epoch.")
     parser.add_argument("--results", type=Path, default=Path("accuracy.json"))
     args = parser.parse_args()
     results = json.loads(args.results.read_text()) if args.results.exists() else {}
@@ -92,16 +108,7 @@ def main() -> None:
                 found = contend(name, data.resolve(), args, Path(folder))
             results.setdefault(data.name, {})[name] = found
             args.results.write_text(json.dumps(results, indent=1))
-    rows = [
-        [name]
-        + [
-            f"{found[name]['accuracy']:.1%} in {found[name]['seconds']:.0f} s"
-            if name in found
-            else ""
-            for found in results.values()
-        ]
-        for name in STYLES
-    ]
+    rows = [[name, *(cell(found.get(name)) for found in results.values())] for name in STYLES]
     table(["", *results], rows)
     draw(results, args.results.with_suffix(".png"))
 

@@ -26,10 +26,16 @@ TO_INPUT = [
     transforms.ToTensor(),
     transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
 ]
-SCORING = transforms.Compose([transforms.Resize(255), transforms.CenterCrop(224), *TO_INPUT])
-AUGMENTING = transforms.Compose(
-    [transforms.RandomResizedCrop(224, (0.8, 1)), transforms.RandomHorizontalFlip(), *TO_INPUT]
-)
+
+
+def scoring(size: int) -> transforms.Compose:
+    resize = transforms.Resize(int(1.14 * size))
+    return transforms.Compose([resize, transforms.CenterCrop(size), *TO_INPUT])
+
+
+def augmenting(size: int) -> transforms.Compose:
+    crop = transforms.RandomResizedCrop(size, (0.8, 1))
+    return transforms.Compose([crop, transforms.RandomHorizontalFlip(), *TO_INPUT])
 
 
 def loader(folder: Path, transform: Any, batch: int, tuned: bool, shuffle: bool) -> DataLoader:
@@ -53,9 +59,13 @@ def train(args: argparse.Namespace, batch: int = 16, lr: float = 1e-4) -> dict[s
     torch.manual_seed(args.seed)
     torch.backends.cudnn.benchmark = tuned
     timm.layers.set_fused_attn(True, experimental=tuned and CUDA)
-    training = loader(args.data / "train", AUGMENTING, batch, tuned, shuffle=True)
-    validation = loader(args.data / "val", SCORING, 64 if CUDA else batch, tuned, shuffle=False)
-    model = timm.create_model(MODEL, pretrained=True, num_classes=len(training.dataset.classes))
+    training = loader(args.data / "train", augmenting(args.img_size), batch, tuned, shuffle=True)
+    validation = loader(
+        args.data / "val", scoring(args.img_size), 64 if CUDA else batch, tuned, shuffle=False
+    )
+    model = timm.create_model(
+        MODEL, pretrained=True, num_classes=len(training.dataset.classes), img_size=args.img_size
+    )
     model.to(DEVICE, memory_format=torch.channels_last if tuned else torch.contiguous_format)
     compiled = torch.compile(model, mode="reduce-overhead") if args.style == "compiled" else model
     best, seconds = 0.0, []
@@ -110,7 +120,10 @@ def study(args: argparse.Namespace) -> dict[str, Any]:
 @torch.no_grad()
 def predict(args: argparse.Namespace) -> dict[str, Any]:
     model = timm.create_model(f"local-dir:{args.model}", pretrained=True).eval()
-    names, images = model.pretrained_cfg["label_names"], datasets.ImageFolder(args.data, SCORING)
+    names, images = (
+        model.pretrained_cfg["label_names"],
+        datasets.ImageFolder(args.data, scoring(224)),
+    )
     chosen = torch.cat([model(batch).argmax(1) for batch, _ in DataLoader(images, 32)])
     right = [names[c] == images.classes[t] for c, t in zip(chosen, images.targets, strict=True)]
     return {"accuracy": sum(right) / len(right)}
@@ -205,6 +218,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", type=Path)
     parser.add_argument("--freeze-epochs", type=int, default=5)
     parser.add_argument("--epochs", type=int, default=30)
+    parser.add_argument("--img-size", type=int, default=224)
     parser.add_argument("--seed", type=int, default=42)
     arguments = parser.parse_args()
     print(json.dumps(jobs[arguments.job](arguments)))

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -22,6 +21,7 @@ class Measured:
     # Resident memory that no file backs, in the largest process: a sum would count forks twice.
     peak_gb: float
     printed: dict[str, Any]  # Empty unless the last line is JSON.
+    last_line: str
 
 
 def environment(folder: Path) -> dict[str, str]:
@@ -39,7 +39,7 @@ def environment(folder: Path) -> dict[str, str]:
     }
 
 
-def measure(words: list[Any], folder: Path) -> Measured:
+def measure(words: list[Any], folder: Path, timeout: float = float("inf")) -> Measured:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         began, peak = time.perf_counter(), 0
@@ -50,18 +50,26 @@ def measure(words: list[Any], folder: Path) -> Measured:
             with suppress(psutil.NoSuchProcess):
                 family = [each.memory_info() for each in (process, *process.children(True))]
                 peak = max(peak, *(each.rss - getattr(each, "shared", 0) for each in family))
+            if time.perf_counter() - began > timeout:
+                for each in (*process.children(recursive=True), process):
+                    with suppress(psutil.NoSuchProcess):
+                        each.kill()
+                raise TimeoutError(f"It was stopped after {timeout:.0f} s.")
             time.sleep(0.1)
         seconds = time.perf_counter() - began
         out.seek(0)
         err.seek(0)
         if process.returncode:
-            print(err.read()[-3000:], file=sys.stderr)
-            raise subprocess.CalledProcessError(process.returncode, words)
+            said = (out.read()[-1500:] + err.read()[-1500:]).strip()
+            raise RuntimeError(f"It ended with status {process.returncode}:\n{said}")
         last = "".join(out.read().splitlines()[-1:])
-        return Measured(seconds, peak / 1e9, json.loads(last) if last.startswith("{") else {})
+        return Measured(seconds, peak / 1e9, json.loads(last) if last.startswith("{") else {}, last)
+
+
+def markdown(header: list[str], rows: list[list[Any]]) -> str:
+    lines = (header, ["---"] * len(header), *rows)
+    return "".join(f"| {' | '.join(map(str, cells))} |\n" for cells in lines)
 
 
 def table(header: list[str], rows: list[list[Any]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(map(str, cells))} |")
-    print(flush=True)
+    print(markdown(header, rows), flush=True)

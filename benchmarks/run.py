@@ -5,6 +5,7 @@ The first repeat of each contender has cold caches and no store; later ones reus
 
 import argparse
 import json
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -143,6 +144,23 @@ class Bench:
         ours = [*PRODUCT, "finetune", "--data-root", self.args.data.resolve(), "--seed", SEED]
         self.race("quick", {"transferlab": [*ours, "--json"]}, itemgetter("test_accuracy"))
 
+    def accuracy(self) -> None:
+        """Accuracy against time, beside the peers. accuracy.py has more options."""
+        script = Path(__file__).with_name("accuracy.py")
+        results = self.folder / "accuracy.json"
+        subprocess.run(
+            [
+                sys.executable,
+                script,
+                "--data",
+                self.args.data,
+                "--results",
+                results,
+                *self.args.more,
+            ],
+            check=True,
+        )
+
     def study(self) -> None:
         ours = [*PRODUCT, "sweep", "reference", "--data-root", self.data, *self.phases]
         # A study that is run again only continues, so each repeat gets a storage of its own.
@@ -198,10 +216,15 @@ def main() -> None:
     usual = ["finetune", *["study"] * CUDA, "predict", "predict_large", "synthetic"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="Photos in any layout.")
-    parser.add_argument("--jobs", nargs="+", choices={*usual, "study", "quick"}, default=usual)
+    parser.add_argument(
+        "--jobs", nargs="+", choices={*usual, "study", "quick", "accuracy"}, default=usual
+    )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--images", type=int, default=None if CUDA else 96, help="To train on.")
-    args = parser.parse_args()
+    args, more = parser.parse_known_args()
+    if more and "accuracy" not in args.jobs:
+        parser.error(f"unrecognised arguments: {' '.join(more)}")
+    args.more = more
     device = torch.cuda.get_device_name() if CUDA else f"{torch.get_num_threads()} CPU threads"
     print(f"torch {torch.__version__}, {device}, {Hardware.choose().precision}\n")
     with tempfile.TemporaryDirectory() as folder:

@@ -140,7 +140,7 @@ def test_confirmation_stops_when_nothing_can_beat_the_baseline():
 
 @pytest.mark.parametrize("penalty", [0, 0.1])
 def test_batch_size_is_judged_at_its_own_best_learning_rate(penalty):
-    """The best learning rate grows with the batch, so at any one rate batch size seems to matter."""
+    """The best learning rate grows with the batch, so at any one, batch size seems to matter."""
     best = {8: 1e-3, 32: 4e-3}
 
     def correct(settings, split):

@@ -41,6 +41,8 @@ SHORT = {"img_size": 32, "epochs": 1}
 SMALLER = {
     "synthetic": {"seeds": 2},
     "finetune": NETWORK | SHORT,
+    "probe": NETWORK | {"img_size": 32},
+    "auto": {"model_name": "mobilenetv3_small_100"},
     "transfer": NETWORK | SHORT | {"seeds": 2, "min_steps": 0, "workers": 1},
     "sweep": NETWORK | SHORT | {"trials": 2, "confirm_seeds": 2, "workers": 1},
 }

@@ -207,6 +207,7 @@ def test_the_compiled_step_follows_the_eager_one(job, capsys):
 
 
 @needs_cuda
+@pytest.mark.cuda
 @pytest.mark.parametrize("compile", ["never", "always"])
 @pytest.mark.parametrize("model", [TINY, {"img_size": 64, "drop_path": 0, "batch_size": 8}])
 def test_the_captured_step_follows_the_cpu(job, model, compile, capsys):

@@ -27,8 +27,6 @@ from transferlab.training.timing import Pace
 # The cheapest first.
 BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_reg4_dinov2.lvd142m")
 GPU_BACKBONES = (*BACKBONES, "vit_base_patch14_dinov2.lvd142m")
-# On a CPU Swin trains a third faster than either of those, whichever of them probes better.
-CPU_FINETUNE = "swin_tiny_patch4_window7_224.ms_in22k_ft_in1k"
 # For saving a model, drawing its report and logging it.
 _CLOSING_SECONDS = 8
 _FINETUNE = "finetune"
@@ -143,8 +141,6 @@ class Search:
             )
             return None
 
-        network = self._network_to_finetune(backbone)
-
         def at(size: int, **more: Any) -> ResolvedSettings:
             # Small inputs and few epochs leave little room for hard crops.
             fields: dict[str, Any] = self._shared | {
@@ -152,7 +148,7 @@ class Search:
                 "crop_scale": 0.6,
                 "compile": "never",
             }
-            return resolve(Settings(**fields, model_name=network, img_size=size, **more))
+            return resolve(Settings(**fields, model_name=backbone, img_size=size, **more))
 
         def seconds_left(pace: Pace) -> float:
             """For training. The test split is scored last, by this model or by the probe."""
@@ -178,19 +174,6 @@ class Search:
         self.study.set_user_attr(_FINETUNE, settings.model_dump())
         self.study.set_user_attr("reserve", self._reserve)
         return settings
-
-    def _network_to_finetune(self, best_probed: str) -> str:
-        if self._options.model_name or self.device.device == "cuda":
-            return best_probed
-        settings = resolve(
-            Settings(**self._shared, model_name=CPU_FINETUNE, img_size=decisions.FIRST_TIMED)
-        )
-        try:
-            self._planner.network(settings)
-        except InputError as error:
-            self._skip(settings, first_line(error))
-            return best_probed
-        return CPU_FINETUNE
 
     def _finetune(self, settings: ResolvedSettings) -> None:
         console.say(
@@ -235,7 +218,7 @@ class Search:
             params = {"method": "probe" if probe else _FINETUNE, "model_name": settings.model_name}
             choices = {
                 "method": ["probe", _FINETUNE],
-                "model_name": [*(b.model_name for b in self._backbones), CPU_FINETUNE],
+                "model_name": [each.model_name for each in self._backbones],
             }
             state = (
                 optuna.trial.TrialState.FAIL if value is None else optuna.trial.TrialState.COMPLETE
