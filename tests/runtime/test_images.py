@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms, PngImagePlugin
 from support import SHARED, needs_shared, picture
 from torchvision import transforms
 
@@ -51,6 +51,67 @@ def test_sixteen_bits_keep_their_brightness(kind):
     grey = np.asarray(picture(0).convert("L")) // 4
     deep = Image.fromarray(grey.astype(np.uint16) * 257)
     assert np.array_equal(np.asarray(decode(saved(deep, kind)))[..., 0], grey)
+
+
+@pytest.mark.parametrize("mode", ["L", "I;16", "RGBA"])
+def test_a_turned_tiff_is_the_same_by_path_as_by_bytes(mode, tmp_path):
+    upright = picture(0).convert("RGBA" if mode == "RGBA" else "L")
+    stored = upright.transpose(Image.Transpose.ROTATE_90)
+    if mode == "I;16":
+        stored = Image.fromarray(np.asarray(stored).astype(np.uint16) * 257)
+    stored.save(tmp_path / "a.tif", tiffinfo={0x0112: 6})
+    for source in (tmp_path / "a.tif", (tmp_path / "a.tif").read_bytes()):
+        assert gap(decode(source), upright.convert("RGB")) == 0
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_white_is_zero(dtype):
+    values = np.array([[0, np.iinfo(dtype).max]], dtype)
+    black_is_zero = struct.pack("<HHIH", 262, 3, 1, 1)
+    content = saved(Image.fromarray(values), "TIFF")
+    content = content.replace(black_is_zero, struct.pack("<HHIH", 262, 3, 1, 0))
+    assert np.asarray(decode(content))[0, :, 0].tolist() == [255, 0]
+
+
+def test_a_tiff_that_is_more_than_one_picture_is_refused_with_the_cause():
+    with pytest.raises(UnreadableImage, match="stack of 2 pages"):
+        decode(saved(picture(0), "TIFF", save_all=True, append_images=[picture(1)]))
+    preview = [picture(0).resize((20, 16))]
+    assert (
+        gap(decode(saved(picture(0), "TIFF", save_all=True, append_images=preview)), picture(0))
+        == 0
+    )
+    bands = picture(0)
+    bands.putalpha(picture(1).getchannel("G"))
+    with pytest.raises(UnreadableImage, match="fourth band"):
+        decode(saved(bands, "TIFF"))
+    bands.putalpha(picture(1).getchannel("G").point(lambda level: 255 * (level > 60)))
+    assert gap(decode(saved(bands, "TIFF")), decode(saved(bands, "PNG"))) == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*EXIF")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("junk", [b"junk" * 9, b"II*\0\x08\0\0\0\xff\xff" + b"\x01" * 30, b"MM"])
+def test_junk_exif_does_not_spoil_a_picture(kind, junk):
+    assert gap(decode(saved(picture(0), kind, exif=b"Exif\0\0" + junk)), picture(0)) < 6
+
+
+def test_large_xmp_does_not_spoil_a_picture():
+    text = PngImagePlugin.PngInfo()
+    text.add_itxt("XML:com.adobe.xmp", "<x/>" * 600_000, zip=True)
+    assert gap(decode(saved(picture(0), "PNG", pnginfo=text)), picture(0)) == 0
+
+
+def test_a_colour_profile_is_applied_once():
+    """In this profile the red and blue primaries have changed places."""
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    swapped = swapped.replace("sRGB".encode("utf-16-be"), "swap".encode("utf-16-be"))
+    seen = decode(saved(picture(0), "PNG", icc_profile=swapped))
+    assert gap(seen, np.asarray(picture(0))[..., ::-1]) < 1
+    assert gap(decode(seen), seen) == 0
+    for ignored in (srgb, b"damaged"):
+        assert gap(decode(saved(picture(0), "PNG", icc_profile=ignored)), picture(0)) == 0
 
 
 def test_what_transparency_hides_stays_hidden():

@@ -18,8 +18,8 @@ from transferlab.runtime.errors import InputError
 from transferlab.runtime.images import map_threads
 
 Row = tuple[np.ndarray, Any]
-# CachedSplit of every key. Raise it when decoding changes.
-_DECODER = 1
+# Part of every key. Raise it when decoding changes.
+_DECODER = 2
 
 
 def file_hash(path: Path) -> str:

@@ -6,13 +6,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
+from .appearance import as_seen
 from .errors import UnreadableImage, first_line
 from .model_config import ModelConfig
 
@@ -26,14 +27,15 @@ FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF", "PPM", "
 # A JPEG is decoded at 1/2, 1/4 or 1/8 scale only while its short side stays this long.
 REDUCED_SIDE = 512
 _LONGEST_ASPECT = 16
+_MAX_METADATA = 64 * 2**20
 
 pillow_heif.register_heif_opener()
 
 
-class _PixelLimit:
-    """Sets Pillow's limit to ours while any thread decodes, and then puts the caller's back.
+class _Limits:
+    """Sets Pillow's limits to ours while any thread decodes, and then puts the caller's back.
 
-    Pillow's own would refuse the 200-megapixel photos that phones take.
+    Pillow's own would refuse the 200-megapixel photos that phones take, and an editor's metadata.
     """
 
     def __init__(self) -> None:
@@ -42,57 +44,48 @@ class _PixelLimit:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+                self._before = Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK
+                Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK = MAX_PIXELS, _MAX_METADATA
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                Image.MAX_IMAGE_PIXELS = self._before
+                Image.MAX_IMAGE_PIXELS, PngImagePlugin.MAX_TEXT_CHUNK = self._before
 
 
-pixel_limit = _PixelLimit()
+_limits = _Limits()
+
+
+@contextmanager
+def opened(source: str | os.PathLike[str] | bytes) -> Iterator[Image.Image]:
+    """The image with only its header read."""
+    # Given a path, Pillow maps uncompressed TIFFs into memory, and scrambles those that are turned.
+    with (
+        io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
+        _limits,
+        Image.open(file, formats=FORMATS) as image,
+    ):
+        yield image
 
 
 def decode(source: ImageSource, side: int = REDUCED_SIDE) -> Image.Image:
-    """The picture as a viewer shows it, in RGB; a large JPEG keeps at least `side` pixels."""
+    """The picture as a viewer shows it, in sRGB; a large JPEG keeps at least `side` pixels."""
     try:
         if isinstance(source, Image.Image):
-            return _as_seen(source)
-        file = io.BytesIO(source) if isinstance(source, bytes) else Path(source)
-        with pixel_limit, Image.open(file, formats=FORMATS) as image:
+            return as_seen(source)
+        with opened(source) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             image.draft(None, (side, side))
-            return _as_seen(image)
+            return as_seen(image)
     except Image.DecompressionBombError:
         raise UnreadableImage(f"larger than the limit of {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
         raise UnreadableImage("not an image in a supported format") from None
     except Exception as error:  # Decoders report damage with many exception types.
         raise UnreadableImage(getattr(error, "strerror", None) or first_line(error)) from error
-
-
-def _as_seen(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):
-        image = _eight_bits(image)
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _eight_bits(image: Image.Image) -> Image.Image:
-    # One scale for every image: stretching each to its own range would erase brightness.
-    values = np.asarray(image, dtype=np.float32)
-    white = 1 if image.mode == "F" else 65535
-    if not (values.min() >= 0 and values.max() <= white):
-        raise ValueError(f"pixel values outside 0 to {white}; save it with 8 or 16 bits")
-    if "transparency" in image.info:
-        values = np.where(values == image.info["transparency"], white, values)
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 
 def decode_for(config: ModelConfig, source: ImageSource) -> Image.Image:
