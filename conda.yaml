@@ -13,12 +13,14 @@ dependencies:
       - matplotlib>=3.9.2
       - mlflow>=3.19
       - numpy>=2.1.3
+      - openpyxl>=3.1.5
       - optuna>=5.1
       - pandas>=2.2.3
       - pillow>=11.3
       - pillow-heif>=1.1
       - platformdirs>=4.3.6
       - psutil>=6.1
+      - pyarrow>=18
       - pydantic>=2.10.6
       - pyyaml>=6.0.2
       - rich>=13.9.4

@@ -273,10 +273,15 @@ def parse(model: type[M], given: Mapping[str, Any], place: str = "") -> M:
                 near = suggestion(str(problem["loc"][-1]), option_names(model))
                 problems.append(f"{name}: unknown key.{near}")
             elif problem["loc"] and problem["type"] != "missing":
-                problems.append(f"{name}: {message} (got {problem['input']!r}).")
+                problems.append(f"{name}: {message} (got {_brief(problem['input'])}).")
             else:
                 problems.append(f"{name.rstrip('.')}: {message}." if name else f"{message}.")
         raise InputError("\n".join(problems)) from None
+
+
+def _brief(value: Any) -> str:
+    text = " ".join(repr(value).split("\n"))
+    return text if len(text) <= 300 else f"{text[:300]}..."
 
 
 def split_by_group(given: Mapping[str, Any], *groups: type[BaseModel]) -> list[dict[str, Any]]:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -169,7 +170,7 @@ def test_a_run_interrupted_after_its_training_is_not_trained_again(client, photo
         transferlab.finetune(photos, **TINY, epochs=2)
     capsys.readouterr()
     result = transferlab.resume(all_runs(client)[0].info.run_id)
-    assert "epoch" not in capsys.readouterr().err
+    assert not re.search(r"epoch \d", capsys.readouterr().err)
     assert transferlab.evaluate(result.run_id).accuracy == result.best_val_accuracy
 
 

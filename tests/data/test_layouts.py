@@ -65,7 +65,7 @@ def test_a_class_may_be_called_train(tmp_path):
     assert check(write_classes(tmp_path, ["bus", "train"], 4)).classes == ["bus", "train"]
 
 
-def test_val_is_cut_from_train_where_only_test_is_given(clean):
+def test_val_is_split_from_train_where_only_test_is_given(clean):
     (clean / "val").rename(clean / "test")
     assert check(clean).counts == {"train": 6, "val": 3, "test": 9}
 
@@ -143,9 +143,9 @@ def test_manifests(clean, flat, head, row, options):
         (b"path,label\n007/0-0-0.png,a,b\n", "more cells"),
         (b'path,label\n007/0-0-0.png,"a\n007/0-0-1.png,b\n', "quote"),
         (b"path,label,split\n007/0-0-0.png,a,later\n", "'later'"),
-        (b"path,label\n007/0-0-0.png,a\n007/0-0-0.png,b\n", "both 'a' and 'b'"),
+        (b"path,label,split\n007/0-0-0.png,a,train\n007/0-0-0.png,b,train\n", "both 'a' and 'b'"),
         (b"path,label,label\n007/0-0-0.png,a,b\n", "two label columns"),
-        (b"bild,art\n007/0-0-0.png,a\n", "--path-column"),
+        (b"bild,art,ort\n007/0-0-0.png,a,x\nNA/0-1-0.png,a,y\n007/0-0-1.png,b,y\n", "art, ort"),
         ("path,label\n007/0-0-0.png,é\n".encode("cp1252"), "UTF-8"),
         ("path,label\n007/0-0-0.png,a\n".encode("utf-16"), "UTF-8"),
     ],
@@ -169,7 +169,7 @@ def test_a_no_break_space_makes_no_new_class_and_an_empty_manifest_is_named(clea
     (root / "list.csv").write_text(f"path;label;split\n{body}", "utf-8")
     same(root, clean)
     (root / "list.csv").write_text("")
-    assert "list.csv is empty" in check(root).notes[0]
+    assert "the file is empty: list.csv" in check(root).notes[0]
 
 
 def test_saved_predictions_are_not_taken_for_labels(clean):

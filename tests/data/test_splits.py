@@ -35,7 +35,7 @@ def test_the_order_of_the_files_does_not_matter(class_sizes, random):
 
 
 @given(sizes, st.integers(0, 10**6))
-def test_one_more_image_moves_at_most_one_at_each_cut(class_sizes, name):
+def test_one_more_image_moves_at_most_one_per_held_out_split(class_sizes, name):
     labels, units = images(class_sizes)
     before, after = (
         assign(labels, units, SHARES),

@@ -77,6 +77,26 @@ def test_a_bad_spec_names_the_place(written, text, cause):
         written(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("space: " + "[" * 5000 + "]" * 5000, "20 levels"),
+        (
+            "a0: &a0 [x, x]\n"
+            + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(30)),
+            "20,000 values",
+        ),
+        ("space: &itself [*itself]", "20,000 values"),
+        ("#" * 1_000_001, "1 MB"),
+    ],
+    ids=["deep", "aliases", "circular", "long"],
+)
+def test_a_spec_past_a_limit_gets_a_short_refusal(written, text, limit):
+    with pytest.raises(InputError, match=f"limit of {limit}") as refusal:
+        written(text)
+    assert len(str(refusal.value)) < 300
+
+
 def test_a_searched_field_cannot_be_fixed():
     with pytest.raises(InputError, match="lr is searched"):
         plan_of("reference", lr="1e-3")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from mlflow import MlflowClient
+from PIL import Image
 from support import ROOT, environment, history, of_kind, run
 
 import transferlab
@@ -28,6 +29,9 @@ def written(photos, empty_store, tmp_path_factory):
         tar.extractall(code, filter="data")
     shutil.copyfile(empty_store, folder / "mlflow.db")
     shutil.copytree(photos, folder / "photos")
+    # The released code missed this duplicate, so its sweep trained on a set that is now smaller.
+    turned = shutil.copytree(photos, folder / "turned")
+    Image.open(turned / "val/red/1-2-0.png").rotate(180).save(turned / "train/red/turned.png")
     env = environment(PYTHONPATH=str(code / "src"))
     done = run(sys.executable, WRITER, cwd=folder, env=env)
     stored = json.loads(done.stdout)
@@ -89,6 +93,7 @@ def test_a_finished_runs_result_is_read_back(old, name):
 
 
 def test_a_sweep_is_extended_under_its_first_run(old):
+    assert transferlab.check("turned").dropped == ["train/red/turned.png"]
     assert transferlab.sweep("spec.yaml", trials=3).run_id == old["sweep"]["run_id"]
     extended = transferlab.sweep("spec.yaml", trials=4)
     assert extended.run_id == old["sweep"]["run_id"]

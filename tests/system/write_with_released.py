@@ -24,7 +24,7 @@ OPTIONS = {
     "precision": "fp32",
 }
 SPEC = """
-settings: {data_root: photos, model_name: test_resnet, weights: start.safetensors, img_size: 32,
+settings: {data_root: turned, model_name: test_resnet, weights: start.safetensors, img_size: 32,
            epochs: 2}
 space: {batch_size: [4, 8], crop_scale: {low: 0.3, high: 1}}
 finalists: 1

@@ -9,7 +9,12 @@ from pydantic.fields import FieldInfo
 
 from transferlab import wording
 from transferlab.commands.base import Command
+from transferlab.data.options import Repeatable
 
+_REPEATED: dict[str, Any] = {
+    "multiple": True,
+    "callback": lambda _, __, given: ",".join(given) or None,
+}
 _METAVARS = {bool: "true|false", int: "N", float: "X"}
 
 
@@ -49,6 +54,7 @@ def for_command(command: Command[Any]) -> list[click.Parameter]:
             metavar=_metavar(field),
             help=_help(field),
             required=field.is_required(),
+            **(_REPEATED if Repeatable in field.metadata else {}),
         )
         for name, field in command.fields.items()
     ]

@@ -10,7 +10,7 @@ from transferlab.data.options import DataOptions
 from transferlab.paths import results_folder
 
 _SETS_SHOWN = 200
-_COPIES_SHOWN = 8
+_IMAGES_SHOWN = 8
 
 
 class CheckOptions(Options):
@@ -32,18 +32,28 @@ def check(*, data: DataOptions, options: CheckOptions) -> CheckResult:
     """Audit a data set without training."""
     from transferlab.data.audit import audit
     from transferlab.reports import pages, tables
+    from transferlab.runs import logged
 
     folder = options.save_dir and results_folder(options.save_dir, data.data_root)
-    result = audit(data)
+    result = audit(data, earlier=logged.split_from(data))
     if folder:
+        found, dataset = result.inventory, result.dataset
+        sets = [[found.items[place] for place in members] for members in found.duplicates]
+        kinds = zip(result.findings.likeness, sets, strict=True)
         # Those that cross a split or disagree on the label come first.
-        sets = sorted(result.inventory.copies, key=lambda c: -len({(i.split, i.label) for i in c}))
-        copies = [
-            [(i, _picture(i)) for i in members[:_COPIES_SHOWN]] for members in sets[:_SETS_SHOWN]
+        ranked = sorted(kinds, key=lambda each: -len({(i.split, i.label) for i in each[1]}))
+        shown = [
+            (kind, [(item, _picture(item)) for item in members[:_IMAGES_SHOWN]])
+            for kind, members in ranked[:_SETS_SHOWN]
         ]
-        name = result.dataset.root.name
         pages.write(
-            folder / "report.html", "check", name=name, result=result.findings, copies=copies
+            folder / "report.html",
+            "check",
+            name=dataset.root.name,
+            result=result.findings,
+            sets=shown,
+            splits={item.name: split for split, items in dataset.splits.items() for item in items},
+            left_out=dict(dataset.left_out),
         )
-        tables.write_split(folder, result.dataset)
+        tables.write_split(folder, dataset)
     return result.findings

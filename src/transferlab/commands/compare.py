@@ -1,14 +1,18 @@
 """Verdicts on any runs that were scored on the same images."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
+from operator import and_, or_
 from typing import TYPE_CHECKING, Literal
 
 from transferlab import migrations
 from transferlab.commands.base import command
-from transferlab.config import Options, TrainingOptions, setting
+from transferlab.config import DeviceOptions, TrainingOptions, setting
+from transferlab.console import count
+from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import METRICS, MetricName
 from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.verdicts import Comparison, caveats
@@ -24,7 +28,7 @@ if TYPE_CHECKING:
 _INCIDENTAL = {"seed", "shuffle_seed", "device", "compile"}
 
 
-class CompareOptions(Options):
+class CompareOptions(DeviceOptions):
     split: Literal["auto", "train", "val", "test", "all"] = setting(
         "auto", "The predictions to compare. auto prefers val, to spare the test split."
     )
@@ -33,6 +37,7 @@ class CompareOptions(Options):
 
 class CompareResult(Result):
     split: str
+    count: int
     settings: dict[str, list[str]]  # The runs behind each side, under the id of the first.
     comparisons: list[Comparison]
     verdict: str
@@ -52,15 +57,27 @@ class _Scored:
 
 
 @command("compare RUN RUN")
-def compare(*runs: str, target: "RunTarget", options: CompareOptions) -> CompareResult:
-    """Say which differences between runs on the same images are real."""
+def compare(
+    *runs: str, target: "RunTarget", options: CompareOptions, data: DataOptions
+) -> CompareResult:
+    """Say which differences between runs are real, on the images they share or on `data_root`."""
     from transferlab.evaluation import statistics
 
     store = target.store
-    found = {r.info.run_id: r for r in (store.source_run(each) or store.run(each) for each in runs)}
+    named = {each: store.source_run(each) or store.run(each) for each in runs}
+    found = {run.info.run_id: run for run in named.values()}
     if len(found) < 2:
         raise InputError("Name two or more different runs to compare.")
-    split = _split(store, list(found.values()), options.split)
+    if data.data_root:
+        references = {
+            run.info.run_id: run.data.params.get("config.model", each)
+            for each, run in named.items()
+        }
+        split, predictions, selection = _score(references, data, options)
+    else:
+        split = _split(store, list(found.values()), options.split)
+        stored = {run_id: _predictions(store, run, split) for run_id, run in found.items()}
+        predictions, selection = _on_shared_images(stored)
     scored = [_describe(store, run) for run in found.values()]
     monitors = {each.monitor for each in scored}
     metric = METRICS[options.monitor or (monitors.pop() if len(monitors) == 1 else "accuracy")]
@@ -71,16 +88,18 @@ def compare(*runs: str, target: "RunTarget", options: CompareOptions) -> Compare
         name = group[0].run.info.run_name
         name += f" ({run_id[:8]})" if counts[name] > 1 else ""
         name += f" with {len(group) - 1} more seeds" if len(group) > 1 else ""
-        scores = {each.seed: _predictions(store, each.run, split) for each in group}
+        scores = {each.seed: predictions[each.run.info.run_id] for each in group}
         sides[run_id] = statistics.SeedRuns(name, scores, metric)
     pairs = list(combinations(sides, 2))
     comparisons = statistics.compare([(sides[a], sides[b]) for a, b in pairs])
     images = f"{len(sides[pairs[0][0]].first):,} images ({split})"
     lines = [each.sentence() for each in comparisons] + caveats(comparisons, images)
+    lines.append(selection)
     if split == "val":
         lines.append("This is exploratory: the same validation images chose each run's best epoch.")
     return CompareResult(
         split=split,
+        count=len(sides[pairs[0][0]].first),
         settings={first: [each.run.info.run_id for each in g] for first, g in groups.items()},
         comparisons=[
             comparison.model_copy(update={"a": a, "b": b})
@@ -88,6 +107,59 @@ def compare(*runs: str, target: "RunTarget", options: CompareOptions) -> Compare
         ],
         verdict="\n".join(lines),
     )
+
+
+def _score(
+    models: dict[str, str], data: DataOptions, options: CompareOptions
+) -> tuple[str, dict[str, Predictions], str]:
+    """Each model's answers on the images of a folder that are new to them all."""
+    from transferlab.runs import references, runner, scoring
+
+    configs = [references.model_config(reference) for reference in models.values()]
+    if len({config.classes for config in configs}) > 1:
+        raise InputError("These models have different classes, so they cannot be compared.")
+    selection = scoring.new_images(
+        data, configs, None if options.split == "auto" else options.split
+    )
+    predictions = {
+        run_id: runner.score(
+            references.load(reference, options.device, options.precision), selection.items
+        )
+        for run_id, reference in models.items()
+    }
+    return selection.split, predictions, selection.text()
+
+
+def _on_shared_images(stored: dict[str, Predictions]) -> tuple[dict[str, Predictions], str]:
+    """Each model is scored only on what it has not learnt, so their images may differ."""
+    images = {
+        run_id: [
+            (content, p.classes[label]) for content, label in zip(p.hashes, p.labels, strict=True)
+        ]
+        for run_id, p in stored.items()
+    }
+    shared = reduce(and_, map(Counter, images.values()))
+    if not shared:
+        raise InputError(
+            "These runs were scored on different images. Score them on one set with --data-root."
+        )
+    left_out = (reduce(or_, map(Counter, images.values())) - shared).total()
+    said = f"Scored {count(shared.total(), 'image')}, and left out {left_out:,}"
+    if not left_out:
+        return stored, f"{said}."
+    narrowed = {}
+    for run_id, p in stored.items():
+        places = defaultdict(list)
+        for place, image in enumerate(images[run_id]):
+            places[image].append(place)
+        rows = [place for image, number in shared.items() for place in places[image][:number]]
+        paths, hashes, groups = (
+            [each[row] for row in rows] for each in (p.paths, p.hashes, p.groups)
+        )
+        narrowed[run_id] = Predictions(
+            p.classes, paths, hashes, groups, p.labels[rows], p.probabilities[rows]
+        )
+    return narrowed, f"{said} that not every run was scored on with the same label."
 
 
 def _file(split: str) -> str:
@@ -102,7 +174,7 @@ def _split(store: "Store", runs: list["StoredRun"], wanted: str) -> str:
     lacking = next(run for run in runs if not store.has(run, _file(choices[0])))
     raise InputError(
         f"These runs share no scored split: {lacking.info.run_id} has no {choices[0]} predictions. "
-        "Score each on one set with `evaluate`, then compare those runs."
+        "Score them on one set with --data-root, or each with `evaluate`."
     )
 
 

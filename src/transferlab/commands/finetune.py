@@ -75,7 +75,7 @@ def finetune(
     from transferlab.workers import handles
 
     settings = resolve(settings)
-    dataset = load_data(data, [settings.weights])
+    dataset = load_data(data, [settings.weights], begun=[target.resume])
     planner = Planner(dataset, data)
     sizes = {split: len(items) for split, items in dataset.splits.items()}
     clock = Clock(target.began, planner.sample_job, sizes["train"], sizes["val"], output.dry_run)

@@ -1,4 +1,4 @@
-"""From a survey to a data set fit to train on, or the reasons why it is not."""
+"""From an inventory to a data set fit to train on, or the reasons why it is not."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -6,88 +6,118 @@ from dataclasses import dataclass, replace
 
 from transferlab import console
 from transferlab.console import abbreviate, count
-from transferlab.data import splits
+from transferlab.data import leaks, recognition, splits
 from transferlab.data.dataset import Dataset, Item, in_order
 from transferlab.data.files import SPLITS
-from transferlab.data.findings import CheckResult
-from transferlab.data.inventory import Inventory, is_much_of, take_inventory
+from transferlab.data.findings import CheckResult, note
+from transferlab.data.inventory import Inventory, take_inventory
+from transferlab.data.logged import LoggedSplit
 from transferlab.data.options import DataOptions
 from transferlab.runtime.errors import InputError
 
 _IMBALANCED = 3
+_FEWEST_VAL = 30
+_LISTED = 20
 
 
 @dataclass(frozen=True)
 class Audit:
+    """A data set, the inventory that it was made from, and what was found on the way."""
+
     dataset: Dataset
     inventory: Inventory
     findings: CheckResult
 
 
-def audit(options: DataOptions, need_test: bool = False, trained_on: Collection[str] = ()) -> Audit:
-    """`trained_on` are the short hashes of the images that the starting weights have learnt."""
+def audit(
+    options: DataOptions,
+    need_test: bool = False,
+    trained_on: Collection[str] = (),
+    earlier: LoggedSplit | None = None,
+) -> Audit:
+    """`trained_on` marks what the starting weights have learnt, and `earlier` is --split-from's."""
     found = take_inventory(options)
     problems = unreadable_problems(found, options)
     classes = sorted({item.label for item in found.items if item.split in (None, "train")})
-    problems += _class_problems(found, classes)
+    problems += _class_problems(found, classes, options)
+    sides = earlier.sides(found) if earlier else None
     try:
-        items = _with_splits(found.items, options, need_test)
+        chosen = _splits(found.items, options, need_test, sides)
     except InputError as error:
-        alike = found.copies and options.duplicates != "keep"
-        hint = " If some only look like copies, use --duplicates keep." if alike else ""
+        alike = found.duplicates and options.duplicates != "keep"
+        hint = " If some only look like duplicates, use --duplicates keep." if alike else ""
         problems.append(f"{error}{hint}")
-        items = [replace(item, split=item.split or "train") for item in found.items]
-    dropped = _leaks(found, items) if options.duplicates != "keep" else []
-    problems += _drop_problems(items, dropped, options)
-    learnt = _learnt(found, items, trained_on) if options.duplicates != "keep" else []
-    kept = in_order(list(set(items) - {*dropped, *learnt}))
+        chosen = [item.split or "train" for item in found.items]
+    items = [replace(item, split=split) for item, split in zip(found.items, chosen, strict=True)]
+    met = recognition.exposure(found, {"train": trained_on}) if trained_on else []
+    reasons: dict[int, str] = {}
+    if options.duplicates != "keep":
+        reasons = leaks.find(found, chosen)
+        problems += leaks.problems(items, reasons, options)
+        learnt = {place for place, split in enumerate(met) if split and chosen[place] != "train"}
+        reasons = dict.fromkeys(sorted(learnt), leaks.LEARNT) | reasons
+    kept = in_order([item for place, item in enumerate(items) if place not in reasons])
     by_split = {split: [item for item in kept if item.split == split] for split in SPLITS}
     problems += [
         f"The starting weights have trained on all the {split} images. Hold out others, "
         "or use --duplicates keep and accept flattered scores."
         for split in SPLITS
-        if not by_split[split] and any(item.split == split for item in learnt)
+        if not by_split[split]
+        and any(chosen[p] == split and why == leaks.LEARNT for p, why in reasons.items())
     ]
-    left_out = [*found.unreadable.items()] + [(i.name, "copies a held-out image") for i in dropped]
-    left_out += [(item.name, "the starting weights trained on it") for item in learnt]
     dataset = Dataset(
         found.root,
         tuple(classes),
-        {s: i for s, i in by_split.items() if i},
-        left_out,
-        frozenset(item.split for item in found.items),
-        bool(found.met_by(trained_on)),
+        {split: held for split, held in by_split.items() if held},
+        [*found.unreadable.items(), *((items[p].name, why) for p, why in reasons.items())],
+        frozenset([*(item.split for item in found.items), *(earlier.splits if earlier else ())]),
+        any(met),
     )
-    return Audit(dataset, found, _findings(dataset, found, dropped, learnt, problems))
+    notes = found.notes + leaks.notes(found, items, reasons)
+    if earlier and sides:
+        known = sum(map(bool, sides))
+        notes.append(
+            f"{count(known, 'image')} keep their splits from {earlier.source}, "
+            f"and {len(items) - known:,} are new."
+        )
+    return Audit(dataset, found, _findings(dataset, found, reasons, notes, problems))
 
 
 def load(
-    options: DataOptions, need_test: bool = False, trained_on: Collection[str] = ()
+    options: DataOptions,
+    need_test: bool = False,
+    trained_on: Collection[str] = (),
+    earlier: LoggedSplit | None = None,
 ) -> Dataset:
     """The audited data set, described on standard error. Raises if it is unfit to train on."""
-    result = audit(options, need_test, trained_on)
+    result = audit(options, need_test, trained_on, earlier)
     if result.findings.problems:
         raise InputError("\n".join(result.findings.problems))
-    sizes = ", ".join(f"{number:,} {split}" for split, number in result.findings.counts.items())
-    console.say(
-        f"Data: {len(result.dataset.classes)} classes from {result.inventory.layout}; {sizes}."
-    )
-    for note in result.findings.notes:
-        console.say(note)
+    describe(result.dataset, result.inventory.layout)
+    for line in result.findings.notes:
+        console.say(line)
     return result.dataset
+
+
+def describe(dataset: Dataset, layout: str) -> None:
+    sizes = ", ".join(f"{len(items):,} {split}" for split, items in dataset.splits.items())
+    console.say(f"Data: {len(dataset.classes)} classes from {layout}; {sizes}.")
+    console.say(f"Classes: {abbreviate(list(dataset.classes), 30)}.")
 
 
 def unreadable_problems(found: Inventory, options: DataOptions) -> list[str]:
     if not found.unreadable or options.skip_bad:
         return []
-    listed = "".join(f"\n  {name}: {why}" for name, why in found.unreadable.items())
+    lines = [f"\n  {name}: {why}" for name, why in found.unreadable.items()]
+    more = f"\n  and {len(lines) - _LISTED:,} more, which `check --json` lists"
     return [
-        f"Cannot read {count(len(found.unreadable), 'file')} in {found.root}:{listed}\n"
+        f"Cannot read {count(len(lines), 'file')} in {found.root}:{''.join(lines[:_LISTED])}"
+        f"{more if lines[_LISTED:] else ''}\n"
         "Mend or remove them, or go on without them with --skip-bad true."
     ]
 
 
-def _class_problems(found: Inventory, classes: list[str]) -> list[str]:
+def _class_problems(found: Inventory, classes: list[str], options: DataOptions) -> list[str]:
     if not classes:
         return [f"{found.root} has no training images: its splits include no train."]
     problems = []
@@ -95,16 +125,26 @@ def _class_problems(found: Inventory, classes: list[str]) -> list[str]:
         problems.append(f"{found.root} has only one class, {classes[0]!r}. Two or more are needed.")
     for split in SPLITS[1:]:
         if strangers := {i.label for i in found.items if i.split == split} - set(classes):
-            names = abbreviate(sorted(map(repr, strangers)), 20)
+            names = abbreviate(sorted(map(repr, strangers)), _LISTED)
             problems.append(
                 f"In {split} but not in train: class {names}. "
                 "Correct the name, add training images, or remove the class."
             )
+    sizes = Counter(item.label for item in found.items)
+    doubled = Counter(found.items[place].label for each in found.conflicting for place in each)
+    versions = sorted(label for label, part in doubled.items() if part > max(2, sizes[label] / 2))
+    if versions and options.duplicates == "auto":
+        problems.append(
+            f"Most images of class {abbreviate(versions)} are also in another class, as if these "
+            "were versions of one set. Leave one out with --exclude, or give --duplicates drop."
+        )
     return problems
 
 
-def _with_splits(items: list[Item], options: DataOptions, need_test: bool) -> list[Item]:
-    """Cut the splits that were not given out of the training images."""
+def _splits(
+    items: list[Item], options: DataOptions, need_test: bool, sides: list[str | None] | None
+) -> list[str]:
+    """Each image's split. Those that were not given are taken from the training images."""
     given = {item.split for item in items}
     shares = {} if "val" in given else {"val": options.val_fraction}
     if "test" not in given and (need_test or "val" not in given) and options.test_fraction:
@@ -113,81 +153,65 @@ def _with_splits(items: list[Item], options: DataOptions, need_test: bool) -> li
         raise InputError("This study needs a test split, so --test-fraction must be above 0.")
     # What is tied to a held-out image stays in training, where the leak check will meet it.
     held = {item.group for item in items if item.group and item.split not in (None, "train")}
-    free = [item for item in items if item.split in (None, "train") and item.group not in held]
-    if not shares or not free:
-        if shares:
-            raise InputError("Every training image shares a group with a held-out one.")
-        return items
-    chosen = splits.assign([i.label for i in free], [i.group or i.hash for i in free], shares)
-    placed = dict(zip(free, chosen, strict=True))
-    return [replace(item, split=placed.get(item, item.split)) for item in items]
-
-
-def _leaks(found: Inventory, items: list[Item]) -> list[Item]:
-    final = dict(zip(found.items, items, strict=True))
-    sets = [[final[item] for item in copies] for copies in found.copies]
-    mixed = [copies for copies in sets if any(item.split != "train" for item in copies)]
-    return [item for copies in mixed for item in copies if item.split == "train"]
-
-
-def _learnt(found: Inventory, items: list[Item], trained_on: Collection[str]) -> list[Item]:
-    """The held-out images that are not new to the starting weights."""
-    met = found.met_by(trained_on)
-    pairs = zip(found.items, items, strict=True)
-    return [item for given, item in pairs if given in met and item.split != "train"]
-
-
-def _drop_problems(items: list[Item], dropped: list[Item], options: DataOptions) -> list[str]:
-    sizes = Counter(item.label for item in items if item.split == "train")
-    losses = Counter(item.label for item in dropped)
-    if options.duplicates == "auto":
-        hit = [c for c, n in losses.items() if is_much_of(n, sizes[c]) or n == sizes[c]]
-        remedy = "Choose --duplicates drop, or --duplicates keep and accept flattered scores."
-    else:
-        hit = [label for label, lost in losses.items() if lost == sizes[label]]
-        remedy = "Dropping them leaves nothing. Add other images, or use --duplicates keep."
-    shares = [f"{losses[label]} of {sizes[label]} in {label!r}" for label in sorted(hit)]
-    return (
-        [f"Many training images copy held-out ones: {abbreviate(shares, 20)}. {remedy}"]
-        if hit
-        else []
-    )
+    free = [p for p, i in enumerate(items) if i.split in (None, "train") and i.group not in held]
+    if shares and not free:
+        raise InputError("Every training image shares a group with a held-out one.")
+    labels, units = [items[p].label for p in free], [items[p].group or items[p].hash for p in free]
+    chosen = [item.split or "train" for item in items]
+    if sides or shares:
+        known = sides and [sides[place] for place in free]
+        made = (
+            splits.extend(labels, units, shares, known)
+            if known
+            else splits.assign(labels, units, shares)
+        )
+        for place, split in zip(free, made, strict=True):
+            chosen[place] = split
+    return chosen
 
 
 def _findings(
-    dataset: Dataset, found: Inventory, dropped: list[Item], learnt: list[Item], problems: list[str]
+    dataset: Dataset,
+    found: Inventory,
+    reasons: dict[int, str],
+    notes: list[str],
+    problems: list[str],
 ) -> CheckResult:
     tallies = {split: Counter(i.label for i in items) for split, items in dataset.splits.items()}
     train = tallies.get("train", Counter()).values()
     imbalance = max(train, default=1) / min(train, default=1)
-    conflicting = [copies for copies in found.copies if len({i.label for i in copies}) > 1]
-    crossing = [copies for copies in found.copies if len({i.split for i in copies}) > 1]
-    notes = list(found.notes)
-
-    def note(names: list[str], text: str) -> None:
-        if names:
-            notes.append(f"{text} ({len(names):,}): {abbreviate(names)}.")
-
-    def shown(sets: list[list[Item]]) -> list[str]:
-        return [" = ".join(item.name for item in copies[:3]) for copies in sets]
-
-    note([item.name for item in dropped], "Left out of training, as copies of held-out images")
-    note([item.name for item in learnt], "Not scored, as the starting weights trained on them")
-    lost = {item.name for item in dropped}
-    remaining = [c for c in crossing if len({i.split for i in c if i.name not in lost}) > 1]
-    note(shown(remaining), "Copies that cross splits and so flatter the scores")
-    note(shown(conflicting), "Copies with conflicting labels")
-    note(found.crossing_groups, "Groups that cross the given splits and so flatter the scores")
-    note([] if problems else list(found.unreadable), "Left out as unreadable")
+    notes = notes + note("Left out as unreadable", [] if problems else list(found.unreadable))
     for split, tally in tallies.items():
-        note(
-            [name for name in dataset.classes if not tally[name]], f"Classes with no {split} image"
+        notes += note(
+            f"Classes with no {split} image", [c for c in dataset.classes if not tally[c]]
+        )
+    if found.look_alikes and not found.groups:
+        notes.append(
+            f"{count(found.look_alikes, 'image')} look like others but differ in detail, and count "
+            "as different. If they are frames of one scene, give them a group with --group-pattern."
+        )
+    if 0 < (val := len(dataset.splits.get("val", ()))) < _FEWEST_VAL:
+        remedy = (
+            "Move some from train to val"
+            if "val" in dataset.given
+            else "Add images, or raise --val-fraction"
+        )
+        notes.append(
+            f"The val split has only {count(val, 'image')}, too few to choose an epoch: "
+            f"each moves its accuracy by {100 / val:.0f} points. {remedy}."
         )
     if imbalance >= _IMBALANCED:
         notes.append(
             f"The largest class has {imbalance:.1f} times the training images of the smallest. "
             "Consider --monitor balanced_accuracy and --class-weight balanced."
         )
+
+    def names(sets: list[list[int]]) -> list[list[str]]:
+        return [[found.items[place].name for place in members] for members in sets]
+
+    crossing = [
+        g for g, members in found.groups.items() if len({found.items[p].split for p in members}) > 1
+    ]
     return CheckResult(
         layout=found.layout,
         classes=list(dataset.classes),
@@ -195,10 +219,11 @@ def _findings(
         class_counts={split: {c: t[c] for c in dataset.classes} for split, t in tallies.items()},
         imbalance=imbalance,
         digest=dataset.digest,
-        duplicates=[[item.name for item in copies] for copies in found.copies],
-        conflicting=[[item.name for item in copies] for copies in conflicting],
-        dropped=[item.name for item in dropped],
-        crossing_groups=found.crossing_groups,
+        duplicates=names(found.duplicates),
+        likeness=["identical" if same else "similar" for same in found.identical],
+        conflicting=names(found.conflicting),
+        dropped=[found.items[place].name for place, why in reasons.items() if why != leaks.LEARNT],
+        crossing_groups=sorted(crossing),
         unreadable=list(found.unreadable),
         notes=notes,
         problems=problems,

@@ -10,15 +10,20 @@ from transferlab.evaluation.predictions import Predictions, softmax
 from transferlab.paths import digest
 from transferlab.runtime.model_config import SHORT_HASH
 
+SPLIT_HEADER = ("path", "label", "split", "group", "hash", "fingerprint")
+
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """One labelled image."""
+
     path: Path
     name: str  # The path as reports show it: relative to the data folder.
     label: str
     hash: str
     split: str | None = None
-    group: str = ""
+    group: str = ""  # Shared with its duplicates, and with the rest of a group that the user gave.
+    fingerprint: str = ""
 
 
 def in_order(items: list[Item]) -> list[Item]:
@@ -47,7 +52,11 @@ def predictions_on(items: list[Item], classes: tuple[str, ...], logits: np.ndarr
 
 
 def short_hashes(splits: dict[str, list[Item]]) -> dict[str, list[str]]:
-    return {split: [item.hash[:SHORT_HASH] for item in items] for split, items in splits.items()}
+    """What a model keeps of each image: the start of its file's hash, then its fingerprint."""
+    return {
+        split: [item.hash[:SHORT_HASH] + item.fingerprint for item in items]
+        for split, items in splits.items()
+    }
 
 
 @dataclass(frozen=True)

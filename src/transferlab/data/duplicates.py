@@ -1,95 +1,108 @@
-"""Finding copies: equal pixels, and the same picture re-encoded, resized or mirrored."""
+"""Finding duplicates: equal pixels, and the same picture re-encoded, resized or turned."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from hashlib import blake2b
-from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 
-# Copies correlate at 0.997 or more. Different knee X-rays, which all look alike, reach 0.978.
-CORRELATION = 0.99
-# Correlation is blind to colour and brightness, so no 4x4 block may differ by more than this.
-COLOUR_LEVELS = 24
-_TILE = 1024
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+from transferlab.data import candidates
+from transferlab.data.candidates import Pairs
 
-
-def _shapes(thumbnails: np.ndarray) -> np.ndarray:
-    """Grey thumbnails as unit vectors with zero mean, whose products are correlations."""
-    grey = thumbnails.reshape(len(thumbnails), -1, 3).astype(np.float32) @ _LUMA
-    centred = grey - grey.mean(1, keepdims=True)
-    # A flat picture has no shape, so it stays near zero and matches by equal pixels alone.
-    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 16)
+DETAIL = 64
+# Resizing and JPEG move a smoothed pixel by less than this many levels, and this share of an edge.
+_NOISE_LEVELS = 2.4
+_EDGE_SHARE = 0.12
+# Look-alikes are common from this many images and this share of the set.
+_COMMON, _COMMON_SHARE = 10, 0.03
+_BATCH = 512
+# From places to their images' `detail`, and to their numbers of pixels.
+Details = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
-def _blocks(images: np.ndarray) -> np.ndarray:
-    """The means of each 32x32 image's 4x4 blocks, as one row."""
-    blocks = images.reshape(len(images), 8, 4, 8, 4, -1).mean((2, 4), dtype=np.float32)
-    return blocks.reshape(len(images), -1)
+class Duplicates(NamedTuple):
+    """For each image, numbers that it shares with others."""
+
+    sets: np.ndarray  # With its duplicates, and theirs.
+    identical: np.ndarray  # With those of the same pixels.
+    look_alikes: int  # How many images resemble another and yet count as different.
 
 
-def _similar(thumbnails: np.ndarray, rows: np.ndarray, mirror: bool) -> Iterator[np.ndarray]:
-    """Pairs of places in `rows` that look the same, in arrays of shape (2, pairs)."""
-    way = -1 if mirror else 1
-    starts = range(0, len(rows), _TILE)
-    # Averaging blocks can only bring two pictures closer, so these short vectors rule out
-    # nearly all pairs at a sixteenth of the cost, and never a true one.
-    coarse = np.concatenate([4 * _blocks(_shapes(thumbnails[rows[s : s + _TILE]])) for s in starts])
-    half_squares = np.square(coarse).sum(1, keepdims=True) / 2
-    # With two more columns, one product gives how far within the greatest distance a pair lies.
-    ones, slack = np.ones_like(half_squares), 1 - CORRELATION + 1e-4
-    downs = np.hstack([coarse, slack - half_squares, ones])
-    acrosses = np.hstack(
-        [coarse.reshape(-1, 8, 8)[:, :, ::way].reshape(-1, 64), ones, -half_squares]
+def find(
+    thumbnails: np.ndarray,
+    rows: np.ndarray,
+    labels: Sequence[str],
+    details: Details,
+) -> Duplicates:
+    """The duplicates among these rows.
+
+    A pair that differs in detail is a retouched or reframed photo in a set where that is rare.
+    Where it is common, the set is one of look-alikes, such as parts under one inspection camera,
+    and the detail is all that tells its images apart.
+    """
+    identical = _firsts(blake2b(thumbnails[row].tobytes(), digest_size=16).digest() for row in rows)
+    classes = np.unique(labels, return_inverse=True)[1]
+    # An identical image under another label may have a turned twin there.
+    distinct = np.unique(_firsts(zip(identical.tolist(), labels, strict=True)))
+    pairs = candidates.find(thumbnails, rows[distinct], classes[distinct])
+    pairs = pairs._replace(first=distinct[pairs.first], second=distinct[pairs.second])
+    equal = np.arange(len(rows)), identical
+    if not len(pairs.first):
+        return Duplicates(identical, identical, 0)
+    sure = pairs.where(_same_in_detail(pairs, details))
+    strict = _components(len(rows), [equal, sure[:2]])
+    apart = pairs.where(strict[pairs.first] != strict[pairs.second])
+    alike, same = (len(np.union1d(each.first, each.second)) for each in (apart, sure))
+    if alike >= max(_COMMON, _COMMON_SHARE * len(distinct), same / 2):
+        return Duplicates(strict, identical, alike)
+    return Duplicates(_components(len(rows), [equal, pairs[:2]]), identical, 0)
+
+
+def detail(pixels: np.ndarray) -> np.ndarray:
+    """From RGB pixels of side DETAIL: smoothed brightness, and how far each value may move."""
+    from scipy import ndimage
+
+    smooth = ndimage.gaussian_filter(pixels.astype(np.float32), (1.2, 1.2, 0))
+    edges = ndimage.morphological_gradient(smooth, (3, 3, 1)).max(2)
+    grey = smooth @ candidates.LUMA
+    # A saturated colour is clipped when JPEG halves its resolution, and that moves its brightness.
+    slack = _NOISE_LEVELS + _EDGE_SHARE * (edges + np.ptp(smooth, axis=2) / 2)
+    return np.stack([grey - grey.mean(), slack], -1).astype(np.float16)
+
+
+def _same_in_detail(pairs: Pairs, details: Details) -> np.ndarray:
+    places = np.union1d(pairs.first, pairs.second)
+    found, sizes = details(places)
+    # One camera's look-alikes are all of one size, so a pair of two sizes is a resized picture.
+    same = (
+        sizes[np.searchsorted(places, pairs.first)] != sizes[np.searchsorted(places, pairs.second)]
     )
-    for top in starts:
-        for left in starts[top // _TILE :]:
-            margins = downs[top : top + _TILE] @ acrosses[left : left + _TILE].T
-            if top == left:
-                np.fill_diagonal(margins, -1)
-            if len(a := np.flatnonzero(margins.max(1) >= 0)):
-                first, second = top + a, left + np.flatnonzero(margins[a].max(0) >= 0)
-                i, j = _alike(thumbnails[rows[first]], thumbnails[rows[second]][:, :, ::way])
-                yield np.stack([first[i], second[j]])
+    for turn in np.unique(pairs.turn):
+        chosen = np.flatnonzero((pairs.turn == turn) & ~same)
+        for batch in np.array_split(chosen, len(chosen) // _BATCH + 1):
+            a, b = (found[np.searchsorted(places, p[batch])].astype(np.float32) for p in pairs[:2])
+            b = candidates.turned(b, turn)
+            spreads = [np.square(each[..., 0]).sum((1, 2), keepdims=True) + 1 for each in (a, b)]
+            gaps = np.abs(a[..., 0] - b[..., 0] * np.sqrt(spreads[0] / spreads[1]))
+            same[batch] = (gaps <= (a[..., 1] + b[..., 1]) / 2).all((1, 2))
+    return same
 
 
-def _alike(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, ...]:
-    same_colour = cdist(_blocks(a), _blocks(b), "chebyshev") <= COLOUR_LEVELS
-    return ((_shapes(a) @ _shapes(b).T >= CORRELATION) & same_colour).nonzero()
+def _components(size: int, links: Iterable[Sequence[np.ndarray]]) -> np.ndarray:
+    first, second = map(np.concatenate, zip(*links, strict=True))
+    graph = coo_array((np.ones(len(first), bool), (first, second)), (size, size))
+    return connected_components(graph, directed=False)[1]
 
 
-def _components(size: int, pairs: Iterable[np.ndarray]) -> np.ndarray:
-    # Merged as they come: a video's frames give more pairs than memory would hold.
-    labels = np.arange(size)
-    for first, second in pairs:
-        links = coo_array(
-            (np.ones(len(first), bool), (labels[first], labels[second])), (size, size)
-        )
-        labels = connected_components(links, directed=False)[1][labels]
-    return labels
-
-
-def _sharing(keys: Iterable[Hashable]) -> np.ndarray:
-    """Pairs that tie each place to the first with its key. An empty key ties nothing."""
+def _firsts(keys: Iterable[Hashable]) -> np.ndarray:
+    """For each place, the first with its key. An empty key ties nothing."""
     first: dict[Hashable, int] = {}
-    return np.array([(i, i if k == "" else first.setdefault(k, i)) for i, k in enumerate(keys)]).T
-
-
-def copy_sets(thumbnails: np.ndarray, rows: np.ndarray, labels: Sequence[str]) -> np.ndarray:
-    """For each of the given rows, a number that it shares with its copies and their copies."""
-    equal = _sharing(blake2b(thumbnails[row].tobytes(), digest_size=16).digest() for row in rows)
-    # Only within a class: under another label, a mirror image is the very thing to tell apart.
-    names, numbers = np.unique(labels, return_inverse=True)
-    classes = (np.flatnonzero(numbers == number) for number in range(len(names)))
-    mirrored = (
-        places[pairs] for places in classes for pairs in _similar(thumbnails, rows[places], True)
-    )
-    return _components(len(rows), chain([equal], _similar(thumbnails, rows, False), mirrored))
+    return np.array([i if key == "" else first.setdefault(key, i) for i, key in enumerate(keys)])
 
 
 def merge(*keyings: Sequence[Hashable]) -> np.ndarray:
     """Numbers for the sets that result when sharing any one key puts two places together."""
-    return _components(len(keyings[0]), map(_sharing, keyings))
+    size = len(keyings[0])
+    return _components(size, [(np.arange(size), _firsts(keys)) for keys in keyings])

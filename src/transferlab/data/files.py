@@ -1,24 +1,21 @@
-"""Finding the images in a folder, and the names that splits go by."""
+"""Finding the files in a folder, and telling which are images."""
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from PIL import Image
 
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.images import FORMATS, pixel_limit
+from transferlab.runtime.images import opened
 
 MAX_IMAGES = 200_000
 SPLITS = ("train", "val", "test")
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "eval", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _SUFFIXES = "jpg jpeg jpe jfif png webp avif heic heif hif tif tiff bmp gif ppm pgm pbm pnm jp2"
 SUFFIXES = tuple(f".{suffix}" for suffix in _SUFFIXES.split())
+_TEXT = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml")
 # mlruns holds this product's own figures when it is run from inside the data folder.
 _SYSTEM = {
     "__macosx",
@@ -31,62 +28,57 @@ _SYSTEM = {
 }
 
 
-@dataclass(frozen=True)
-class Entry:
-    """An image as the user's files describe it."""
-
-    path: Path
-    label: str
-    split: str | None = None
-    group: str = ""
-
-
-@dataclass
-class Listing:
-    root: Path
-    layout: str
-    entries: list[Entry]
-    notes: list[str] = field(default_factory=list)
+def _entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as found:
+            entries = sorted(found, key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
+    # Office keeps a ~$ file beside each workbook that is open.
+    return [
+        e for e in entries if e.name.lower() not in _SYSTEM and not e.name.startswith((".", "~$"))
+    ]
 
 
 def visible(folder: Path) -> list[Path]:
-    try:
-        names = sorted(os.listdir(folder))
-    except OSError as error:
-        raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
-    return [folder / n for n in names if not n.startswith(".") and n.lower() not in _SYSTEM]
+    return [folder / entry.name for entry in _entries(folder)]
 
 
-def is_image(path: Path) -> bool:
+def walk(folder: str | Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:
+    """The relative name of every file at any depth, in order. An empty folder's ends in a slash.
+
+    Links are followed, but not back up to a folder that holds them. Pipes and devices are no files.
+    """
+    above = (*above, Path(folder).resolve())
+    entries = _entries(folder)
+    if prefix and not entries:
+        yield prefix
+    for entry in entries:
+        linked = entry.is_symlink()
+        if os.path.isdir(entry) if linked else entry.is_dir():
+            if not (linked and any(f.is_relative_to(Path(entry).resolve()) for f in above)):
+                yield from walk(entry.path, f"{prefix}{entry.name}/", above)
+        elif (os.path.isfile(entry) or not os.path.exists(entry)) if linked else entry.is_file():
+            yield prefix + entry.name
+
+
+def is_image(folder: Path, name: str) -> bool:
     """By its extension, so that a damaged image is reported; failing that, by its content."""
-    if path.suffix.lower() in SUFFIXES:
+    if name.lower().endswith(SUFFIXES):
         return True
-    if not path.is_file():
+    if name.lower().endswith(_TEXT):
         return False
     try:
-        with pixel_limit:
-            Image.open(path, formats=FORMATS).close()
+        with opened(folder / name):
+            return True
     except Image.DecompressionBombError:
         return True
     except (OSError, ValueError):
         return False
-    return True
 
 
-def images_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Every image at any depth, in order, following links but not round in circles."""
-    real = folder.resolve()
-    if real in above:
-        return
-    for path in visible(folder):
-        if path.is_dir():
-            yield from images_under(path, (*above, real))
-        elif is_image(path):
-            yield path
-
-
-def holds_images(path: Path) -> bool:
-    return path.is_dir() and next(images_under(path), None) is not None
+def images_under(folder: Path) -> Iterator[Path]:
+    return (folder / name for name in walk(folder) if is_image(folder, name))
 
 
 def check_count(count: int, where: Path) -> None:
@@ -94,16 +86,32 @@ def check_count(count: int, where: Path) -> None:
         raise InputError(f"{where} holds more than the limit of {MAX_IMAGES:,} images a set.")
 
 
-def read_text(file: Path) -> str:
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+def read_text(file: Path, most_bytes: int = 100_000_000) -> str:
+    with _open_text(file) as stream:
+        if os.fstat(stream.fileno()).st_size > most_bytes:
+            raise InputError(f"{file} is larger than the limit of {most_bytes / 1e6:g} MB.")
+        try:
+            text = stream.read(most_bytes)
+        except UnicodeDecodeError:
+            text = "\0"
     if "\0" in text:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in Excel).")
     return text
+
+
+def glance(file: Path, characters: int) -> str:
+    """The start of a file that may not be UTF-8 or even text, to tell whether it matters."""
+    with _open_text(file, "ignore") as stream:
+        return stream.read(characters).replace("\0", "")
+
+
+@contextmanager
+def _open_text(file: Path, errors: str = "strict") -> Iterator[TextIO]:
+    try:
+        with file.open(encoding="utf-8-sig", errors=errors) as stream:
+            yield stream
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
 
 
 def as_text(name: str) -> str:

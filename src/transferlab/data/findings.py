@@ -1,9 +1,19 @@
 """What the audit of a data set found, as `check` returns and prints it."""
 
+from transferlab.console import abbreviate
 from transferlab.results import Result
+
+_SETS_SHOWN = 15
+
+
+def note(text: str, names: list[str]) -> list[str]:
+    """A line about these names, if there are any."""
+    return [f"{text} ({len(names):,}): {abbreviate(names, 3)}."] if names else []
 
 
 class CheckResult(Result):
+    """How a data set was read, and what is wrong with it."""
+
     layout: str
     classes: list[str]
     counts: dict[str, int]
@@ -11,6 +21,7 @@ class CheckResult(Result):
     imbalance: float
     digest: str
     duplicates: list[list[str]]
+    likeness: list[str]  # Of each set of duplicates: identical or similar.
     conflicting: list[list[str]]
     dropped: list[str]
     crossing_groups: list[str]
@@ -27,12 +38,15 @@ class CheckResult(Result):
             [*(str(c[name]) for c in self.class_counts.values()), name] for name in self.classes
         ]
         rows.append([*map(str, self.counts.values()), "in all"])
+        sets = list(zip(self.likeness, self.duplicates, strict=True))
+        more = len(sets) - _SETS_SHOWN
         return "\n".join(
             [
                 f"{len(self.classes)} classes, read from {self.layout}. Digest {self.digest}.",
                 *("".join(f"{cell:>7}" for cell in row[:-1]) + f"  {row[-1]}" for row in rows),
                 f"Sets of duplicates: {len(self.duplicates)}",
-                *(f"  {' = '.join(names[:6])}" for names in self.duplicates[:50]),
+                *(f"  {kind}: {abbreviate(names, 4)}" for kind, names in sets[:_SETS_SHOWN]),
+                *([f"  and {more:,} more, which --json and --save-dir show"] if more > 0 else []),
                 *self.notes,
             ]
         )

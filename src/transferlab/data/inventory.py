@@ -1,135 +1,178 @@
-"""What is in a data folder: each image read, labelled, and tied to its copies and its group."""
+"""What is in a data folder: each image read, labelled, and tied to its duplicates and its group."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from transferlab.console import abbreviate, count
-from transferlab.data import duplicates, layouts, lines
+from transferlab.data import duplicates, fingerprints, lines, scan
 from transferlab.data.dataset import Item
-from transferlab.data.files import Entry, Listing, as_text
+from transferlab.data.files import as_text
 from transferlab.data.options import BUILT_IN_LINES, DataOptions
-from transferlab.data.scan import scan
+from transferlab.data.reading import layouts
+from transferlab.data.reading.layouts import Listing
+from transferlab.data.reading.tree import Entry
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.model_config import SHORT_HASH
+
+_BLACK = 17  # The most that 12 bits of 16 can reach, in 255.
 
 
 @dataclass(frozen=True)
 class Inventory:
+    """The readable images, with the splits that the user gave. Sets are of places in `items`."""
+
     root: Path
     layout: str
-    items: list[Item]  # The readable ones, with the splits that the user gave.
-    copies: list[list[Item]]
-    crossing_groups: list[str]
+    items: list[Item]
+    duplicates: list[list[int]]
+    identical: list[bool]  # For each set of duplicates: the same pixels, or only the same picture.
+    groups: dict[str, list[int]]  # As the user named them.
+    look_alikes: int  # How many images resemble another, and differ from it in detail.
     unreadable: dict[str, str]
     notes: list[str]
 
-    def met_by(self, trained_on: Collection[str]) -> set[Item]:
-        """The images with one of these short hashes, and their copies."""
-        met = {item for item in self.items if item.hash[:SHORT_HASH] in trained_on}
-        return met.union(*(copies for copies in self.copies if met.intersection(copies)))
+    @property
+    def conflicting(self) -> list[list[int]]:
+        """The sets of duplicates whose labels differ."""
+        return [each for each in self.duplicates if len({self.items[p].label for p in each}) > 1]
 
 
-def take_inventory(options: DataOptions) -> Inventory:
+def take_inventory(options: DataOptions, classes: Collection[str] = ()) -> Inventory:
+    """`classes` are those of the model that the images are meant for, if there is one."""
     if options.data_root is None:
         raise InputError("Say where the images are, with --data-root.")
     root = lines.folder() if str(options.data_root) == BUILT_IN_LINES else options.data_root
-    listing = layouts.discover(root, options)
+    listing = layouts.discover(root, options, classes)
+    tree, root = listing.tree, listing.tree.shown
     entries = _grouped(_distinct(listing), options.group_pattern)
     if not entries:
-        raise InputError(f"{listing.root} holds no labelled images.")
-    scanned = scan([entry.path for entry in entries])
+        raise InputError(f"{root} holds no labelled images.")
+    paths = [tree.path(entry.name) for entry in entries]
+    scanned = scan.scan(paths)
     unreadable = {
-        _name(entry.path, listing.root): scanned.errors[entry.path]
-        for entry in entries
-        if entry.path in scanned.errors
+        as_text(entries[place].name): why for place, why in sorted(scanned.errors.items())
     }
-    if not (entries := [entry for entry in entries if entry.path not in scanned.errors]):
+    if len(scanned.errors) == len(entries):
         name, why = next(iter(unreadable.items()))
-        raise InputError(f"No image in {listing.root} can be read. The first, {name}: {why}.")
-    items = [
-        Item(e.path, _name(e.path, listing.root), e.label, scanned.hashes[e.path], e.split, e.group)
-        for e in entries
-    ]
-    rows = np.array([scanned.rows[entry.path] for entry in entries])
-    black = [
-        i.name for i, row in zip(items, rows, strict=True) if scanned.thumbnails[row].max() < 16
-    ]
-    if black:
-        listing.notes.append(
-            f"Nearly black: {count(len(black), 'image')} ({abbreviate(black)}). "
-            "If these hold 12-bit values in 16-bit files, scale them to the full range."
+        raise InputError(
+            f"None of the {len(entries):,} images of the {listing.layout} in {root} can be read. "
+            f"The first, {name}: {why}. {' '.join(tree.notes)}".strip()
         )
-    splits_of = defaultdict(set)
-    for item in items:
-        splits_of[item.group].add(item.split)
-    crossing = sorted(group for group, splits in splits_of.items() if group and len(splits) > 1)
-
-    copy_numbers = duplicates.copy_sets(scanned.thumbnails, rows, [item.label for item in items])
-    ties = _ties(items, copy_numbers, options)
-    for members in _sets(duplicates.merge(ties, [item.group for item in items])):
-        named = [items[member].group for member in members if items[member].group]
-        unit = min(named or [items[member].hash for member in members])
-        for member in members:
-            items[member] = replace(items[member], group=unit)
-    copies = [[items[member] for member in members] for members in _sets(copy_numbers)]
-    return Inventory(
-        listing.root, listing.layout, items, copies, crossing, unreadable, listing.notes
+    entries, paths = [entries[p] for p in scanned.places], [paths[p] for p in scanned.places]
+    hashes, thumbnails, rows = scanned.hashes, scanned.thumbnails, scanned.rows
+    black = np.flatnonzero(scan.brightest(thumbnails, rows) < _BLACK)
+    tree.notes += _nearly_black(
+        [as_text(entries[p].name) for p in black], [paths[p] for p in black], len(paths)
     )
+
+    labels = [entry.label for entry in entries]
+    found = duplicates.find(
+        thumbnails,
+        rows,
+        labels,
+        lambda places: scan.details([(paths[p], hashes[p]) for p in places]),
+    )
+    units = [entry.group for entry in entries]
+    for members in _sets(duplicates.merge(_ties(labels, hashes, found.sets, options), units)):
+        named = [units[member] for member in members if units[member]]
+        unit = min(named or [hashes[member] for member in members])
+        for member in members:
+            units[member] = unit
+    columns = zip(paths, entries, hashes, units, fingerprints.of(thumbnails, rows), strict=True)
+    items = [
+        Item(path, as_text(entry.name), entry.label, content, entry.split, unit, fingerprint)
+        for path, entry, content, unit, fingerprint in columns
+    ]
+    groups = defaultdict(list)
+    for place, entry in enumerate(entries):
+        if entry.group:
+            groups[entry.group].append(place)
+    sets = _sets(found.sets)
+    identical = [len(set(found.identical[members])) == 1 for members in sets]
+    return Inventory(
+        root,
+        listing.layout,
+        items,
+        sets,
+        identical,
+        groups,
+        found.look_alikes,
+        unreadable,
+        tree.notes,
+    )
+
+
+def _nearly_black(names: list[str], paths: list[Path], total: int) -> list[str]:
+    if not names:
+        return []
+    said = f"Nearly black: {count(len(names), 'image')} ({abbreviate(names, 3)})."
+    if 2 * len(names) > total and scan.has_16_bits(paths[0]):
+        raise InputError(
+            f"{said} They have 16 bits but use 12 or fewer, so a model would see next to nothing. "
+            "Scale all by one factor to the range 0 to 65535, or save them with 8 bits."
+        )
+    return [f"{said} If these hold 12-bit values in 16-bit files, scale them to the full range."]
 
 
 def is_much_of(part: int, class_size: int) -> bool:
     return part > max(2, 0.2 * class_size)
 
 
-def _ties(items: list[Item], copy_numbers: np.ndarray, options: DataOptions) -> list[int | str]:
-    """Under `keep`, a crowd of look-alikes is taken for different images; only equal files tie."""
-    ties: list[int | str] = copy_numbers.tolist()
+def _ties(
+    labels: list[str], hashes: list[str], sets: np.ndarray, options: DataOptions
+) -> Sequence[int | str]:
+    """Under `keep`, a crowd of duplicates is taken for different images; only equal files tie."""
+    ties: list[int] = sets.tolist()
     if options.duplicates != "keep":
         return ties
-    sizes = Counter(item.label for item in items)
-    shares = Counter(zip(ties, (item.label for item in items), strict=True))
+    sizes, shares = Counter(labels), Counter(zip(ties, labels, strict=True))
     crowds = {tie for (tie, label), part in shares.items() if is_much_of(part, sizes[label])}
-    return [item.hash if tie in crowds else tie for item, tie in zip(items, ties, strict=True)]
+    return [content if tie in crowds else tie for content, tie in zip(hashes, ties, strict=True)]
 
 
 def _sets(numbers: np.ndarray) -> list[list[int]]:
     """The places that share a number, where two or more do."""
     places = defaultdict(list)
-    for place, number in enumerate(numbers.tolist()):
-        places[number].append(place)
-    return [members for members in places.values() if len(members) > 1]
+    for place in np.flatnonzero(np.bincount(numbers)[numbers] > 1).tolist():
+        places[numbers[place]].append(place)
+    return list(places.values())
 
 
-def _name(path: Path, root: Path) -> str:
-    return as_text((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
+def _spellings(texts: Iterable[str]) -> dict[str, str]:
+    """One spelling for each name, whose accents may be written in two ways, and for 3 and 3.0."""
+    written, first = dict.fromkeys(texts), dict[str, str]()
+    spellings = {}
+    for text in written:
+        whole = re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+        plain = whole if whole in written else text
+        spellings[text] = first.setdefault(unicodedata.normalize("NFC", plain), as_text(plain))
+    return spellings
 
 
 def _distinct(listing: Listing) -> list[Entry]:
-    """Each file once in a split, and each class under one spelling of its accents."""
-    spellings: dict[str, str] = {}
-    entries: dict[tuple[Path, str | None], Entry] = {}
-    for entry in listing.entries:
-        label = spellings.setdefault(
-            unicodedata.normalize("NFC", entry.label), as_text(entry.label)
-        )
-        known = entries.setdefault((entry.path, entry.split), replace(entry, label=label))
-        if known.label != label:
+    """Each file once in a split, and each class and group under one spelling."""
+    labels = _spellings(entry.label for entry in listing.entries)
+    groups = _spellings(entry.group for entry in listing.entries)
+    entries: dict[tuple[str, str | None], Entry] = {}
+    for name, label, split, group in listing.entries:
+        known = entries.setdefault((name, split), Entry(name, labels[label], split, groups[group]))
+        if known.label != labels[label]:
             raise InputError(
-                f"{entry.path} is listed as both {known.label!r} and {label!r}. Keep one label."
+                f"{name} is listed as both {known.label!r} and {labels[label]!r} in the "
+                f"{listing.layout}, but an image cannot have several labels. Keep one."
             )
     by_letters = defaultdict(list)
-    for label in spellings.values():
+    for label in dict.fromkeys(labels.values()):
         by_letters[label.casefold().strip()].append(repr(label))
-    listing.notes += [
-        f"{' and '.join(labels)} are separate classes. If they are one, spell them alike."
-        for labels in by_letters.values()
-        if len(labels) > 1
+    listing.tree.notes += [
+        f"{' and '.join(alike)} are separate classes. If they are one, spell them alike."
+        for alike in by_letters.values()
+        if len(alike) > 1
     ]
     return list(entries.values())
 
@@ -138,14 +181,16 @@ def _grouped(entries: list[Entry], pattern: str | None) -> list[Entry]:
     if pattern is None:
         return entries
     if any(entry.group for entry in entries):
-        raise InputError("The manifest has a group column already, so leave out --group-pattern.")
+        raise InputError(
+            "The manifest has a group column already. "
+            "Leave out --group-pattern, or give --group-column none."
+        )
     grouped = []
     for entry in entries:
-        match = re.search(pattern, entry.path.name)
+        match = re.search(pattern, entry.name.rpartition("/")[2])
+        match = match or ("/" in pattern and re.search(pattern, entry.name)) or None
         group = match and match[1 if match.re.groups else 0]
         if not group:
-            raise InputError(
-                f"--group-pattern {pattern} finds no group in the name of {entry.path}."
-            )
-        grouped.append(replace(entry, group=as_text(group)))
+            raise InputError(f"--group-pattern {pattern} finds no group in {entry.name}.")
+        grouped.append(entry._replace(group=as_text(group)))
     return grouped

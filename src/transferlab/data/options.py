@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, field_validator
+from pydantic import AfterValidator, BeforeValidator, field_validator
 
 from transferlab.config import Auto, Options, setting
 from transferlab.paths import user_path
@@ -21,15 +21,50 @@ def _data_root(path: Path) -> Path:
     return user_path(path)
 
 
+class Repeatable:
+    """Marks an option that the command line may give several times."""
+
+
+def _saved(value: Any) -> Any:
+    """A DataFrame becomes a manifest, so that its run can be resumed and evaluated."""
+    if not hasattr(value, "to_csv"):
+        return value
+    from transferlab.data.reading import frames
+
+    return frames.save(value)
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return value
+
+
+def _run_or_path(value: Any) -> Any:
+    is_path = isinstance(value, str | Path) and value and Path(value).expanduser().exists()
+    return str(user_path(value)) if is_path or isinstance(value, Path) else value
+
+
+Globs = Annotated[str | None, Auto, BeforeValidator(_text), Repeatable]
+
+
 class DataOptions(Options):
     """How a folder becomes training, validation and test sets."""
 
-    data_root: Annotated[Annotated[Path, AfterValidator(_data_root)] | None, Auto] = setting(
-        None, "Folder of images, or a CSV or TSV manifest."
+    data_root: Annotated[
+        Annotated[Path, AfterValidator(_data_root)] | None, Auto, BeforeValidator(_saved)
+    ] = setting(None, "Folder of images, a zip archive, or a table such as a CSV manifest.")
+    include: Globs = setting(None, "Use only the images that match these globs, such as 'color/*'.")
+    exclude: Globs = setting(None, "Leave out what matches these globs, such as 'masks,*_gt.png'.")
+    label_pattern: Annotated[str | None, Auto] = setting(
+        None, r"Regular expression that finds the label in a relative path, such as '(\w+)_\d+\.'."
+    )
+    split_from: Annotated[str | None, Auto, BeforeValidator(_run_or_path)] = setting(
+        None, "A run, or its split.csv, whose images stay in the splits that they had there."
     )
     duplicates: Literal["auto", "drop", "keep"] = setting(
         "auto",
-        "Training images that copy a held-out one. auto drops them, "
+        "Training images that duplicate a held-out one or share its group. auto drops them, "
         "but stops to ask if that takes much of a class.",
     )
     skip_bad: bool = setting(False, "Leave out unreadable files instead of stopping.")
@@ -38,14 +73,20 @@ class DataOptions(Options):
     )
     test_fraction: float = setting(0.15, "Share held out for testing, if not given.", ge=0, le=0.45)
     group_pattern: Annotated[str | None, Auto] = setting(
-        None, r"Regular expression that finds a group in a file name, such as '^(\d+)'."
+        None, r"Regular expression that finds a group in a file name or path, such as '^(\d+)'."
     )
     path_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of paths.")
-    label_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of labels.")
-    split_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of splits.")
-    group_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of groups.")
+    label_column: Annotated[str | None, Auto] = setting(
+        None, "The manifest's column of labels, or its one-hot columns, as a,b,c."
+    )
+    split_column: Annotated[str | None, Auto] = setting(
+        None, "The manifest's column of splits, or none."
+    )
+    group_column: Annotated[str | None, Auto] = setting(
+        None, "The manifest's column of groups, or none."
+    )
 
-    @field_validator("group_pattern")
+    @field_validator("group_pattern", "label_pattern")
     @classmethod
     def _compiles(cls, pattern: str | None) -> str | None:
         try:

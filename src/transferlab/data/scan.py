@@ -1,32 +1,40 @@
-"""Reading every file once: its hash, whether it decodes, and a thumbnail to find copies by."""
+"""Reading every file once: its hash, whether it decodes, and a thumbnail to find duplicates by."""
 
 import errno
+import stat
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from transferlab import console
-from transferlab.data import decoded
+from transferlab.data import decoded, duplicates
 from transferlab.runtime.errors import TransferlabError, UnreadableImage
-from transferlab.runtime.images import decode, map_threads
+from transferlab.runtime.images import decode, map_threads, opened
 
 THUMBNAIL = 32
+_BATCH = 16
 # Not EINVAL, which a seek to a damaged file's wild offset gives.
 _PASSING = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENOMEM}
 
 
 @dataclass(frozen=True)
 class Scan:
-    errors: dict[Path, str]
-    hashes: dict[Path, str]
-    rows: dict[Path, int]  # Of `thumbnails`.
+    """Of a list of files: why some cannot be read, and the hashes and thumbnails of the rest."""
+
+    errors: dict[int, str]  # By place in the list.
+    places: list[int]
+    hashes: list[str]
+    rows: np.ndarray  # Of `thumbnails`.
     thumbnails: np.ndarray  # (files, 32, 32, 3), uint8, mapped from the cache.
 
 
 def _hash(path: Path) -> str | OSError:
     try:
+        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
+            return OSError(errno.EINVAL, "not a regular file")
         return decoded.file_hash(path)
     except OSError as error:
         return error
@@ -46,12 +54,43 @@ def _thumbnail(path: Path) -> tuple[np.ndarray, str | None]:
 
 def scan(paths: list[Path]) -> Scan:
     # Contents are hashed on every run, since sizes and dates can stay the same through an edit.
-    hashed = console.track(map_threads(_hash, paths), "Reading", len(paths))
-    found = dict(zip(paths, hashed, strict=True))
-    errors = {path: str(each.strerror) for path, each in found.items() if isinstance(each, OSError)}
-    hashes = {path: each for path, each in found.items() if isinstance(each, str)}
+    batches = [paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH)]
+    hashed = chain.from_iterable(map_threads(lambda batch: [*map(_hash, batch)], batches))
+    found = dict(enumerate(console.track(hashed, "Reading", len(paths))))
+    errors = {place: str(e.strerror) for place, e in found.items() if isinstance(e, OSError)}
+    hashes = {place: each for place, each in found.items() if isinstance(each, str)}
     if not hashes:
-        return Scan(errors, {}, {}, np.empty(0))
-    key = decoded.ensure(("thumbnail", THUMBNAIL), list(hashes.items()), _thumbnail)
-    errors |= {path: why for path, why in zip(hashes, decoded.values(key), strict=True) if why}
-    return Scan(errors, hashes, {path: row for row, path in enumerate(hashes)}, decoded.pixels(key))
+        return Scan(errors, [], [], np.empty(0), np.empty(0))
+    files = [(paths[place], content) for place, content in hashes.items()]
+    key = decoded.ensure(("thumbnail", THUMBNAIL), files, _thumbnail)
+    errors |= {place: why for place, why in zip(hashes, decoded.values(key), strict=True) if why}
+    places = [place for place in hashes if place not in errors]
+    rows = np.flatnonzero([place not in errors for place in hashes])
+    # As a plain array, since indexing a memmap costs several times as much.
+    return Scan(errors, places, [hashes[p] for p in places], rows, np.asarray(decoded.pixels(key)))
+
+
+def brightest(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return thumbnails.reshape(len(thumbnails), -1).max(1)[rows]
+
+
+def has_16_bits(path: Path) -> bool:
+    with opened(path) as image:
+        # Pillow gives 16-bit colour as 8, so only the decoder's own mode shows it.
+        return image.mode.startswith("I") or any(
+            ";16" in str(tile.args) for tile in getattr(image, "tile", ())
+        )
+
+
+def _detail(path: Path) -> tuple[np.ndarray, int]:
+    side = duplicates.DETAIL
+    # Not decoded smaller, which would shift a JPEG by a part of a pixel and so move its edges.
+    image = decode(path)
+    pixels = np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
+    return duplicates.detail(pixels), image.width * image.height
+
+
+def details(files: list[tuple[Path, str]]) -> tuple[np.ndarray, np.ndarray]:
+    """A closer look at the few files, each given with its hash, that may be duplicates."""
+    key = decoded.ensure(("detail", duplicates.DETAIL), files, _detail)
+    return np.asarray(decoded.pixels(key)), np.array(decoded.values(key))

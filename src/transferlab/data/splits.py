@@ -11,8 +11,8 @@ from transferlab.runtime.errors import InputError
 def assign(labels: Sequence[str], units: Sequence[str], shares: dict[str, float]) -> list[str]:
     """A split for each image: one of `shares`, or train. Images of one unit stay together.
 
-    Units stand in the order of their names' hashes. Test is cut from one end of that line and
-    val from the other, so a new image can only shift those next to a cut.
+    Units stand in the order of their names' hashes. Test is taken from one end of that line and
+    val from the other, so a new image can only shift those next to a boundary.
     """
     sizes = Counter(labels)
     contents: dict[str, Counter[str]] = defaultdict(Counter)
@@ -55,8 +55,50 @@ def assign(labels: Sequence[str], units: Sequence[str], shares: dict[str, float]
     return [placed[unit] for unit in units]
 
 
+def extend(
+    labels: Sequence[str],
+    units: Sequence[str],
+    shares: dict[str, float],
+    known: Sequence[str | None],
+) -> list[str]:
+    """As `assign`, but `known` images keep their splits. New units fill what each split lacks."""
+    sizes, filled = Counter(labels), Counter(zip(known, labels, strict=True))
+    placed: dict[str, str] = {}
+    new: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, unit, split in zip(labels, units, known, strict=True):
+        if not split:
+            new[unit][label] += 1
+        elif placed.get(unit) != "train":  # What is tied to a training image must not be scored.
+            placed[unit] = split
+    for unit in sorted(new, key=lambda unit: (unit not in placed, digest(unit))):
+        label = min(new[unit], key=lambda label: (sizes[label], label))
+        lacking = [
+            split
+            for split, share in shares.items()
+            if not filled[split, label]
+            or filled[split, label] + new[unit][label] / 2 < share * sizes[label]
+        ]
+        emptiest = min(
+            lacking, key=lambda split: filled[split, label] / shares[split], default="train"
+        )
+        split = placed.setdefault(unit, emptiest if filled["train", label] else "train")
+        filled.update({(split, each): number for each, number in new[unit].items()})
+    chosen = [split or placed[unit] for split, unit in zip(known, units, strict=True)]
+    untrained = sorted(label for label in sizes if not filled["train", label])
+    if untrained or not shares.keys() <= set(chosen):
+        lacks = (
+            f"class {abbreviate(untrained, 20)} has no training image"
+            if untrained
+            else "a split is empty"
+        )
+        raise InputError(
+            f"With the splits of --split-from, {lacks}. Add images, or leave the option out."
+        )
+    return chosen
+
+
 def _middling(unit: str) -> float:
-    """Highest for a unit in the middle of the line, where no cut would have taken it."""
+    """Highest for a unit in the middle of the line, which no held-out split would take."""
     return -abs(int(digest(unit), 16) / 16**32 - 0.5)
 
 
@@ -64,6 +106,6 @@ def _too_small(classes: list[str], shares: dict[str, float]) -> InputError:
     return InputError(
         f"Too few images to split into {', '.join(['train', *shares])}: "
         f"class {abbreviate(classes, 20)}. "
-        f"A class needs {len(shares) + 1} images that are neither copies nor of one group. "
+        f"A class needs {len(shares) + 1} images that are neither duplicates nor of one group. "
         "Add images, remove the class, or give the split yourself."
     )

@@ -2,31 +2,17 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from transferlab.data.dataset import Dataset
+from transferlab.data.dataset import SPLIT_HEADER, Dataset
+from transferlab.data.formulas import escape, unescape
 from transferlab.evaluation.predictions import Predictions
 
-_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
-_NUMBER = re.compile(r"'*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _FIXED = ("path", "hash", "group", "label", "predicted", "confidence")
-
-
-def _dangerous(text: str) -> bool:
-    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
-
-
-def escape(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _dangerous(cell) else cell
-
-
-def unescape(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _dangerous(cell[1:]) else cell
 
 
 def write_rows(stream: IO[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -73,7 +59,7 @@ def read_predictions(text: str) -> Predictions:
 def write_split(folder: Path, dataset: Dataset) -> None:
     """split.csv, which is itself a manifest, and left_out.csv if anything was."""
     items = (item for items in dataset.splits.values() for item in items)
-    rows = ([i.name, i.label, i.split, i.group, i.hash] for i in items)
-    write(folder / "split.csv", ["path", "label", "split", "group", "hash"], rows)
+    rows = ([i.name, i.label, i.split, i.group, i.hash, i.fingerprint] for i in items)
+    write(folder / "split.csv", SPLIT_HEADER, rows)
     if dataset.left_out:
         write(folder / "left_out.csv", ["path", "reason"], dataset.left_out)

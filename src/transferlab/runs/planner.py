@@ -15,7 +15,7 @@ from transferlab.data.cached import CachedSplit
 from transferlab.data.dataset import Dataset, Item, short_hashes
 from transferlab.data.options import DataOptions
 from transferlab.paths import user_path
-from transferlab.runs import references
+from transferlab.runs import logged, references
 from transferlab.runtime import models, tensorfile
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InputError
@@ -60,13 +60,24 @@ def _starting_file(weights: str) -> AbstractContextManager[Path | None]:
     return nullcontext() if weights in _NO_FILE else references.weights_file(weights)
 
 
-def load_data(data: DataOptions, starts: Iterable[str], need_test: bool = False) -> Dataset:
-    """The audited data, holding out nothing that any of these starting weights have trained on."""
+def load_data(
+    data: DataOptions,
+    starts: Iterable[str],
+    need_test: bool = False,
+    begun: Iterable[str | None] = (),
+) -> Dataset:
+    """The audited data, holding out nothing that any of these starting weights have trained on.
+
+    `begun` are runs that the command may be continuing.
+    """
+    if dataset := logged.as_begun(data, begun):
+        audit.describe(dataset, "the split.csv of the run that is continued")
+        return dataset
     trained_on: set[str] = set()
     for start in set(starts):
         with _starting_file(start) as file:
             trained_on |= _learnt(file)
-    return audit.load(data, need_test, trained_on)
+    return audit.load(data, need_test, trained_on, logged.split_from(data))
 
 
 class Planner:

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from transferlab.paths import user_path
+from transferlab.runtime import tensorfile
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.predictor import Predictor
 
 CHECKPOINT = "checkpoints/best.safetensors"
@@ -56,3 +58,9 @@ def weights_file(reference: str) -> Iterator[Path]:
 def load(reference: str, device: str = "auto", precision: str = "auto") -> Predictor:
     with weights_file(reference) as file:
         return Predictor.open(file, device, precision)
+
+
+def model_config(reference: str) -> ModelConfig:
+    """The model's description, without loading its weights."""
+    with weights_file(reference) as file:
+        return ModelConfig.from_json(tensorfile.header(file) or {}, str(file))

@@ -27,7 +27,8 @@ class ModelConfig:
     backbone_digest: str = ""
     # Already folded into the classifier's weights; kept so that it can be undone.
     temperature: float = 1.0
-    # Short file hashes by split, so that a model is never scored on its own training images.
+    # Its images by split, so that it is never scored on those that it trained on. Each is a short
+    # file hash and then, since format version 2, a fingerprint of the content.
     # Under "inherited" are those that its starting weights had trained on.
     seen: dict[str, list[str]] = field(default_factory=dict, repr=False)
     # The settings and tags of its training, by which `compare` tells the seeds of one setting.

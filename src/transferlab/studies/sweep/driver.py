@@ -53,7 +53,8 @@ def sweep(
     plan = replace(plan, fixed=plan.fixed | weights)
     url = storage.storage_url(options.storage, store)
     networks = [resolve(settings, here) for settings in plan.networks]
-    dataset = load_data(plan.data, (settings.weights for settings in networks))
+    begun = [target.resume, *storage.earlier_runs(url, plan, options.study)]
+    dataset = load_data(plan.data, (settings.weights for settings in networks), begun=begun)
     planner = Planner(dataset, plan.data)
     # An impossible size or absent weights are refused before the first trial.
     for settings in networks:

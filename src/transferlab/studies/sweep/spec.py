@@ -27,6 +27,7 @@ from transferlab.studies.sweep.interface import SweepOptions
 
 # A wheel carries the specs here; a checkout keeps them at its top.
 _SHIPPED = (Path(__file__).parent / "shipped", Path(__file__).parents[4] / "sweeps")
+_MOST_BYTES, _MOST_VALUES, _DEEPEST = 1_000_000, 20_000, 20
 _NOT_SEARCHED = {"seed": "`seeds`", "monitor": "`objective`", "device": "--device"}
 _MOST_POINTS = 10_000
 _SMALLEST_SCREEN = 64
@@ -161,6 +162,23 @@ def setting_id(params: Params) -> str:
 class _Loader(yaml.BaseLoader):
     """Leaves values as text for the settings to parse: YAML's own rules misread 1e-4 and 010."""
 
+    depth = values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Within limits, in which an alias counts as all that it stands for."""
+        alias, before = self.check_event(yaml.AliasEvent), self.values
+        self.depth += 1
+        if self.depth > _DEEPEST:
+            raise yaml.YAMLError(f"it is nested more than the limit of {_DEEPEST} levels deep.")
+        node: Any = super().compose_node(parent, index)
+        self.depth -= 1
+        self.values += getattr(node, "size", _MOST_VALUES) if alias else 1
+        if not alias:
+            node.size = self.values - before
+        if self.values > _MOST_VALUES:
+            raise yaml.YAMLError(f"it holds more than the limit of {_MOST_VALUES:,} values.")
+        return node
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         keys = [key.value for key, _ in node.value]
         for place, (key, _) in enumerate(node.value):
@@ -186,7 +204,7 @@ def find(reference: str) -> Path:
 
 def read(file: Path) -> Params:
     try:
-        content = yaml.load(read_text(file), _Loader)
+        content = yaml.load(read_text(file, _MOST_BYTES), _Loader)
     except yaml.YAMLError as error:
         raise InputError(
             f"{file} is not valid YAML: {error}".replace('"<unicode string>"', "it")

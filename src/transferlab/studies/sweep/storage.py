@@ -99,6 +99,24 @@ def progress(url: str, name: str) -> tuple[int, float]:
     return 0, 0.0
 
 
+def earlier_runs(url: str, plan: Plan, name: str | None) -> list[str]:
+    """The parent runs of the studies that this plan would continue if their data is the same."""
+    if (file := sqlite_file(url)) and not file.exists():
+        return []
+    wanted, pattern = definition(plan, "", {}), rf"{re.escape(plan.name)}-\w{{8}}"
+    unknown = {key: wanted[key] for key in ("data set digest", migrations.WEIGHTS_CONTENT)}
+    with _connect(url) as storage:
+        return [
+            study.user_attrs[RUN_ID]
+            for study in storage.get_all_studies()
+            if re.fullmatch(re.escape(name) if name else pattern, study.study_name)
+            and RUN_ID in study.user_attrs
+            and migrations.study_definition(study.user_attrs.get("definition", {}), wanted)
+            | unknown
+            == wanted
+        ]
+
+
 def _direction(metric: Metric) -> Literal["maximize", "minimize"]:
     return "maximize" if metric.higher_is_better else "minimize"
 

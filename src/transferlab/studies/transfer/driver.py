@@ -46,7 +46,7 @@ def transfer(
     if "min_steps" not in settings.model_fields_set:
         settings = settings.changed(min_steps=MIN_STEPS)
     settings = resolve(settings)
-    dataset = load_data(data, [settings.weights], need_test=True)
+    dataset = load_data(data, [settings.weights], need_test=True, begun=[target.resume])
     _check_budget(dataset, design.budgets[-1])
     planner = Planner(dataset, data)
     full = replace(planner.job(settings, test=True), repeats=design.seeds)
