@@ -166,6 +166,16 @@ def a_flag_for_the_split_beside_class_folders(w):
 
 
 @read()
+def a_flag_named_for_the_test_split(w):
+    rows = [
+        (p, int(s == "test"), c, k)
+        for s in ("train", "test")
+        for p, _, c, k in w.images("{n}.png", s)
+    ]
+    w.text("all.csv", "image,label,test", "{p},{c},{s}", rows)
+
+
+@read()
 def lists_in_a_subfolder(w):
     w.both("set/images/{c}/{n}.png", "set/meta/SPLIT.txt", "", "{c}/{s}")
 
@@ -508,6 +518,18 @@ def splits_inside_folds(w):
 @refused("no classes", follow="--label-pattern")
 def lists_of_names_that_hold_the_labels(w):
     w.both("images/{c}_{n}.png", "lists/SPLIT.txt", "", "{s}")
+
+
+@refused("clinic.csv", "patients")
+def a_table_with_a_row_for_each_folder(w):
+    rows = w.images("{n}/a.png")
+    w.text("clinic.csv", "id,finding", "{p},{c}", [(p[:3], s, c, k) for p, s, c, k in rows])
+
+
+@refused("east/100.json", "'fig'")
+def a_json_file_for_each_image(w):
+    for path, _, fruit, _ in w.images("east/{n}.png") + w.images("west/{n}.png"):
+        w.file(path.replace(".png", ".json")).write_text(json.dumps({"id": 1, "label": fruit}))
 
 
 @refused("a.dcm", "convert")

@@ -122,7 +122,10 @@ def _class_problems(found: Inventory, classes: list[str], options: DataOptions) 
         return [f"{found.root} has no training images: its splits include no train."]
     problems = []
     if len(classes) == 1:
-        problems.append(f"{found.root} has only one class, {classes[0]!r}. Two or more are needed.")
+        problems.append(
+            f"{found.root} has only one class, {classes[0]!r}. Two or more are needed. "
+            "If the labels are in the files' names, give --label-pattern."
+        )
     for split in SPLITS[1:]:
         if strangers := {i.label for i in found.items if i.split == split} - set(classes):
             names = abbreviate(sorted(map(repr, strangers)), _LISTED)

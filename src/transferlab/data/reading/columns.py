@@ -63,7 +63,8 @@ def _flag(table: Table, column: int) -> tuple[str, str] | None:
     words = [word for word in names.words(header) if word not in ("is", "in", "for")]
     meaning = _FLAGS.get(names.split_named("_".join(words)) or "")
     # Alone, a header such as 'train' may be a class of a one-hot table.
-    if meaning and words != names.words(header) and _is_binary(table.column(column)):
+    unmistakable = words != names.words(header) or _usual(table, "label")
+    if meaning and unmistakable and _is_binary(table.column(column)):
         return meaning
     return None
 

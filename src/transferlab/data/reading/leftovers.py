@@ -20,6 +20,7 @@ _OTHER_PICTURES = (
 )
 NO_TABLES = (*_MARKUP, *_BINARY, *_ARCHIVES, *_OTHER_PICTURES, *files.SUFFIXES)
 _SAYS_LABELS = re.compile(r"label|annot|ground_?truth|categor|choice|class", re.I)
+_OWN_LABEL = re.compile(r'[^{]*\{[^{\[]*"(?:label|class|category)"\s*:\s*"([^"]*)"')
 _GLANCE, _FILES_READ = 2_000_000, 30
 _AS_TABLE = "as a CSV file with the columns path, label and, if it has splits, split"
 
@@ -58,6 +59,8 @@ def check(tree: Tree, used: Collection[str], entries: list[Entry], from_table: b
     classes = {entry.label for entry in entries}
     unread = _unread(tree, used)
     sidecars = set(_beside_images(tree, unread))
+    if entries and not from_table:
+        _check_sidecars(tree, sidecars, entries)
     for name in sorted(set(unread) - sidecars, key=lambda n: (n.count("/"), n))[:_FILES_READ]:
         stem, lower = names.stem(name), name.lower()
         binary = lower.endswith(_BINARY) or not grids.is_text(name)
@@ -74,6 +77,8 @@ def check(tree: Tree, used: Collection[str], entries: list[Entry], from_table: b
                 f"{name} seems to give splits, but not in a form that can be read. Save it "
                 f"{_AS_TABLE}. To have the images split anew, give {tree.excluding([name])}."
             )
+        if not from_table and lower.endswith((".csv", ".tsv", ".xlsx")):
+            _check_table_of_folders(tree, name, classes)
         agrees = len(classes) > 1 and all(f'"{label}"' in text for label in classes)
         labels = mentions and not agrees and (not entries or bool(_SAYS_LABELS.search(stem + text)))
         labels |= lower.endswith(_BINARY) and not entries and bool(_SAYS_LABELS.search(stem))
@@ -81,6 +86,34 @@ def check(tree: Tree, used: Collection[str], entries: list[Entry], from_table: b
             raise InputError(
                 f"{name} seems to give labels, but not in a form that can be read. Export it "
                 f"{_AS_TABLE}. To go on without it, give {tree.excluding([name])}."
+            )
+
+
+def _check_sidecars(tree: Tree, sidecars: set[str], entries: list[Entry]) -> None:
+    """A JSON file for each image, whose label is not the image's folder."""
+    labels = {entry.name.rpartition(".")[0] + ".json": entry.label for entry in entries}
+    for name in sorted(sidecars & labels.keys())[:: len(sidecars) // 10 + 1]:
+        own = _OWN_LABEL.match(files.glance(tree.path(name), 10_000))
+        if own and own[1].casefold() != labels[name].casefold() and not own[1].isdigit():
+            raise InputError(
+                f"{name} gives the label {own[1]!r} to an image of the class {labels[name]!r}. "
+                f"List such labels {_AS_TABLE}, or give {tree.excluding_globs(['*.json'])}."
+            )
+
+
+def _check_table_of_folders(tree: Tree, name: str, classes: set[str]) -> None:
+    """A table with a row for each numbered folder and a label beside it, as of patients."""
+    if len(classes) < 4 or not all(re.search(r"\d", label) for label in classes):
+        return
+    for grid in grids.glance(tree, name):
+        rows = [cells for _, cells in grid.rows if classes.intersection(cells)]
+        kinds = [len(set(column)) for column in zip(*rows, strict=False)]
+        if len(rows) >= 0.8 * len(classes) and any(1 < n <= len(rows) / 2 for n in kinds):
+            raise InputError(
+                f"{name} has a row for each of the folders {abbreviate(sorted(classes), 3)}, "
+                "as if they were patients or other groups. If it gives their labels, list "
+                "the images in a CSV file with the columns path, label and group. If the "
+                f"folders are the classes, give {tree.excluding([name])}."
             )
 
 

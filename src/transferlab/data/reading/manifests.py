@@ -38,6 +38,11 @@ def with_labels(tree: Tree, found: list[Source], by_folder: dict[str, str]) -> l
             chosen.append(source)
             classes |= {row.label for row in source.rows}
         else:
+            if covered:
+                other = abbreviate(
+                    source.labels.rivals or [columns.title(source.table, source.labels.columns)]
+                )
+                tree.notes.append(f"{source.table.title} may hold other labels, in column {other}.")
             found[found.index(source)] = source.without_labels()
     return chosen
 
