@@ -10,7 +10,7 @@ from PIL import Image
 from support import TINY, artifact, run, write_classes
 
 import transferlab
-from transferlab import InputError
+from transferlab import InputError, console
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +75,19 @@ def test_a_relabelled_test_image_is_refused(runs, trained_twice):
             transferlab.evaluate(runs[0], split="test")
     finally:
         new.rename(old)
+
+
+def test_images_moved_during_a_training_do_not_fail_it(client, tmp_path, monkeypatch):
+    root, say = write_classes(tmp_path / "set", "ab", 8, seed=31), console.say
+
+    def move_them(text):
+        if "epoch 1/" in text and root.exists():
+            root.rename(tmp_path / "elsewhere")
+        say(text)
+
+    monkeypatch.setattr(console, "say", move_them)
+    result = transferlab.finetune(root, **TINY, epochs=1)
+    assert not root.exists() and result.test_accuracy is not None
 
 
 def test_exclude_may_be_given_several_times(photos):

@@ -192,6 +192,15 @@ def test_the_cache_is_never_stale(root):
     assert len(pixels()) == len(before) - 1
 
 
+def test_a_file_that_goes_before_it_is_decoded_is_named(root):
+    picture(125).save(root / "test/red/new.png")
+    dataset = load(root)
+    (root / "test/red/new.png").unlink()
+    config = make_config(Settings(recipe="lines"), dataset.classes)
+    with pytest.raises(InputError, match=r"test/red/new\.png any more"):
+        cached.cache_images(dataset.splits["test"], config)
+
+
 def test_only_new_files_are_decoded(root, monkeypatch):
     def pixels():
         dataset = load(root)

@@ -14,7 +14,7 @@ import PIL
 from transferlab import console
 from transferlab.data import cache
 from transferlab.paths import digest, write_whole
-from transferlab.runtime.errors import InputError
+from transferlab.runtime.errors import InputError, UnreadableImage
 from transferlab.runtime.images import map_threads
 
 Row = tuple[np.ndarray, Any]
@@ -51,7 +51,10 @@ def ensure(
 
     def row(file: tuple[Path, str]) -> Row:
         path, content = file
-        made = prepare(path)
+        try:
+            made = prepare(path)
+        except UnreadableImage as error:
+            raise InputError(f"Cannot read {path} any more: {error}.") from error
         if file_hash(path) != content:
             raise InputError(f"{path} changed while it was in use. Run the command again.")
         return made

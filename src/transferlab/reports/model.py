@@ -136,8 +136,9 @@ def galleries(
         "Least confident images": by_confidence[:_GALLERY],
     }
     shown = {}
-    for title, rows in chosen.items():
-        if len(rows):
+    for title, ranked in chosen.items():
+        # A file that was moved during the training costs its picture, and not the run.
+        if rows := [row for row in ranked if items[row].path.is_file()]:
             pixels = np.stack([preprocess(predictor.config, items[row].path) for row in rows])
             heat = heat_maps(predictor, pixels)
             shown[title] = [

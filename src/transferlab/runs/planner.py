@@ -140,12 +140,14 @@ class Planner:
 
     def job(self, settings: ResolvedSettings, test: bool = False) -> Job:
         config, splits = self.network(settings)[0], self.dataset.splits
+        # Decoded even if it is scored only later, so that no file is needed after the training.
+        held_out = cached.cache_images(splits["test"], config) if "test" in splits else None
         return self._job(
             settings,
             config,
             cached.cache_images(splits["train"], config, whole=settings.augment),
             cached.cache_images(splits["val"], config),
-            cached.cache_images(splits["test"], config) if test else None,
+            held_out if test else None,
         )
 
     def sample_job(self, settings: ResolvedSettings) -> Job:

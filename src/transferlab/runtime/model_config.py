@@ -73,7 +73,8 @@ class ModelConfig:
             "format_version": FORMAT_VERSION,
             **fields,
             "resize": self.resize,
-            "preprocessing": f"Apply the EXIF rotation, lay transparency over white, {steps} "
+            "preprocessing": "Apply the EXIF rotation, convert to sRGB, lay transparency over "
+            f"white, {steps} "
             f"(Pillow, {self.interpolation}), divide by 255, subtract mean, divide by std; "
             "layout NCHW.",
         }
