@@ -81,7 +81,8 @@ class CpuBlock(SwinTransformerBlock):
         if self.attn_mask is not None:
             bias = bias + self.attn_mask[:, None]  # type: ignore[index]
         qkv = self.attn.qkv(self.norm1(tokens))
-        if qkv.requires_grad:  # The CPU's fused attention has no fast gradient for a learned bias.
+        # The CPU's fused attention has no fast gradient for a learned bias, and gains only in fp32.
+        if qkv.requires_grad or qkv.dtype != torch.float32:
             return self.attn.proj(_WindowAttention.apply(qkv, bias, self))
         bias = bias.flatten(0, 1)[None].to(qkv.dtype)
         q, k, v = self.to_windows(qkv, parts=3).unflatten(1, (-1, bias.shape[1]))
