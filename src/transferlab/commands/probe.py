@@ -49,7 +49,7 @@ def probe(
     dataset = probing.load(data, first.weights)
     planner = Planner(dataset, data)
     # Any backbone that cannot be used is refused here, before the work.
-    passes = [probing.seconds(planner, settings) for settings in backbones[::-1]]
+    passes = [probing.seconds(planner, settings, not several) for settings in backbones[::-1]]
     seconds = sum(fit for fit, _ in passes) + max(test for _, test in passes) + CLOSING_SECONDS
     announce(len(backbones), time.monotonic() - target.began + seconds, output.dry_run)
     again = as_params(options, data, output, model) | {"weights": first.weights}

@@ -90,7 +90,7 @@ class Clock:
     def scoring(self, settings: ResolvedSettings, images: int) -> float:
         """Loading a saved model and scoring so many images with it."""
         pace = self.pace(settings)
-        return images * pace.scoring + 3 * pace.copying
+        return images * pace.final_scoring + 3 * pace.copying
 
     def spent(self) -> float:
         return time.monotonic() - self.began

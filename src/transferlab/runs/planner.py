@@ -88,7 +88,8 @@ class Planner:
         self.weights_digests: dict[str, str] = {}  # The content of each --weights met so far.
         self._seen = short_hashes(dataset.splits)
         self._network = cache(self._find_network)
-        self._probe = lru_cache(maxsize=1)(self._find_probe)
+        self._probe_configs: dict[tuple[object, ...], ModelConfig] = {}
+        self._probe = lru_cache(maxsize=2)(self._find_probe)
 
     def network(self, settings: ResolvedSettings) -> tuple[ModelConfig, str | None]:
         """The model's description, and the cache key of its starting weights."""
@@ -109,9 +110,11 @@ class Planner:
                 raise InputError(f"The weights {settings.weights} changed while they were in use.")
             return config, weights.backbone(config, file, content)
 
-    def probe_features(self, settings: ResolvedSettings) -> FeatureCache:
-        """Refuses a backbone that cannot be had or cannot be probed."""
-        return self._probe(settings.changed(seed=0))
+    def probe_features(self, settings: ResolvedSettings, exact: bool = False) -> FeatureCache:
+        """Refuses a backbone that cannot be probed. `exact` gives fp32, as a saved model uses."""
+        return self._probe(
+            settings.changed(seed=0, precision="fp32" if exact else settings.precision)
+        )
 
     def _find_probe(self, settings: ResolvedSettings) -> FeatureCache:
         if settings.weights == "none" or not models.is_timm(settings.model_name):
@@ -122,12 +125,22 @@ class Planner:
         config, backbone = self.network(settings)
         assert backbone
         hardware = Hardware.choose(settings.device, settings.precision)
-        return FeatureCache.of_backbone(as_probe(config, backbone), backbone, hardware)
+        if (key := (backbone, config.crop)) not in self._probe_configs:
+            self._probe_configs[key] = as_probe(config, backbone)
+        return FeatureCache.of_backbone(self._probe_configs[key], backbone, hardware)
 
-    def probe_job(self, settings: ResolvedSettings, splits: dict[str, list[Item]]) -> Job:
-        """A probe on these splits. Making it is the one pass of the backbone over new images."""
+    def probe_job(
+        self, settings: ResolvedSettings, splits: dict[str, list[Item]], exact: bool = False
+    ) -> Job:
+        """A probe on these splits. Making it is the one pass of the backbone over new images.
+
+        With `exact`, the held-out images go through it as they will through the saved model.
+        """
         features = self.probe_features(settings)
-        made = {name: features.split(items) for name, items in splits.items()}
+        made = {
+            name: self.probe_features(settings, exact and name != "train").split(items)
+            for name, items in splits.items()
+        }
         no_images = made["train"].subset(np.arange(0))
         seen = features.config.seen | short_hashes(splits)
         return self._job(

@@ -87,16 +87,19 @@ def describe(settings: ResolvedSettings) -> str:
 def job(planner: Planner, settings: ResolvedSettings, kind: str | None) -> Job:
     """A probe that has no test images: only the chosen model is scored on them."""
     splits = {name: items for name, items in planner.dataset.splits.items() if name != "test"}
-    made = planner.probe_job(settings, splits)
+    made = planner.probe_job(settings, splits, exact=kind is None)
     return replace(made, key=key(settings) if kind else Job.key, name=run_name(settings), kind=kind)
 
 
-def seconds(planner: Planner, settings: ResolvedSettings) -> tuple[float, float]:
-    """About how long it takes to fit a probe, and then to score it on the test split."""
-    features, splits = planner.probe_features(settings), planner.dataset.splits
-    seen = [item for name, items in splits.items() if name != "test" for item in items]
-    fitting = 1 + _FIT_SECONDS * len(splits["train"]) * max(1, len(planner.dataset.classes) / 16)
-    return features.seconds(seen) + fitting, features.seconds(splits.get("test", []))
+def seconds(planner: Planner, settings: ResolvedSettings, alone: bool) -> tuple[float, float]:
+    """About how long it takes to fit a probe, and then to score its saved model if it is chosen."""
+    splits = planner.dataset.splits
+    train, val, test = (splits.get(name, []) for name in ("train", "val", "test"))
+    fitting = 1 + _FIT_SECONDS * len(train) * max(1, len(planner.dataset.classes) / 16)
+    if settings.precision == "fp32" or not alone:
+        train, val = train + val, [] if settings.precision == "fp32" else val
+    fitting += planner.probe_features(settings).seconds(train)
+    return fitting, planner.probe_features(settings, exact=True).seconds(val + test)
 
 
 def tested(dataset: Dataset) -> list[str]:

@@ -135,7 +135,9 @@ class FeatureCache:
     def _seconds_per_image(self, items: list[Item]) -> float:
         if self._pace:
             return self._pace
-        sample = items[:: len(items) // min(self._batch, len(items))][: self._batch]
+        on_cpu = self._predictor.hardware.device.type == "cpu"
+        count = min(len(items), max(1, self._batch // 4) if on_cpu else self._batch)
+        sample = items[:: len(items) // count][:count]
         began = time.perf_counter()
         pixels = np.stack([preprocess(self.config, item.path) for item in sample])
         decoding = (time.perf_counter() - began) / torch.get_num_threads()

@@ -11,6 +11,8 @@ import torch
 
 from transferlab.config import ResolvedSettings
 from transferlab.paths import cache_dir, digest, write_whole
+from transferlab.runtime import models
+from transferlab.runtime.devices import Hardware
 from transferlab.training import schedule
 from transferlab.training.job import Job
 from transferlab.training.loop import Trainer
@@ -26,15 +28,23 @@ _FROZEN = 1.15
 
 @dataclass(frozen=True)
 class Pace:
-    """Seconds to train on an image, to score one, and to copy the training's state once."""
+    """Seconds to train on an image, to score one, and to copy the training's state once.
+
+    A saved model scores in fp32 whatever it trained in, which takes `slower_in_fp32` times as long.
+    """
 
     training: float
     scoring: float
     copying: float = 0.0
+    slower_in_fp32: float = 1.0
 
     def scaled(self, factor: float) -> "Pace":
         """The pace at another size, with `factor` times the pixels."""
         return replace(self, training=factor * self.training, scoring=factor * self.scoring)
+
+    @property
+    def final_scoring(self) -> float:
+        return self.scoring * self.slower_in_fp32
 
     def epoch(self, train: int, val: int, frozen: bool = False) -> float:
         step = _FROZEN * self.scoring if frozen else self.training
@@ -60,8 +70,8 @@ def measure(job: Job) -> Pace:
     """Train on a few of the job's images, and time the epochs after the first."""
     settings, batch = job.settings, timed_batch(job.settings)
     # A large input is slow enough to be timed on fewer steps.
-    few = settings.device != "cuda" and settings.img_size > 128
-    count = min(len(job.train), 2 * batch if few else _BATCHES * batch)
+    slow = settings.device != "cuda" and settings.img_size > 128
+    count = min(len(job.train), 2 * batch if slow else _BATCHES * batch)
     brief = settings.changed(
         batch_size=batch,
         epochs=8,
@@ -85,7 +95,16 @@ def measure(job: Job) -> Pace:
         timed += epoch.epoch_seconds * (epoch.epoch > 1)
         if timed > 0.5:
             break
-    return Pace(*np.median(paces[1:], axis=0).tolist())
+    pace = Pace(*np.median(paces[1:], axis=0).tolist())
+    if settings.precision == "fp32":
+        return pace
+    exact, few = Hardware.choose(settings.device, "fp32"), val.rows[: max(4, count // 4)]
+    pixels = torch.tensor(val.pixels[few], device=exact.device)
+    normalise = models.Normalise(job.model_config).to(exact.device)
+    for _ in range(2):
+        began = time.perf_counter()
+        models.infer(trainer.model, normalise, exact, pixels).cpu()
+    return replace(pace, slower_in_fp32=(time.perf_counter() - began) / len(few) / pace.scoring)
 
 
 def remembered(job: Job, again: bool = False) -> Pace:

@@ -47,7 +47,8 @@ class Search:
         gpu = Hardware.choose(options.device).device.type == "cuda"
         names = listed(options.model_name or "") or (GPU_BACKBONES if gpu else BACKBONES)
         self._backbones = [resolve_probe(ProbeOptions(**self._shared), name) for name in names]
-        self._test_seconds: dict[str, float] = {}  # For each probe, to score the test split.
+        self._test_seconds: dict[str, float] = {}  # For each probe, to score it if it wins.
+        self._ahead = False  # Whether the fine-tune has passed the best probe.
         self.ended: list[tuple[Job, TrainingResult]] = []
         self.skipped: dict[str, str] = {}
         self.notes: list[str] = []
@@ -81,7 +82,7 @@ class Search:
         if settings.model_name in self.skipped:
             return None
         try:
-            fitting, testing = probing.seconds(self._planner, settings)
+            fitting, testing = probing.seconds(self._planner, settings, alone=False)
         except InputError as error:
             self._skip(settings, first_line(error))
             return None
@@ -150,11 +151,12 @@ class Search:
             }
             return resolve(Settings(**fields, model_name=backbone, img_size=size, **more))
 
+        held_out = len(val) + len(self._splits.get("test", []))
+        # Where the probe may well win, there must be time left to score it instead.
+        for_probe = 0 if decisions.far_short(val) else self._test_seconds[backbone]
+
         def seconds_left(pace: Pace) -> float:
-            """For training. The test split is scored last, by this model or by the probe."""
-            own = len(self._splits.get("test", [])) * pace.scoring
-            self._reserve = max(own, self._test_seconds[backbone] - 0.05 * self._seconds)
-            return self.seconds_left() - self._reserve - decoding
+            return self.seconds_left() - decoding - max(for_probe, held_out * pace.final_scoring)
 
         sizes = len(self._splits["train"]), len(val)
         try:
@@ -172,7 +174,6 @@ class Search:
             return None
         settings = at(found[0], epochs=found[1])
         self.study.set_user_attr(_FINETUNE, settings.model_dump())
-        self.study.set_user_attr("reserve", self._reserve)
         return settings
 
     def _finetune(self, settings: ResolvedSettings) -> None:
@@ -187,13 +188,18 @@ class Search:
         self._train(job, began)
 
     def _out_of_time(self, job: Job, epoch: Epoch) -> bool:
-        """Whether one more epoch would overrun the time by more than a twentieth."""
+        """Whether one more epoch, and scoring the model that leads, would overrun the time."""
         self._save_time()
-        slack = 0.05 * self._seconds - self.study.user_attrs.get("reserve", 0)
-        late = (
-            epoch.epoch < job.settings.total_epochs
-            and epoch.epoch_seconds > self.seconds_left() + slack
-        )
+        if epoch.epoch >= job.settings.total_epochs:
+            return False
+        metric, (probe, probed) = job.settings.metric, self.best()[0]
+        self._ahead |= metric.signed(epoch.value(metric) - probed.best.value(metric)) > 0
+        scoring = self._test_seconds[probe.settings.model_name]
+        if self._ahead:
+            scoring = self.clock.scoring(
+                job.settings, len(job.val) + len(self._splits.get("test", []))
+            )
+        late = epoch.epoch_seconds + scoring > self.seconds_left() + 0.05 * self._seconds
         if late:
             self.notes.append(f"The fine-tune ran out of time after epoch {epoch.epoch}.")
         return late
