@@ -9,6 +9,7 @@ dependencies:
   - pip:
       - click>=8.2.1
       - filelock>=3.16.1
+      - huggingface-hub>=0.34
       - jinja2>=3.1.4
       - matplotlib>=3.9.2
       - mlflow>=3.19
@@ -31,3 +32,4 @@ dependencies:
       - timm>=1.0.29
       - torch>=2.11
       - torchvision>=0.26
+      - urllib3>=2.2.3

@@ -4,7 +4,7 @@ import io
 import os
 import socket
 import subprocess
-import sys
+import sysconfig
 import tarfile
 import time
 import urllib.request
@@ -23,7 +23,8 @@ from transferlab.evaluation.predictions import Predictions
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data sets are absent")
-BIN = Path(sys.executable).parent
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or a POSIX shell")
+BIN = Path(sysconfig.get_path("scripts"))
 AWKWARD = ("007", "=1+1 <b>$x$", "猫 é")
 # A small BatchNorm network from timm, for tests that need a training but no accuracy.
 TINY = {"model_name": "test_resnet", "weights": "none", "img_size": 32, "batch_size": 8}
@@ -169,10 +170,10 @@ def responds(url):
 
 
 @contextmanager
-def mlflow_server(folder, backend, port):
+def mlflow_server(folder, backend, port, *more, **variables):
     words = flags(**{"backend-store-uri": backend, "artifacts-destination": folder / "served"})
-    words += flags(host="127.0.0.1", port=port, workers=1)
-    env = environment(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
+    words += flags(host="127.0.0.1", port=port, workers=1) + list(more)
+    env = environment(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", **variables)
     with started("mlflow", "server", *words, log=folder / "server.log", env=env, cwd=folder):
         wait_for(lambda: responds(f"http://127.0.0.1:{port}/health"))
         yield f"http://127.0.0.1:{port}"

@@ -17,6 +17,12 @@ def sqlite_url(file: Path) -> str:
     return "sqlite:///" + file.as_posix().replace("%", "%25").replace("?", "%3F")
 
 
+def absolute_url(url: str) -> str:
+    """A URL that means the same after a change of folder."""
+    file = sqlite_file(url)
+    return sqlite_url(file) + "".join(url.partition("?")[1:]) if file else url
+
+
 def create_once(file: Path, create: Callable[[str], None]) -> None:
     """Build a missing database under a lock and another name, so that none sees half of it."""
     if file.exists():

@@ -1,11 +1,9 @@
 """Where things are kept, and writing files whole or not at all."""
 
+import errno
 import hashlib
 import json
 import os
-import shlex
-import shutil
-import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -70,10 +68,11 @@ def write_whole(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
-def program(name: str) -> str:
-    """How to call an installed program from a shell in which this environment is not active."""
-    beside = shutil.which(name, path=os.path.dirname(sys.executable))
-    return shlex.quote(beside) if beside and not shutil.which(name) else name
+def is_disk_full(error: BaseException) -> bool:
+    """Databases and safetensors say so in words alone."""
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or any(
+        sign in str(error) for sign in ("disk is full", "No space left on device")
+    )
 
 
 def digest(*parts: Any) -> str:

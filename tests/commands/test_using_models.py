@@ -3,6 +3,7 @@ import csv
 import json
 import os
 import shutil
+import subprocess
 import sys
 
 import mlflow
@@ -14,7 +15,7 @@ import requests
 import timm
 import torch
 from PIL import Image
-from support import AWKWARD, environment, free_port, responds, run, started, wait_for
+from support import AWKWARD, BIN, environment, free_port, responds, run, started, wait_for
 
 import transferlab
 from transferlab import InputError
@@ -183,3 +184,14 @@ def test_exports_agree_through_timms_own_preprocessing(model, expected, tmp_path
         np.testing.assert_allclose(logits.softmax(1), expected, atol=1e-4)
     assert network.pretrained_cfg["label_names"] == list(AWKWARD)
     assert json.loads((tmp_path / "onnx/model.json").read_text())["classes"] == list(AWKWARD)
+
+
+def test_an_output_file_is_whole_or_absent_when_the_reader_leaves(model, tmp_path):
+    shutil.copyfile(model.images[0], image := tmp_path / f"{'long' * 30}.png")
+    words = ["predict", model.out, *[image.name] * 200, "--output", "answers.csv"]
+    with subprocess.Popen(
+        [BIN / "transferlab", *words], stdout=subprocess.PIPE, cwd=tmp_path
+    ) as process:
+        process.stdout.close()
+    assert process.returncode == 1
+    assert list(tmp_path.iterdir()) == [image]

@@ -1,7 +1,6 @@
 """The command line, made from the commands' own declarations."""
 
 import atexit
-import errno
 import gc
 import json
 import os
@@ -15,6 +14,7 @@ from transferlab import __version__, console, interrupts, process
 from transferlab.cli import options
 from transferlab.commands import COMMANDS
 from transferlab.commands.base import Command
+from transferlab.paths import is_disk_full
 from transferlab.results import Result, Tracked
 from transferlab.runtime.errors import InputError, TransferlabError
 
@@ -75,9 +75,7 @@ for _command in COMMANDS.values():
 
 
 def _explain(error: Exception) -> str:
-    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or any(
-        sign in str(error) for sign in ("disk is full", "No space left on device")
-    ):
+    if is_disk_full(error) and not isinstance(error, TransferlabError):
         return "Error: the disk is full. Free some space; what was saved before is whole."
     if isinstance(error, TransferlabError | OSError):
         return f"Error: {error}"

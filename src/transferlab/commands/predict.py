@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +53,8 @@ def _print_as_they_come(
     as_json: bool, run: str, images: Locations, options: PredictOptions
 ) -> None:
     stream, unreadable = _answers(run, images, options), 0
-    with (answers.as_json if as_json else answers.as_text)(sys.stdout, options.top_k) as write:
+    writer = answers.as_json if as_json else answers.as_text
+    with closing(stream), writer(sys.stdout, options.top_k) as write:
         for answer in stream:
             write(answer)
             if isinstance(answer, Unreadable):
@@ -95,7 +96,7 @@ def _files(given: Sequence[str]) -> list[str]:
 
 def _answers(
     run: Location, images: Locations, options: PredictOptions
-) -> Iterator[Classified | Unreadable]:
+) -> Generator[Classified | Unreadable, None, None]:
     """Checks its input at once, then yields each answer as it comes."""
     given = [images] if isinstance(images, str | os.PathLike) else images
     reference, files = os.fspath(run), _files([os.fspath(each) for each in given])
@@ -117,7 +118,7 @@ def _stream(
     files: list[str],
     figure: Path | None,
     options: PredictOptions,
-) -> Iterator[Classified | Unreadable]:
+) -> Generator[Classified | Unreadable, None, None]:
     drawn: dict[Path, Classified] = {}
     with ExitStack() as stack:
         logged = stack.enter_context(_launcher_folder(reference))

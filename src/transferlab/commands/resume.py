@@ -20,7 +20,7 @@ def resume(run: str, *, target: "RunTarget") -> Tracked:
     from transferlab.tracking.store import KIND, PARENT
 
     store = target.store
-    stored = store.run(run)
+    stored = store.active_run(run)
     kind, info = stored.data.tags.get(KIND, ""), stored.info
     if kind and kind not in COMMANDS:
         raise InputError(f"Run {run} is part of a study. Resume {stored.data.tags[PARENT]}.")

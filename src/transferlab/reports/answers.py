@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from transferlab.console import printable
+from transferlab.paths import replacing
 from transferlab.reports.tables import write_rows
 from transferlab.results import Record
 
@@ -71,17 +72,18 @@ def as_json(stream: IO[str], top_k: int) -> Iterator[Writer]:
             unreadable.append(answer.model_dump())
 
     stream.write('{"predictions": [')
-    try:
-        yield write
-    finally:
-        stream.write(f'], "unreadable": {json.dumps(unreadable)}}}\n')
+    yield write
+    # Not after an error, so that a part is never taken for the whole.
+    stream.write(f'], "unreadable": {json.dumps(unreadable)}}}\n')
 
 
 @contextmanager
 def to_file(file: Path, top_k: int) -> Iterator[Writer]:
+    """The file appears once it is whole."""
     writer = as_json if file.suffix.lower() == ".json" else as_csv
     with (
-        file.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
+        replacing(file.resolve()) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
         writer(stream, top_k) as write,
     ):
         yield write

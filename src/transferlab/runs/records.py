@@ -1,10 +1,9 @@
 """What a run holds about a training and its data: writing it, and reading it back."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
-from transferlab import console
+from transferlab import console, shell
 from transferlab.config import Options, ProbeOptions, RunOptions, Settings, as_params
 from transferlab.data.dataset import Dataset, Item, images_digest
 from transferlab.data.options import DataOptions
@@ -85,4 +84,4 @@ def command_line(command: str, data: DataOptions, settings: Settings) -> str:
         if name in defaults and (name in always or value != defaults[name]):
             text = str(value).lower() if isinstance(value, bool) else str(value)
             words += [f"--{name.replace('_', '-')}", "auto" if value is None else text]
-    return console.redact(shlex.join(words))
+    return console.redact(shell.join(words))

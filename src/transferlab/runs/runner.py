@@ -262,7 +262,7 @@ class Runner:
         return self._file(key)
 
     def predictor(self, key: str) -> Predictor:
-        return Predictor.open(self.weights(key), self._device.device, self._device.precision)
+        return Predictor.open(self.weights(key), self._device.device)
 
     def log_weights(self, key: str) -> None:
         with self.runs[key].artifacts() as folder:
@@ -270,5 +270,5 @@ class Runner:
             shutil.copyfile(self.weights(key), folder / CHECKPOINT)
 
     def discard_weights(self, key: str) -> None:
-        self.runs[key].discard(CHECKPOINT)
+        self.runs[key].discard(CHECKPOINT, harmless=True)
         self._file(key).unlink(missing_ok=True)

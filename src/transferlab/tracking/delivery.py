@@ -1,6 +1,7 @@
 """Carrying the outbox to the store, in order, on a thread of its own.
 
-A record leaves the outbox only after the store has it, so each action must be safe to repeat.
+A record leaves the outbox only after the store has it, so each action must be safe to repeat. An
+outage is waited out. A record that is refused stays for `resume`, and the rest go on.
 """
 
 import shutil
@@ -10,17 +11,26 @@ from itertools import takewhile
 from typing import Any
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
-from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from transferlab import console
-from transferlab.runtime.errors import first_line
+from transferlab.runtime.errors import TransferlabError, first_line
+from transferlab.tracking import failures
 from transferlab.tracking.outbox import Outbox, Record
 from transferlab.tracking.store import PARENT, Store
 from transferlab.tracking.upload import upload
 
 _KEY = "transferlab.key"
 _PAUSE_SECONDS = 0.5
+# What each action changes. Of two records that change the same, the later must have the last word.
+_SUBJECTS = {
+    "create": "a new run",
+    "log": "metrics, params or tags",
+    "status": "a run's status",
+    "artifacts": "artifacts",
+    "discard": "artifacts",
+    "input": "the data set's description",
+    "model": "the model",
+}
 
 
 class Uploader:
@@ -28,7 +38,10 @@ class Uploader:
 
     def __init__(self, store: Store, outbox: Outbox, experiment_id: str) -> None:
         self._store, self._outbox, self._experiment = store, outbox, experiment_id
-        self.refusals: list[str] = []
+        self.refusals: list[str] = []  # Why results are missing.
+        self._refused: set[tuple[str, str]] = set()  # By run and subject.
+        self._kept: set[int] = set()  # Records that were dealt with, but stay in the outbox.
+        self._said: set[str] = set()
         self.away_since: float | None = None
         # An earlier process, or a request that failed, may have created the next run already.
         self._unsure = True
@@ -41,7 +54,7 @@ class Uploader:
         self._wake.set()
 
     def wait(self, patience: float, limit: float = float("inf"), run: str | None = None) -> bool:
-        """Whether all is delivered, or enough to have created `run`.
+        """Whether the store has answered every record, or enough to have created `run`.
 
         Gives up once the store has been away for `patience`.
         """
@@ -53,7 +66,7 @@ class Uploader:
             if away is None:
                 self.hurry()
             time.sleep(0.01)
-        return not self.refusals
+        return True
 
     def stop(self) -> None:
         self._stopped = True
@@ -63,8 +76,7 @@ class Uploader:
         while not self._stopped:
             try:
                 self._deliver_pending()
-            except Exception as error:  # Whatever it is, the records are safe and can wait.
-                self._unsure = True
+            except Exception as error:
                 if self.away_since is None and not self._stopped:
                     self.away_since = time.monotonic()
                     console.say(
@@ -74,31 +86,69 @@ class Uploader:
             self._wake.clear()
 
     def _deliver_pending(self) -> None:
-        while not self._stopped and (records := self._outbox.pending(self._reached)):
+        while not self._stopped and (pending := self._outbox.pending(self._reached)):
+            if not (records := [each for each in pending if each.number not in self._kept]):
+                self._reached = pending[-1].number
+                continue
             first = records[0]
             # One request for all that a run has logged since the last.
             own = (record for record in records if record.run == first.run)
             together = list(takewhile(lambda record: record.action == "log", own)) or [first]
-            try:
-                self._deliver(together)
-            except MlflowException as error:
-                if error.get_http_status_code() not in (400, 404):
-                    raise
-                # Waiting cannot help, so it stays for `resume` while the rest goes on.
-                self.refusals.append(first_line(error))
-            else:
-                self._outbox.remove(together)
-                if "folder" in first.body:
-                    shutil.rmtree(self._outbox.folder / first.body["folder"], ignore_errors=True)
+            if len(together) == 1 or self._attempt(together):
+                # One at a time, so that a bad record takes no good one with it.
+                for record in together:
+                    if error := self._attempt([record]):
+                        self._refuse(record, error)
             self._reached = first.number
             if self.away_since is not None:
                 self.away_since = None
                 console.say("MLflow is back.")
 
+    def _attempt(self, records: list[Record]) -> Exception | None:
+        """Returns a refusal, and raises an outage."""
+        first = records[0]
+        try:
+            self._deliver(records)
+            if (first.run, _SUBJECTS[first.action]) in self._refused or self._lacks_results(first):
+                # Kept, to be sent again after the refused record that came before.
+                self._kept.update(record.number for record in records)
+            else:
+                self._forget(records)
+        except Exception as error:
+            self._unsure = True
+            if failures.is_outage(error) or self._stopped:
+                raise
+            return error
+        return None
+
+    def _forget(self, records: list[Record]) -> None:
+        self._outbox.remove(records)
+        if folder := records[0].body.get("folder"):
+            shutil.rmtree(self._outbox.folder / folder, ignore_errors=True)
+
+    def _refuse(self, record: Record, error: Exception) -> None:
+        subject = _SUBJECTS[record.action]
+        if record.body.get("harmless"):
+            what = "to delete weights that are no longer needed, so they stay"
+            self._forget([record])
+        else:
+            what = subject
+            self._kept.add(record.number)
+            self._refused.add((record.run, subject))
+            self.refusals.append(failures.explain(error))
+        if what not in self._said:
+            self._said.add(what)
+            console.say(f"MLflow refused {what}: {failures.explain(error)}")
+
+    def _lacks_results(self, record: Record) -> bool:
+        """Whether it would show the command's own run as FINISHED while part of it is missing."""
+        own = record.run == self._outbox.folder.name
+        return bool(self.refusals) and own and record.body.get("status") == "FINISHED"
+
     def _id(self, key: str) -> str:
         if run_id := self._outbox.id_of(key):
             return run_id
-        raise MlflowException.invalid_parameter_value("A run could not be created.")
+        raise TransferlabError("Their run could not be created.")
 
     def _deliver(self, records: list[Record]) -> None:
         client, (_, key, action, body) = self._store.client, records[0]
@@ -120,10 +170,13 @@ class Uploader:
                 synchronous=True,
             )
         elif action == "status":
-            client.set_terminated(run_id, body["status"], body["time"])
+            failed = self._lacks_results(records[0])
+            client.set_terminated(run_id, "FAILED" if failed else body["status"], body["time"])
         elif action == "artifacts":
             client.log_artifacts(run_id, str(self._outbox.folder / body["folder"]))
         elif action == "discard":
+            from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
             root = client.get_run(run_id).info.artifact_uri
             get_artifact_repository(root, self._store.uri).delete_artifacts(body["path"])
         elif action == "input":

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from transferlab.console import redact
+from transferlab.data.files import as_text
 from transferlab.tracking.outbox import Outbox
 from transferlab.tracking.store import KIND
 
@@ -22,8 +23,12 @@ def _now() -> int:
     return int(time.time() * 1000)
 
 
+def _text(value: Any) -> str:
+    return as_text(redact(str(value)))
+
+
 def _texts(values: Mapping[str, Any] | None) -> dict[str, str]:
-    return {name: redact(str(value)) for name, value in (values or {}).items()}
+    return {name: _text(value) for name, value in (values or {}).items()}
 
 
 def markdown(text: str) -> str:
@@ -45,6 +50,8 @@ class Run:
 
     def __init__(self, outbox: Outbox, key: str, save_dir: Path | None = None) -> None:
         self._outbox, self.key, self._save_dir = outbox, key, save_dir
+        # MLflow lets no param change, so a resumed run keeps a path that has moved since.
+        self.earlier_params: set[str] = set()
 
     @property
     def id(self) -> str | None:
@@ -53,7 +60,11 @@ class Run:
 
     def child(self, name: str, kind: str, tags: Mapping[str, Any]) -> "Run":
         key = uuid.uuid4().hex
-        body = {"name": name[:250], "parent": self.key, "tags": own_tags(kind) | _texts(tags)}
+        body = {
+            "name": _text(name)[:250],
+            "parent": self.key,
+            "tags": own_tags(kind) | _texts(tags),
+        }
         self._outbox.add(key, "create", body | {"time": _now()})
         return Run(self._outbox, key)
 
@@ -69,10 +80,11 @@ class Run:
         config: Mapping[str, Any] | None = None,
         epoch: int | None = None,
     ) -> None:
+        params = {f"config.{name}": value for name, value in _texts(config).items()}
         body = {
             "metrics": dict(metrics or {}),
             "tags": _texts(tags),
-            "params": {f"config.{name}": value for name, value in _texts(config).items()},
+            "params": {k: v for k, v in params.items() if k not in self.earlier_params},
             "step": epoch or 0,
             "time": _now(),
         }
@@ -83,7 +95,7 @@ class Run:
 
     def log_dataset(self, source: Path, digest: str, counts: Mapping[str, int]) -> None:
         dataset = {
-            "name": redact(source.name)[:500] or "images",
+            "name": _text(source.name)[:500] or "images",
             "digest": digest,
             "source_type": "local",
             "source": json.dumps({"uri": str(source)}),
@@ -112,8 +124,9 @@ class Run:
         """A context that gives a folder to save an MLflow model in."""
         return self._staged("model", "model", register=register, trained_in=trained_in.key)
 
-    def discard(self, artifact: str) -> None:
-        self._outbox.add(self.key, "discard", {"path": artifact})
+    def discard(self, artifact: str, harmless: bool = False) -> None:
+        """`harmless` means that it only takes up space, should the store refuse to delete it."""
+        self._outbox.add(self.key, "discard", {"path": artifact, "harmless": harmless})
         if self._save_dir:
             (self._save_dir / artifact).unlink(missing_ok=True)
 

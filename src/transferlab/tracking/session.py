@@ -6,12 +6,11 @@ as the process lives, which is how a dead run is told from a live one.
 
 import json
 import os
-import re
 import shutil
-import sys
+import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,12 +18,14 @@ from typing import Any, TypeVar
 import mlflow
 from filelock import FileLock, Timeout
 
-from transferlab import console, migrations
+from transferlab import console, migrations, shell
 from transferlab.config import RunOptions
-from transferlab.paths import program, results_folder, write_whole
+from transferlab.data.files import as_text
+from transferlab.paths import results_folder, write_whole
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.formats import read_stored, stored_text
+from transferlab.tracking import direct
 from transferlab.tracking.delivery import Uploader
 from transferlab.tracking.outbox import Outbox
 from transferlab.tracking.runs import DESCRIPTION, Run, own_tags
@@ -69,9 +70,13 @@ class RunSession:
         store.work_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = FileLock(f"{self.folder}.lock", timeout=wait, thread_local=False)
         self._lock.acquire()
-        self.folder.mkdir(exist_ok=True)
-        self._outbox = Outbox(self.folder)
-        self._outbox.set_id(run_id, run_id)
+        try:
+            self.folder.mkdir(exist_ok=True)
+            self._outbox = Outbox(self.folder)
+            self._outbox.set_id(run_id, run_id)
+        except BaseException:
+            self._lock.release()
+            raise
         self.run = Run(self._outbox, run_id, save_dir)
         self._uploader: Uploader | None = None
         self._experiment = ""
@@ -112,13 +117,19 @@ class RunSession:
             Run(self._outbox, key).set_status("FINISHED" if done else status)
         return keys
 
+    def close_directly(self, status: str) -> None:
+        """End the open runs without the outbox, for when its disk is full."""
+        self.settle(_HASTE_SECONDS)
+        for run_id in filter(None, map(self._outbox.id_of, self._outbox.open_runs())):
+            direct.end(self.store, run_id, status)
+
     def settle(self, limit: float = float("inf")) -> bool:
         """Wait until the store has everything so far, unless it stays away."""
         return self.uploader.wait(float(os.environ.get(PATIENCE_VARIABLE, 30)), limit)
 
     def settle_or_raise(self) -> None:
         """For reading back what was logged."""
-        if not self.settle() and not self.uploader.refusals:
+        if not self.settle():
             raise TransferlabError(
                 "MLflow cannot be reached, and earlier results are needed from it."
             )
@@ -138,7 +149,8 @@ class RunSession:
         if self.uploader.refusals:
             raise TransferlabError(
                 f"The work is done, but MLflow refused part of it: {self.uploader.refusals[0]}\n"
-                f"Everything is kept in {self.folder}. To try again: {self.resume_command}"
+                f"Everything is kept in {self.folder}.\n"
+                f"Once that is mended, to deliver it: {self.resume_command}"
             )
         if not delivered:
             console.say(
@@ -150,7 +162,7 @@ class RunSession:
 
     @property
     def resume_command(self) -> str:
-        return self.store.command(f"{program('transferlab')} resume {self.run_id}")
+        return self.store.command(f"{shell.program('transferlab')} resume {self.run_id}")
 
     def release(self, resumable: bool = True) -> None:
         """Let go of the folder, and remove it if nothing in it is needed."""
@@ -179,9 +191,7 @@ def _run_for(
     """The ids of the run and its experiment. `mlflow run` has made the run already."""
     store = target.store
     if run_id := target.resume or os.environ.get("MLFLOW_RUN_ID"):
-        info = store.run(run_id).info
-        if info.lifecycle_stage != "active":
-            raise InputError(f"Run {run_id} is deleted. Restore it in MLflow first.")
+        info = store.active_run(run_id).info
         if not target.resume:
             if options.experiment not in (
                 None,
@@ -197,7 +207,8 @@ def _run_for(
         tags[PARENT], experiment = parent, store.run(parent).info.experiment_id
     else:
         experiment = store.experiment_id(options.experiment)
-    return store.client.create_run(experiment, tags=tags, run_name=name).info.run_id, experiment
+    run = store.client.create_run(experiment, tags=tags, run_name=as_text(name))
+    return run.info.run_id, experiment
 
 
 @contextmanager
@@ -211,59 +222,70 @@ def record(
     launched = "MLFLOW_RUN_ID" in os.environ and not target.resume
     with target.store.reachable():
         run_id, experiment = _run_for(target, name, invocation, options)
-    named = {"mlflow.runName": name} if launched and _has_random_name(target, run_id) else {}
-    session, keep = take(target.store, run_id, options.save_dir), True
-    try:
-        earlier = session.invocation()
-        if earlier and earlier.data_digest != invocation.data_digest:
-            raise InputError(
-                f"The data has changed since run {run_id} began (its digest was "
-                f"{earlier.data_digest}, and is {invocation.data_digest}). "
-                "Put it back, or start anew."
+    with ExitStack() as stack:
+        try:
+            session, keep = take(target.store, run_id, options.save_dir), True
+            stack.callback(lambda: session.release(keep))
+            _check_unchanged(session, invocation)
+            direct.check_writable(target.store, run_id)
+            if target.resume:
+                session.resumed = True
+                session.run.earlier_params = set(target.store.run(run_id).data.params)
+            write_whole(session.folder / "request.json", stored_text(vars(invocation)))
+            session.close_open_runs("KILLED")
+            (session.folder / RESULT).unlink(missing_ok=True)
+            session.run.set_status("RUNNING")
+            named = (
+                {"mlflow.runName": name}
+                if launched and direct.has_random_name(target.store, run_id)
+                else {}
             )
-        for weights, content in earlier.weights_digests.items() if earlier else ():
-            if invocation.weights_digests.get(weights, content) != content:
-                raise InputError(
-                    f"The weights {weights} have changed since run {run_id} began. "
-                    "Put the old ones back, or start anew."
-                )
-        session.resumed = bool(target.resume)
-        write_whole(session.folder / "request.json", stored_text(vars(invocation)))
-        session.close_open_runs("KILLED")
-        (session.folder / RESULT).unlink(missing_ok=True)
-        session.run.set_status("RUNNING")
-        session.run.log(tags={KIND: invocation.kind} | named)
-        session.connect(experiment)
+            session.run.log(tags={KIND: invocation.kind} | named)
+            session.connect(experiment)
+        except BaseException as error:
+            if not target.resume:  # Nothing on disk would tell a later command to close it.
+                killed = isinstance(error, KeyboardInterrupt)
+                direct.end(target.store, run_id, "KILLED" if killed else "FAILED")
+            raise
         try:
             yield session
         except BaseException as error:
             keep = _abandon(session, error, invocation.resumable)
             raise
-    finally:
-        session.release(keep)
 
 
-def _has_random_name(target: RunTarget, run_id: str) -> bool:
-    """Whether MLflow drew the run's name, as it does without --run-name."""
-    words = vars(sys.modules.get("mlflow.utils.name_utils", mlflow))
-    drawn = re.fullmatch(r"(\w+)-(\w+)-\d+", target.store.run(run_id).info.run_name or "")
-    return bool(
-        drawn
-        and drawn[1] in words.get("_GENERATOR_PREDICATES", ())
-        and drawn[2] in words.get("_GENERATOR_NOUNS", ())
-    )
+def _check_unchanged(session: RunSession, invocation: Invocation) -> None:
+    if not (earlier := session.invocation()):
+        return
+    if earlier.data_digest != invocation.data_digest:
+        raise InputError(
+            f"The data has changed since run {session.run_id} began (its digest was "
+            f"{earlier.data_digest}, and is {invocation.data_digest}). "
+            "Put it back, or start anew."
+        )
+    for weights, content in earlier.weights_digests.items():
+        if invocation.weights_digests.get(weights, content) != content:
+            raise InputError(
+                f"The weights {weights} have changed since run {session.run_id} began. "
+                "Put the old ones back, or start anew."
+            )
 
 
 def _abandon(session: RunSession, error: BaseException, resumable: bool) -> bool:
     """Record how the run ended. Returns whether it can be resumed."""
     killed = isinstance(error, KeyboardInterrupt)
     resumable = resumable and not isinstance(error, TrainingFailed)
-    if resumable:
+    if resumable and session.result() is None:
         console.say(f"To go on from here: {session.resume_command}")
-    if not killed:
-        session.run.describe(f"Failed: {first_line(error)}")
-    session.close_open_runs("KILLED" if killed else "FAILED")
-    session.settle(_HASTE_SECONDS)
+    status = "KILLED" if killed else "FAILED"
+    try:
+        if not killed:
+            session.run.describe(f"Failed: {first_line(error)}")
+        session.close_open_runs(status)
+    except sqlite3.OperationalError:
+        session.close_directly(status)
+    else:
+        session.settle(_HASTE_SECONDS)
     return resumable
 
 
@@ -283,6 +305,11 @@ def dead_runs(store: Store) -> Iterator[Invocation]:
                 session.connect(run.info.experiment_id)
                 if session.uploader.wait(patience=0):
                     yield invocation
+                if session.uploader.refusals:
+                    console.say(
+                        f"That was for the earlier run {session.run_id}. "
+                        f"To give up on delivering it, delete {session.folder}."
+                    )
         except TransferlabError as error:
             console.say(f"Could not close run {session.run_id}: {error}")
         finally:

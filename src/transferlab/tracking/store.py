@@ -3,24 +3,27 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import mlflow
 from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model
+from mlflow.tracking.default_experiment.registry import get_experiment_id as default_experiment
 
+from transferlab import shell
 from transferlab.console import redact
-from transferlab.databases import create_once, sqlite_file, sqlite_url
-from transferlab.paths import data_dir, digest, program
-from transferlab.runtime.errors import InputError, TransferlabError, first_line
+from transferlab.databases import absolute_url, create_once, sqlite_file, sqlite_url
+from transferlab.paths import digest, is_disk_full
+from transferlab.runtime.errors import InputError, TransferlabError
+from transferlab.tracking import failures, relocation
 
 KIND = "transferlab.kind"
 PARENT = "mlflow.parentRunId"
@@ -34,6 +37,15 @@ SCREENED = "transferlab.screened"  # On a cheaper search trial: its share of the
 SETTING_TAGS = (DATASET_DIGEST, WEIGHTS_DIGEST, PER_CLASS, SCREENED)
 TRAINED_IN = "transferlab.trained_in"
 StoredRun = Run
+_VERSIONS = "mlflow.modelVersions"
+_EXPERIMENTS_A_SEARCH = 100  # The most that Databricks takes.
+
+
+def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+    page = search()
+    yield from page
+    while page.token:
+        yield from (page := search(page_token=page.token))
 
 
 class Store:
@@ -47,8 +59,9 @@ class Store:
                 "Set MLFLOW_TRACKING_URI to sqlite:///mlflow.db or to a server."
             )
         self.file = sqlite_file(uri)
-        # Absolute, so that it means the same after a change of folder.
-        self.uri = sqlite_url(self.file) if self.file else uri
+        self.uri = absolute_url(uri)
+        if self.file and self.file.is_file():
+            relocation.follow_move(self.file)
 
     @cached_property
     def client(self) -> MlflowClient:
@@ -61,7 +74,7 @@ class Store:
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         assert self.file
-        SqlAlchemyStore(url, str(self.file.parent / "mlruns")).engine.dispose()
+        SqlAlchemyStore(url, str(self.file.parent / relocation.ARTIFACTS)).engine.dispose()
 
     @property
     def exists(self) -> bool:
@@ -74,26 +87,37 @@ class Store:
 
     @property
     def work_folder(self) -> Path:
-        """Where this user's unfinished runs on this store keep their state."""
-        return data_dir() / "runs" / digest(self.file.resolve() if self.file else redact(self.uri))
+        return relocation.work_folder(self.file or redact(self.uri))
 
     @contextmanager
-    def reachable(self) -> Iterator[None]:
+    def reachable(self, what: str = "") -> Iterator[None]:
+        """Turns whatever a store or its client library raises into a message with the remedy."""
         try:
             yield
-        except MlflowException as error:
-            kind = InputError if error.get_http_status_code() < 500 else TransferlabError
-            raise kind(redact(f"MLflow at {self.uri}: {first_line(error)}")) from None
+        except TransferlabError:
+            raise
+        except Exception as error:
+            kind = (
+                TransferlabError if failures.is_outage(error) or is_disk_full(error) else InputError
+            )
+            what = what or f"MLflow at {self.uri}"
+            raise kind(f"{redact(what)}: {failures.explain(error)}") from None
 
     def experiment_id(self, name: str | None) -> str:
-        if not name and (chosen := os.environ.get("MLFLOW_EXPERIMENT_ID")):
-            return chosen
-        name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME")
-        if not name:
-            return "0"
+        chosen = None if name else os.environ.get("MLFLOW_EXPERIMENT_ID")
+        if not chosen:
+            name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME")
+            chosen = self._named_experiment(name) if name else default_experiment()
+        if not chosen:
+            raise InputError("This store has no default experiment. Name one with --experiment.")
+        self._check_active(chosen, "Or choose another with --experiment.")
+        return chosen
+
+    def _named_experiment(self, name: str) -> str:
         if experiment := self.client.get_experiment_by_name(name):
             return experiment.experiment_id
-        beside = (self.file.parent / "mlruns" / digest(name)).as_uri() if self.file else None
+        root = self.file and self.file.parent / relocation.ARTIFACTS
+        beside = (root / digest(name)).as_uri() if root else None
         try:
             return self.client.create_experiment(name, beside)
         except MlflowException:
@@ -120,6 +144,25 @@ class Store:
             + "Go to the folder that it was started in, or set MLFLOW_TRACKING_URI."
         )
 
+    def active_run(self, run_id: str, otherwise: str = "") -> Run:
+        """A run that has not been deleted. `otherwise` is a remedy besides restoring it."""
+        run = self.run(run_id)
+        if run.info.lifecycle_stage != "active":
+            self._check_active(run.info.experiment_id, otherwise)
+            raise self._deleted(f"Run {run_id}", f"runs restore --run-id {run_id}", otherwise)
+        return run
+
+    def _check_active(self, experiment_id: str, otherwise: str) -> None:
+        with self.reachable():
+            experiment = self.client.get_experiment(experiment_id)
+        if experiment.lifecycle_stage != "active":
+            restore = f"experiments restore --experiment-id {experiment_id}"
+            raise self._deleted(f"The experiment '{experiment.name}'", restore, otherwise)
+
+    def _deleted(self, what: str, restore: str, otherwise: str) -> InputError:
+        command = self.command(f"{shell.program('mlflow')} {restore}")
+        return InputError(f"{what} is deleted. To restore it: {command}\n{otherwise}".strip())
+
     def source_run(self, reference: str) -> Run | None:
         """The run behind a run id or a model URI."""
         if reference.startswith("models:/"):
@@ -130,15 +173,11 @@ class Store:
         return self.find_run(run_id[1]) if run_id else None
 
     def search(self, experiments: list[str], tag: str, value: str, view: int) -> Iterator[Run]:
-        token = None
-        while True:
-            with self.reachable():
-                page = self.client.search_runs(
-                    experiments, f"tags.`{tag}` = '{value}'", view, page_token=token
-                )
-            yield from page
-            if not (token := page.token):
-                return
+        with self.reachable():
+            for first in range(0, len(experiments), _EXPERIMENTS_A_SEARCH):
+                some = experiments[first : first + _EXPERIMENTS_A_SEARCH]
+                query = f"tags.`{tag}` = '{value}'"
+                yield from _all_pages(partial(self.client.search_runs, some, query, view))
 
     def children(self, run_id: str) -> list[Run]:
         """The oldest first."""
@@ -148,9 +187,8 @@ class Store:
     def scorings(self, test_digest: str) -> int:
         """How many runs, deleted ones too, have been scored on these test images."""
         with self.reachable():
-            experiments = [
-                each.experiment_id for each in self.client.search_experiments(ViewType.ALL)
-            ]
+            found = _all_pages(partial(self.client.search_experiments, ViewType.ALL))
+            experiments = [each.experiment_id for each in found]
         return sum(1 for _ in self.search(experiments, TEST_DIGEST, test_digest, ViewType.ALL))
 
     def best_accuracy(self, dataset_digest: str) -> float | None:
@@ -172,17 +210,21 @@ class Store:
         if uri.startswith(("models:", "runs:")) and not self.exists:
             raise InputError(f"Cannot get {uri}: there is no MLflow store at {self.file}.")
         with tempfile.TemporaryDirectory() as folder:
-            try:
+            with self.reachable(f"Cannot get {uri}"):
                 found = mlflow.artifacts.download_artifacts(
                     uri, dst_path=folder, tracking_uri=self.uri
                 )
-            except (MlflowException, OSError) as error:
-                raise InputError(redact(f"Cannot get {uri}: {first_line(error)}")) from None
             yield Path(found)
 
     def read(self, run: Run, artifact: str) -> str:
         with self.download(f"{run.info.artifact_uri}/{artifact}") as file:
             return file.read_bytes().decode()
+
+    def moved(self, value: Any) -> Any:
+        """A logged option, with a path inside the project's folder following any move of that."""
+        if self.file and isinstance(value, str):
+            return relocation.present_path(self.file, value)
+        return value
 
     def has(self, run: Run, artifact: str) -> bool:
         with self.reachable():
@@ -196,18 +238,21 @@ class Store:
         try:
             self.client.create_registered_model(name)
         except MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS"):
                 raise
-        model_id = model_uri.removeprefix("models:/")
-        of_run = self.client.search_model_versions(f"run_id = '{run_id}'")
-        versions = [each for each in of_run if each.source == model_uri]
-        if name not in [each.name for each in versions]:
-            versions.append(
-                self.client.create_model_version(name, model_uri, run_id, model_id=model_id)
-            )
+        model = self.client.get_logged_model(model_uri.removeprefix("models:/"))
+        # By name, which is the one filter that every registry takes.
+        query = f'name = "{name}"' if "'" in name else f"name = '{name}'"
+        versions = _all_pages(partial(self.client.search_model_versions, query))
+        sources = (model_uri, model.artifact_location)
+        version = next((each for each in versions if each.source in sources), None)
+        version = version or self.client.create_model_version(
+            name, model_uri, run_id, model_id=model.model_id
+        )
         # The model's page in the UI knows its versions from this tag alone.
-        listed = json.dumps([{"name": each.name, "version": each.version} for each in versions])
-        self.client.set_logged_model_tags(model_id, {"mlflow.modelVersions": listed})
+        listed = [v for v in json.loads(model.tags.get(_VERSIONS, "[]")) if v["name"] != name]
+        listed.append({"name": name, "version": version.version})
+        self.client.set_logged_model_tags(model.model_id, {_VERSIONS: json.dumps(listed)})
 
     def share_results(self, run: Run, save_dir: Path | None, register: str | None) -> None:
         """--save-dir and --register, for a run that has finished already."""
@@ -220,19 +265,21 @@ class Store:
             with self.reachable():
                 self.register(run.info.run_id, model_uri, register)
 
+    @property
+    def _is_default(self) -> bool:
+        return self.uri == sqlite_url(Path.cwd() / "mlflow.db")
+
     def command(self, words: str) -> str:
         """A command line that works on this store from the present folder."""
-        here = self.file == Path.cwd() / "mlflow.db"
         # A URI with a secret is not printed; it came from the caller's environment.
-        if here or redact(self.uri) != self.uri:
+        if self._is_default or redact(self.uri) != self.uri:
             return words
-        return f"MLFLOW_TRACKING_URI={shlex.quote(self.uri)} {words}"
+        return shell.with_variable("MLFLOW_TRACKING_URI", self.uri, words)
 
     def how_to_open(self, experiment_id: str, run_id: str) -> str:
         # Without the query, a new browser gets the UI's menus for language models.
         page = f"#/experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"
         if self.uri.startswith("http"):
             return f"open {redact(self.uri).rstrip('/')}/{page}"
-        here = self.file == Path.cwd() / "mlflow.db"
-        option = "" if here else f" --backend-store-uri {shlex.quote(redact(self.uri))}"
-        return f"run `{program('mlflow')} ui{option}` and open http://127.0.0.1:5000/{page}"
+        option = "" if self._is_default else f" --backend-store-uri {shell.quote(redact(self.uri))}"
+        return f"run `{shell.program('mlflow')} ui{option}` and open http://127.0.0.1:5000/{page}"

@@ -35,6 +35,7 @@ from transferlab.tracking.store import DATASET_DIGEST, Store
 from transferlab.workers import handles
 
 _CONCLUDED = "transferlab.concluded"
+_ANOTHER = "Or begin another study with --study."
 
 
 def sweep(
@@ -170,7 +171,8 @@ def _link_to_parent(store: Store, study: optuna.Study, parent: str) -> None:
             f"The study {study.study_name} belongs to run {parent}, which is not in {store.uri}. "
             "Use its tracking store, or begin another study with --study."
         )
-    link = f"#/experiments/{store.run(parent).info.experiment_id}/runs/{parent}"
+    experiment = store.active_run(parent, _ANOTHER).info.experiment_id
+    link = f"#/experiments/{experiment}/runs/{parent}"
     description = f"Continues the study in run [{parent}]({link})."
     end_launcher_run(store, "FINISHED", description, {"transferlab.continues": parent})
 
@@ -198,8 +200,9 @@ def _already_concluded(
     )
     if left or not concluded:
         return None
+    result = SweepResult(**read_stored(store.read(run, RESULT), f"Run {parent}"))
+    store.active_run(result.best.run_id or parent, _ANOTHER)
     more = " Raise --trials to extend it." if plan.searches else ""
     console.say(f"The study {study.study_name} is complete already.{more}")
     store.share_results(run, output.save_dir, model.register_as)
-    result = SweepResult(**read_stored(store.read(run, RESULT), f"Run {parent}"))
     return result.model_copy(update={"ui": store.how_to_open(run.info.experiment_id, parent)})

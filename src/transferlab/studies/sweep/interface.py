@@ -1,8 +1,8 @@
 """The options and the result of a sweep."""
 
-import shlex
 from typing import Any
 
+from transferlab import shell
 from transferlab.config import WorkerOptions, setting
 from transferlab.evaluation.metrics import Interval
 from transferlab.evaluation.verdicts import Comparison
@@ -92,5 +92,5 @@ class SweepResult(Tracked):
         return (
             f"{self.verdict}\nModel: {self.best.model_uri}\n"
             f"To train it again: {self.best.command}\n"
-            f"To browse the trials: optuna-dashboard {shlex.quote(self.storage)}"
+            f"To browse the trials: optuna-dashboard {shell.quote(self.storage)}"
         )

@@ -7,7 +7,7 @@ from transferlab.data.dataset import Item
 from transferlab.evaluation import statistics
 from transferlab.evaluation.statistics import SeedRuns
 from transferlab.evaluation.verdicts import Comparison, caveats, like_guessing
-from transferlab.runtime.errors import TrainingFailed
+from transferlab.runtime.errors import InputError, TrainingFailed
 from transferlab.studies.sweep.confirmation import Confirmation, confirm
 from transferlab.studies.sweep.search import Candidate, Search
 from transferlab.studies.sweep.spec import Spec, setting_id
@@ -119,6 +119,11 @@ def select(search: Search, test: list[Item] | None, earlier_scorings: int = 0) -
     plan, runner = search.plan, search.runner
     searched = search.run()
     if not searched:
+        if any(trial.state.name == "COMPLETE" for trial in search.study.trials):
+            raise InputError(
+                "The runs of this study's trials are deleted. Restore them in MLflow, "
+                "or begin another study with --study."
+            )
         errors = [trial.user_attrs.get("error", "") for trial in search.study.trials]
         raise TrainingFailed(f"Every trial failed. {max(errors, key=bool, default='')}")
 

@@ -19,7 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from transferlab import migrations
 from transferlab.console import redact
-from transferlab.databases import create_once, sqlite_file, sqlite_url
+from transferlab.databases import absolute_url, create_once, sqlite_file, sqlite_url
 from transferlab.evaluation.metrics import METRICS, Metric
 from transferlab.paths import data_dir, digest
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
@@ -38,8 +38,7 @@ def storage_url(given: str | None, store: Store) -> str:
         return sqlite_url((store.file.parent if store.file else data_dir()) / "optuna.db")
     if "://" not in url:
         raise InputError("--storage must be a database URL, such as sqlite:///optuna.db.")
-    file = sqlite_file(url)
-    return sqlite_url(file) if file else url
+    return absolute_url(url)
 
 
 def definition(plan: Plan, data_digest: str, weights: dict[str, str]) -> dict[str, Any]:
