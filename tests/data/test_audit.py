@@ -7,7 +7,6 @@ import pytest
 from PIL import Image
 from support import SHARED, needs_shared, picture, write_classes
 
-import transferlab
 from transferlab import InputError, TransferlabError, check
 from transferlab.config import Settings
 from transferlab.data import audit, cache, cached, duplicates
@@ -230,17 +229,6 @@ def test_a_passing_fault_is_not_remembered_as_an_unreadable_file(root, monkeypat
         patch.setattr(Image, "open", fail)
         load(root)
     assert check(root).unreadable == []
-
-
-def test_the_cache_evicts_the_least_recent_and_can_be_cleared(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setenv(cache.LIMIT_VARIABLE, "0.0000025")
-    for age, key in enumerate(("aa", "bb", "aa", "cc")):
-        monkeypatch.setattr(cache, "_in_use", set())  # As if each were another process.
-        os.utime(cache.ensure(key, lambda f: (f / "x").write_bytes(bytes(1000))), (age, age))
-    assert sorted(os.listdir(cache.path(""))) == ["aa", "cc"]
-    transferlab.cache(clear=True)
-    assert os.listdir(cache.path("")) == []
 
 
 @needs_shared

@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 
 from transferlab import interrupts, process
 from transferlab.config import Options, parse, split_by_group
+from transferlab.data import leases
 from transferlab.results import DryRun, Result
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Command(Generic[R]):
         if len(arguments) == 1 and not self.arguments and "data_root" in self.fields:
             return self(data_root=arguments[0], **options)
         parsed = self.parse(options)
-        with process.borrowed():
+        with process.borrowed(), leases.holding():
             if not self._tracked:
                 return self.function(*arguments, **parsed)
             with _store() as target:

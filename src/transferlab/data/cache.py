@@ -1,45 +1,89 @@
 """A folder of entries named by their content, with a size limit.
 
-An entry's key is a hash of all that went into it, so it can be missing but never stale.
+An entry's key is a hash of all that went into it, so it is never stale. Its files are checked
+against their checksums before a command uses them, and a damaged entry is made again.
 """
 
+import json
 import os
 import shutil
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
+from transferlab.data import leases
 from transferlab.paths import cache_dir
 from transferlab.runtime.errors import InputError
 
 LIMIT_VARIABLE = "TRANSFERLAB_CACHE_GB"
-# What this process has asked for is never evicted by it, however large.
-_in_use: set[str] = set()
+_SUMS = ".checksums.json"
 
 
 def path(key: str) -> Path:
     return cache_dir() / "entries" / key
 
 
+def _lock_file(key: str) -> Path:
+    return cache_dir() / "locks" / key
+
+
 def ensure(key: str, fill: Callable[[Path], None]) -> Path:
-    """The entry's folder, made by `fill` if it is not there."""
+    """The entry's folder, made by `fill` unless it is there and sound."""
     entry, limit = path(key), limit_bytes()
-    _in_use.add(key)
-    entry.parent.mkdir(exist_ok=True)
-    with FileLock(cache_dir() / "locks" / key[-2:]):
-        if not entry.exists():
+    leases.take(key)
+    with FileLock(_lock_file(key)):
+        if not is_sound(key):
             partial = entry.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
+            partial.mkdir(parents=True)
             try:
                 fill(partial)
+                (partial / _SUMS).write_text(_checksums(partial))
+                _remove(entry)
                 partial.rename(entry)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
-            _evict(limit)
+            leases.checked(key, _stamp(entry))
+            _evict(limit, spare=key)
         os.utime(entry)
     return entry
+
+
+def is_sound(key: str) -> bool:
+    """Whether an entry is as it was made. A command reads it through once, unless it changes."""
+    entry = path(key)
+    try:
+        stamp = _stamp(entry)
+        if not leases.was_checked(key, stamp):
+            if (entry / _SUMS).read_bytes() != _checksums(entry).encode():
+                return False
+            leases.checked(key, stamp)
+    except OSError:
+        return False
+    return True
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.rglob("*") if file.is_file())
+
+
+def _stamp(entry: Path) -> object:
+    return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in _files(entry)]
+
+
+def _checksums(entry: Path) -> str:
+    sums = {}
+    for file in _files(entry):
+        if file.name != _SUMS:
+            crc = 0
+            with file.open("rb") as stream:
+                while piece := stream.read(2**20):
+                    crc = zlib.crc32(piece, crc)
+                sums[file.relative_to(entry).as_posix()] = (stream.tell(), crc)
+    return json.dumps(sums)
 
 
 def keys(prefix: str = "") -> list[str]:
@@ -55,17 +99,25 @@ def limit_bytes() -> float:
 
 
 def size(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+    total = 0
+    for file in _files(folder):
+        with suppress(FileNotFoundError):  # Another command is at work there.
+            total += file.stat().st_size
+    return total
 
 
-def _evict(limit: float) -> None:
-    with FileLock(cache_dir() / "locks" / "evict"):
-        sizes = {entry: size(entry) for entry in sorted(map(path, keys()), key=os.path.getmtime)}
+def _evict(limit: float, spare: str) -> None:
+    """Remove the least recently used entries that no running command has asked for."""
+    with leases.in_use() as needed:
+        used, sizes = {}, {}
+        for key in keys():
+            with suppress(FileNotFoundError):  # Another command is making it again.
+                used[key], sizes[key] = path(key).stat().st_mtime, size(path(key))
         excess = sum(sizes.values()) - limit
-        for entry, used in sizes.items():
-            if excess > 0 and entry.name not in _in_use:
-                _remove(entry)
-                excess -= used
+        for key in sorted(used.keys() - needed - {spare}, key=used.__getitem__):
+            if excess > 0:
+                _remove(path(key))
+                excess -= sizes[key]
 
 
 def _remove(entry: Path) -> None:
@@ -74,13 +126,18 @@ def _remove(entry: Path) -> None:
     shutil.rmtree(gone, ignore_errors=True)
     try:
         entry.rename(gone)
-    except OSError:  # Windows refuses while another process has it open.
+    except OSError:  # It is absent, or Windows refuses while a process has it open.
         return
     shutil.rmtree(gone, ignore_errors=True)
 
 
-def clear() -> None:
-    with FileLock(cache_dir() / "locks" / "evict"):
-        for entry in path("").glob("*"):
-            _remove(entry)
-    shutil.rmtree(cache_dir() / "compiled", ignore_errors=True)
+def clear() -> int:
+    """Remove all that no running command needs. Returns how many entries stay."""
+    with leases.in_use() as needed:
+        for entry in list(path("").glob("*")):
+            if entry.stem not in needed:
+                _remove(entry)
+                _lock_file(entry.stem).unlink(missing_ok=True)
+        if not needed:
+            shutil.rmtree(cache_dir() / "compiled", ignore_errors=True)
+        return len(needed.intersection(keys()))

@@ -1,5 +1,6 @@
 """Images decoded once into arrays in the cache, and batches drawn from them."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -88,8 +89,10 @@ class ImageTensor:
     def __init__(self, key: str, device: torch.device) -> None:
         self.device = device
         self.aspects = torch.tensor(decoded.values(key))
-        # Copy-on-write, as torch wants a writable array. Nothing writes to it.
-        self.pixels = torch.from_numpy(decoded.pixels(key, "c"))
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # That it is read-only. Nothing writes to it.
+            self.pixels = torch.from_numpy(decoded.pixels(key))
         if (
             device.type == "cuda"
             and self.pixels.nbytes < _DEVICE_SHARE * torch.cuda.mem_get_info()[0]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import PIL
@@ -96,16 +96,19 @@ def values(key: str) -> list[Any]:
     return _index(key)["values"]
 
 
-def pixels(key: str, mode: Literal["r", "c"] = "r") -> np.ndarray:
-    return np.load(cache.path(key) / "pixels.npy", mmap_mode=mode)
+def pixels(key: str) -> np.ndarray:
+    """Mapped read-only, which unlike copy-on-write reserves no memory, however large it is."""
+    return np.load(cache.path(key) / "pixels.npy", mmap_mode="r")
 
 
 def _known(family: str, wanted: set[str]) -> dict[str, Row]:
     known: dict[str, Row] = {}
     for key in cache.keys(family):
-        with suppress(FileNotFoundError):  # Another process has just evicted it.
+        # It may be damaged, or another process may have just evicted it.
+        with suppress(OSError, ValueError, KeyError, TypeError):
             index = _index(key)
-            if shared := wanted.intersection(index["hashes"]) - known.keys():
+            shared = wanted.intersection(index["hashes"]) - known.keys()
+            if shared and cache.is_sound(key):
                 rows = zip(index["hashes"], pixels(key), index["values"], strict=True)
                 known |= {name: (row, value) for name, row, value in rows if name in shared}
     return known
