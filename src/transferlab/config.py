@@ -17,7 +17,7 @@ from pydantic import (
 
 from transferlab.evaluation.metrics import METRICS, Metric, MetricName
 from transferlab.paths import user_path
-from transferlab.runtime.errors import InputError, suggestion
+from transferlab.runtime.errors import InputError, InvalidSettings, suggestion
 
 Auto = BeforeValidator(lambda value: None if value in ("auto", "", "None") else value)
 UserPath = Annotated[Path, AfterValidator(user_path)]
@@ -74,7 +74,7 @@ class WorkerOptions(Options):
 class DeviceOptions(Options):
     device: Literal["auto", "cpu", "cuda", "mps"] = setting("auto", "Where to compute.")
     precision: Literal["auto", "fp32", "bf16", "fp16"] = setting(
-        "auto", "Number format. auto is bf16 where the hardware has it, else fp32."
+        "auto", "Number format. auto predicts in fp32, and trains in bf16 where that is native."
     )
 
 
@@ -121,6 +121,11 @@ FAMILY_LEARNING_RATES = {
 }
 
 
+def timm_name(name: str) -> str:
+    """timm's own repositories on the hub are named after its models."""
+    return re.sub(r"^(hf[-_]hub:)?timm/(?=[\w.-]+$)", "", name)
+
+
 def _path_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
@@ -131,7 +136,10 @@ class TrainingOptions(DeviceOptions):
     recipe: Literal["quick", "reference", "lines"] = setting(
         "quick", "The set of defaults: quick, the published Swin-T one, or the synthetic study's."
     )
-    model_name: str = setting("swin_tiny_patch4_window7_224", "Any timm classifier, or linecnn.")
+    model_name: Annotated[str, AfterValidator(timm_name)] = setting(
+        "swin_tiny_patch4_window7_224",
+        "Any timm classifier, by its name, hub repository or folder; or linecnn.",
+    )
     weights: Annotated[str, BeforeValidator(_path_as_text)] = setting(
         "pretrained", "Starting weights: pretrained (from the hub), a FILE, a RUN, or none."
     )
@@ -196,7 +204,7 @@ class Settings(TrainingOptions):
     @model_validator(mode="before")
     @classmethod
     def _apply_recipe(cls, given: dict[str, Any]) -> dict[str, Any]:
-        recipe, name = str(given.get("recipe", "quick")), str(given.get("model_name"))
+        recipe, name = str(given.get("recipe", "quick")), timm_name(str(given.get("model_name")))
         rates = (lr for family, lr in FAMILY_LEARNING_RATES.items() if re.match(family, name))
         by_family = {"lr": lr} if recipe == "quick" and (lr := next(rates, None)) else {}
         return by_family | RECIPES.get(recipe, {}) | given
@@ -276,7 +284,7 @@ def parse(model: type[M], given: Mapping[str, Any], place: str = "") -> M:
                 problems.append(f"{name}: {message} (got {_brief(problem['input'])}).")
             else:
                 problems.append(f"{name.rstrip('.')}: {message}." if name else f"{message}.")
-        raise InputError("\n".join(problems)) from None
+        raise InvalidSettings("\n".join(problems)) from None
 
 
 def _brief(value: Any) -> str:

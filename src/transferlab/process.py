@@ -4,10 +4,20 @@ import ctypes
 import logging
 import os
 import platform
+import subprocess
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
+import psutil
+
+# Arguments of Popen for a child that the terminal's Ctrl-C does not reach.
+OWN_GROUP: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows' form of it.
+}
 _MLFLOW_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",  # MLflow reads this as it is imported.
     # MLflow's own retries hold a call for a minute. The outbox does the retrying here.
@@ -47,6 +57,12 @@ def _random_state() -> Iterator[None]:
         else:
             stack.callback(lambda: "torch.random" in sys.modules and sys.modules["torch"].seed())
         yield
+
+
+def wait_until_gone(other: psutil.Process) -> None:
+    with suppress(psutil.NoSuchProcess):
+        while other.is_running() and other.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.3)
 
 
 def keep_freed_memory() -> None:

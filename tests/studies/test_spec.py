@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
+from optuna.distributions import CategoricalDistribution, FloatDistribution
 from support import ROOT
 
 from transferlab import InputError
 from transferlab.studies.sweep import spec
 from transferlab.studies.sweep.interface import SweepOptions
+from transferlab.studies.sweep.search import sharing_compiled_code
 
 
 def plan_of(reference, **options):
@@ -106,3 +110,16 @@ def test_a_searched_field_cannot_be_fixed():
 def test_the_quick_spec_searches_around_the_models_own_learning_rate(model, low, high):
     span = plan_of("quick", **({"model_name": model} if model else {})).distributions["lr"]
     assert (span.low, span.high) == (low, high)
+
+
+@pytest.mark.parametrize(
+    ("space", "sharing"),
+    [
+        ({"lr": FloatDistribution(0.1, 1)}, 12),
+        ({"batch_size": CategoricalDistribution([8, 16])}, 6),
+        ({"drop_path": FloatDistribution(0, 0.3)}, 1),
+        ({"drop_path": CategoricalDistribution([0, 0.1])}, 1),
+    ],
+)
+def test_trials_that_must_compile_anew_do_not_count_towards_repaying_it(space, sharing):
+    assert sharing_compiled_code(SimpleNamespace(distributions=space), 12) == sharing

@@ -5,14 +5,13 @@ import signal
 import subprocess
 import sys
 import threading
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from transferlab.cli.main import INTERRUPTED, main
 from transferlab.paths import NO_CALLER
+from transferlab.process import OWN_GROUP, wait_until_gone
 
 
 def _launcher() -> psutil.Process:
@@ -25,9 +24,7 @@ def _launcher() -> psutil.Process:
 
 def _stop_when_gone(launcher: psutil.Process, gone: threading.Event) -> None:
     # SIGTERM ends `mlflow run` itself without a word to its child.
-    with suppress(psutil.NoSuchProcess):
-        while launcher.is_running() and launcher.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.3)
+    wait_until_gone(launcher)
     gone.set()
     signal.raise_signal(signal.SIGTERM)
 
@@ -40,7 +37,7 @@ def _keep_killed(run_id: str) -> None:
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        start_new_session=True,
+        **OWN_GROUP,
     )
     assert helper.stdout
     helper.stdout.readline()

@@ -22,7 +22,7 @@ from transferlab.runtime.errors import InputError
 from transferlab.runtime.images import map_threads, preprocess
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.tracking.store import DATASET_DIGEST, WEIGHTS_DIGEST
-from transferlab.training import timing, weights
+from transferlab.training import checkpoints, timing, weights
 from transferlab.training.features import FeatureCache, as_probe
 from transferlab.training.job import Job
 
@@ -31,6 +31,7 @@ _NO_FILE = ("pretrained", "none")
 
 def resolve(settings: Settings, on_this_machine: bool = True) -> ResolvedSettings:
     """With `auto` replaced by what it means here, and a path made absolute."""
+    settings = _by_architecture(settings)
     fields = settings.model_dump()
     if on_this_machine:
         hardware = Hardware.choose(settings.device, settings.precision)
@@ -41,13 +42,24 @@ def resolve(settings: Settings, on_this_machine: bool = True) -> ResolvedSetting
     return parse(ResolvedSettings, fields)
 
 
+def _by_architecture(settings: Settings) -> Settings:
+    """A model that is named by its folder or hub repository, as timm's name for it and weights."""
+    if not checkpoints.is_location(settings.model_name):
+        return settings
+    pretrained = settings.weights == "pretrained"
+    folder, found = checkpoints.locate(settings.model_name, pretrained)
+    size = settings.img_size or found.get("input_size", [None])[-1]
+    changes = {"model_name": found["model_name"], "img_size": size}
+    changes |= {"weights": folder} if pretrained else {}
+    return parse(Settings, settings.model_dump(exclude_unset=True) | changes)
+
+
 def resolve_probe(options: ProbeOptions, model_name: str) -> ResolvedSettings:
     """A probe's settings: one frozen epoch of one backbone."""
-    own = models.defaults(model_name).input_size[-1]
-    size = options.img_size or (own if own <= 256 else 224)
     fields = options.model_dump(include=set(ProbeOptions.model_fields))
-    fields |= {"model_name": model_name, "img_size": size}
-    return resolve(Settings(**fields, freeze_epochs=1, epochs=0, augment=False))
+    fields["model_name"] = model_name
+    own = resolve(Settings(**fields, freeze_epochs=1, epochs=0, augment=False))
+    return own if options.img_size or own.img_size <= 256 else own.changed(img_size=224)
 
 
 def _learnt(file: Path | None) -> set[str]:

@@ -37,7 +37,9 @@ def publish(
     """
     session, run, result = runner.session, runner.runs[job.key], runner.results[job.key]
     predictor = runner.predictor(job.key)
-    for name in rescore:
+    if job.model_config.is_probe and job.val and result.precision != "fp32":
+        rescore = ["val", *rescore]  # Its features were in a shorter format than a model uses.
+    for name in dict.fromkeys(rescore):
         result.scores[name] = score(predictor, dataset.splits[name])
     # A probe's out-of-fold predictions come first, and are more than its validation split has.
     split, val = next(iter(result.scores.items()))
@@ -56,10 +58,11 @@ def publish(
     if "test" in scores:
         records.log_scores(run, "test", scores["test"], dataset.splits["test"])
     with ThreadPoolExecutor(1) as meanwhile, run.artifacts() as folder:
-        logging = meanwhile.submit(_log_model, session, run, predictor, options.register_as)
         if output.report_images:
             items = dataset.splits.get(split, job.train.items)
             report.galleries = galleries(scores[split], items, predictor)
+        # Only now, as MPS aborts if two threads use the device.
+        logging = meanwhile.submit(_log_model, session, run, predictor, options.register_as)
         report.curves = None if result.cross_validation else figures.curves(result)
         report.commands = {
             "Classify images": f"transferlab predict {session.run_id} IMAGE_OR_FOLDER",

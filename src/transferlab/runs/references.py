@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from transferlab import console
 from transferlab.paths import user_path
 from transferlab.runtime import tensorfile
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.predictor import Predictor
+from transferlab.training.checkpoints import WEIGHT_FILES
 
 CHECKPOINT = "checkpoints/best.safetensors"
 _IN_MODEL = "artifacts/model.safetensors"
@@ -25,11 +27,12 @@ def is_path(reference: str) -> bool:
 
 
 def _file_in(path: Path, reference: str) -> Path:
-    for file in (path, path / _IN_MODEL, path / "model" / _IN_MODEL, path / CHECKPOINT):
+    inside = (_IN_MODEL, f"model/{_IN_MODEL}", CHECKPOINT, *WEIGHT_FILES)
+    for file in (path, *(path / name for name in inside)):
         if file.is_file():
             return file
     if path.exists():
-        raise InputError(f"{reference} holds no transferlab model.")
+        raise InputError(f"{reference} holds no transferlab model, and no {WEIGHT_FILES[0]}.")
     raise InputError(f"{reference} is not a run id, a model URI, or a file or folder that exists.")
 
 
@@ -56,6 +59,8 @@ def weights_file(reference: str) -> Iterator[Path]:
 
 
 def load(reference: str, device: str = "auto", precision: str = "auto") -> Predictor:
+    if precision not in ("auto", "fp32"):
+        console.say(f"In {precision}, answers can differ from the served or exported model's.")
     with weights_file(reference) as file:
         return Predictor.open(file, device, precision)
 

@@ -12,6 +12,10 @@ class InputError(TransferlabError, ValueError):
     """The caller must change something. Exit status 2."""
 
 
+class InvalidSettings(InputError):
+    """The settings themselves are impossible, whatever the machine and the files."""
+
+
 class UnreadableImage(InputError):
     """A file or byte string holds no picture that can be decoded."""
 

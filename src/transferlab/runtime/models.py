@@ -8,7 +8,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from .devices import Hardware
-from .errors import InputError, suggestion
+from .errors import InvalidSettings, suggestion
 from .linecnn import LineCNN
 from .model_config import ModelConfig
 from .probe import ProbeNetwork
@@ -16,6 +16,7 @@ from .swin import speed_up
 
 # The networks that are not timm's. They keep PyTorch's initial weights and memory layout.
 _OWN = {"linecnn": LineCNN}
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 def is_timm(model_name: str) -> bool:
@@ -28,12 +29,16 @@ def defaults(model_name: str) -> timm.models.PretrainedCfg:
         return _OWN[model_name].defaults
     if not timm.is_model(model_name):
         near = suggestion(model_name, timm.list_models())
-        raise InputError(f"Unknown model '{model_name}'.{near} timm.list_models() gives the names.")
+        raise InvalidSettings(
+            f"Unknown model '{model_name}'.{near} timm.list_models() gives the names."
+        )
     try:
         return timm.models.get_pretrained_cfg(model_name) or timm.models.PretrainedCfg()
     except RuntimeError:
         tags = ", ".join(timm.list_pretrained(f"{model_name.partition('.')[0]}.*"))
-        raise InputError(f"Unknown model '{model_name}'. Its weights are named: {tags}.") from None
+        raise InvalidSettings(
+            f"Unknown model '{model_name}'. Its weights are named: {tags}."
+        ) from None
 
 
 def size_arguments(model_name: str, img_size: int) -> dict[str, Any]:
@@ -77,23 +82,25 @@ def place(model: nn.Module, hardware: Hardware) -> nn.Module:
     """Move a network to its device and swap in the faster modules. The state dict is unchanged."""
     speed_up(model, hardware.device)
     model.to(hardware.device)
-    if type(model) not in _OWN.values():
+    # On MPS before torch 2.14, BatchNorm's gradient is wrong with channels last.
+    if type(model) not in _OWN.values() and hardware.device.type != "mps":
         model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return model
 
 
 def classifier(model: Any) -> nn.ModuleList:
-    """The layers that depend on the classes. Distilled models have two."""
+    """The layers that depend on the classes. Distilled and multi-scale models have several."""
     found = model.get_classifier()
-    return nn.ModuleList(found if isinstance(found, tuple | list) else [found])
+    heads = list(found) if isinstance(found, tuple | list | nn.ModuleList) else [found]
+    # timm leaves these out of the classifiers of VOLO and the distilled EfficientViM.
+    others = (getattr(model, name, None) for name in ("aux_head", "heads_dist"))
+    return nn.ModuleList([*heads, *(h for h in others if h is not None and h not in heads)])
 
 
 def output_layers(model: nn.Module) -> list[nn.Linear | nn.Conv2d]:
-    """The layers whose outputs are the logits."""
-    return [
-        [layer for layer in head.modules() if isinstance(layer, nn.Linear | nn.Conv2d)][-1]
-        for head in classifier(model)
-    ]
+    """The layers whose outputs add up to the logits."""
+    layers = classifier(model).modules()
+    return [layer for layer in layers if isinstance(layer, nn.Linear | nn.Conv2d)]
 
 
 def classifier_keys(model: nn.Module) -> set[str]:
@@ -103,7 +110,7 @@ def classifier_keys(model: nn.Module) -> set[str]:
 
 
 def has_batch_norm(model: nn.Module) -> bool:
-    return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in model.modules())
+    return any(isinstance(layer, _BATCH_NORMS) for layer in model.modules())
 
 
 class Normalise(nn.Module):

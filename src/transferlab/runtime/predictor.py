@@ -39,7 +39,8 @@ class Predictor:
 
     @classmethod
     def open(cls, file: Path, device: str = "auto", precision: str = "auto") -> "Predictor":
-        hardware = Hardware.choose(device, precision)
+        """`auto` is fp32 here, so that a model answers alike wherever it runs."""
+        hardware = Hardware.choose(device, "fp32" if precision == "auto" else precision)
         weights, header = tensorfile.read(file)
         return cls(ModelConfig.from_json(header, str(file)), weights, hardware)
 

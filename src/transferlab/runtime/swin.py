@@ -29,7 +29,8 @@ class _WindowAttention(torch.autograd.Function):
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
         (packed, shares), block = ctx.saved_tensors, ctx.block
         (q, k, v), (of_output,) = packed, block.to_windows(gradient, parts=1)
-        of_scores = torch._softmax_backward_data(of_output @ v.mT, shares, -1, shares.dtype)
+        of_scores = (of_output @ v.mT).mul_(shares)
+        of_scores.addcmul_(shares, of_scores.sum(-1, keepdim=True), value=-1)  # Through softmax.
         of_q, of_k, of_v = of_packed = torch.empty_like(packed)
         of_q.baddbmm_(of_scores, k, beta=0, alpha=block.attn.scale)
         of_k.baddbmm_(of_scores.mT, q, beta=0, alpha=block.attn.scale)
@@ -77,7 +78,8 @@ class CpuBlock(SwinTransformerBlock):
         return tokens.view(x.shape)
 
     def _attend(self, tokens: torch.Tensor) -> torch.Tensor:
-        bias = self.attn._get_rel_pos_bias()
+        table, places = self.attn.relative_position_bias_table, self.attn.relative_position_index
+        bias = table[places].permute(2, 0, 1).contiguous()[None]  # type: ignore[index]
         if self.attn_mask is not None:
             bias = bias + self.attn_mask[:, None]  # type: ignore[index]
         qkv = self.attn.qkv(self.norm1(tokens))

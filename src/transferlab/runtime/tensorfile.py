@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,10 @@ def _checksum(tensors: Tensors, header: str) -> str:
 
 def write(path: Path, tensors: Tensors, header: dict[str, Any]) -> None:
     tensors = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+    users = Counter(value.untyped_storage().data_ptr() for value in tensors.values())
+    for name, value in tensors.items():
+        if users[value.untyped_storage().data_ptr()] > 1:  # safetensors refuses shared tensors.
+            tensors[name] = value.clone()
     text = json.dumps({**header, "format_version": FORMAT_VERSION})
     path.touch()
     usual = path.stat().st_mode

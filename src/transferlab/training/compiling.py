@@ -2,10 +2,10 @@
 
 import os
 from pathlib import Path
+from tempfile import gettempdir
 
 import torch
 from torch import nn
-from torch._inductor.runtime.cache_dir_utils import default_cache_dir
 
 from transferlab.paths import cache_dir, digest
 from transferlab.runtime.devices import Hardware
@@ -16,6 +16,8 @@ from transferlab.training.job import Job
 _COLD_IMAGES = 160_000
 _WARM_IMAGES = 25_000
 _VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
+# The settings that are built into compiled code, so that each new value compiles again.
+BUILT_IN = ("model_name", "img_size", "batch_size", "drop_path")
 
 
 def _compiler_cache() -> Path:
@@ -23,19 +25,16 @@ def _compiler_cache() -> Path:
 
     Importing timm makes torch write its default into the variable, so being set means nothing.
     """
-    if os.environ.get(_VARIABLE, default_cache_dir()) == default_cache_dir():
+    chosen = Path(os.environ.get(_VARIABLE, ""))
+    by_torch = chosen.name.startswith("torchinductor_") and chosen.parent == Path(gettempdir())
+    if by_torch or not chosen.name:
         os.environ[_VARIABLE] = str(cache_dir() / "compiled")
     return Path(os.environ[_VARIABLE])
 
 
 def _marker(job: Job, hardware: Hardware) -> Path:
     device = torch.cuda.get_device_name() if hardware.device.type == "cuda" else "cpu"
-    shape = (
-        job.model_config.model_name,
-        job.model_config.img_size,
-        len(job.model_config.classes),
-        job.settings.batch_size,
-    )
+    shape = [len(job.model_config.classes), *(getattr(job.settings, name) for name in BUILT_IN)]
     # Inside the compiler's cache, so that whatever empties that also forgets that it was warm.
     folder = _compiler_cache() / "transferlab"
     return folder / digest(torch.__version__, device, hardware.precision, shape)
@@ -53,6 +52,11 @@ def pays(job: Job, hardware: Hardware) -> bool:
 def compiled(model: nn.Module) -> nn.Module:
     _compiler_cache().mkdir(parents=True, exist_ok=True)
     return torch.compile(model, dynamic=False)  # type: ignore[return-value]
+
+
+def is_failure(error: BaseException) -> bool:
+    """Whether the compiler raised it. Its exceptions have no public name."""
+    return type(error).__module__.startswith(("torch._dynamo", "torch._inductor"))
 
 
 def mark_warm(job: Job, hardware: Hardware) -> None:

@@ -51,7 +51,8 @@ class CudaGraphed:
                 console.say_once(f"Running without CUDA graphs: {first_line(error)}")
                 self._enabled = False
                 self._graphs.clear()
-                return self._function(*inputs)
+        if not self._enabled:  # Out here, no traceback holds the failed attempt's tensors.
+            return self._function(*inputs)
         graph = self._graphs[shapes]
         for static, tensor in zip(graph.inputs, inputs, strict=True):
             static.copy_(tensor)
@@ -68,8 +69,8 @@ class CudaGraphed:
     def _capture(self, inputs: tuple[torch.Tensor, ...]) -> _Graph:
         static = [tensor.clone() for tensor in inputs]
         graph = torch.cuda.CUDAGraph()
-        # The outer context puts the stream back if capture fails. thread_local lets the thread
-        # that writes checkpoints use the GPU meanwhile.
+        # The outer context puts the stream back if capture fails. thread_local lets a caller's
+        # other threads use the GPU meanwhile.
         with (
             torch.cuda.stream(self._stream),
             torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"),

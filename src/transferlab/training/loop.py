@@ -3,12 +3,14 @@
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from transferlab import console
 from transferlab.data import augment
@@ -20,7 +22,7 @@ from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import TrainingFailed
 from transferlab.runtime.tensorfile import Contents, Tensors
 from transferlab.training import schedule
-from transferlab.training.cuda_graphs import CudaGraphed
+from transferlab.training.cuda_graphs import CudaGraphed, Function
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.training.model_cache import ModelCache
 from transferlab.training.schedule import Phase
@@ -36,8 +38,8 @@ class Trainer:
         self.job, self._cache = job, cache or ModelCache()
         self.hardware = Hardware.choose(job.settings.device, job.settings.precision)
         self.model, self._start = self._cache.model(job, self.hardware)
-        normalise = models.Normalise(job.model_config).to(self.hardware.device)
-        infer = partial(models.infer, self.model, normalise, self.hardware)
+        self._normalise = models.Normalise(job.model_config).to(self.hardware.device)
+        infer = partial(_infer_afresh, self.model, self._normalise, self.hardware)
         self._infer = CudaGraphed(infer, self.hardware.device)
         self._sizes = schedule.batch_sizes(job.settings, len(job.train))
         self.history: list[Epoch] = []
@@ -123,13 +125,15 @@ class Trainer:
         loss, right = sums.tolist()
         return loss / len(order), right / len(order), phase.lr * float(np.mean(factors))
 
-    def score(self, split: CachedSplit) -> np.ndarray:
+    def score(self, split: CachedSplit, in_fp32: bool = False) -> np.ndarray:
         """The present weights' logits."""
+        fp32 = replace(self.hardware, precision="fp32")
+        exact = partial(_infer_afresh, self.model, self._normalise, fp32)
+        infer: Function = exact if in_fp32 else self._infer
         images = self._cache.images(split.key, self.hardware.device)
         rows = torch.tensor(split.rows, device=images.pixels.device)
-        self.model.eval()
         batches = rows.split(self.hardware.chunk(self.job.model_config.img_size))
-        return torch.cat([self._infer(images.take(batch)) for batch in batches]).cpu().numpy()
+        return torch.cat([infer(images.take(batch)) for batch in batches]).cpu().numpy()
 
     @property
     def best(self) -> Epoch:
@@ -144,11 +148,13 @@ class Trainer:
         return len(self.history) - max(self.best.epoch, last_phase - 1) >= settings.patience
 
     def result(self) -> TrainingResult:
-        """Ends the training, as scoring a test split loads the best epoch's weights."""
-        scores = {"val": self.job.val.predictions(self.best_logits)}
-        if self.job.test is not None:
-            self.model.load_state_dict(self.best_weights)
-            scores["test"] = self.job.test.predictions(self.score(self.job.test))
+        """Ends the training, and scores its best weights in fp32, as a saved model answers."""
+        val, test = self.job.val, self.job.test
+        self.model.load_state_dict(self.best_weights)
+        exact = self.hardware.precision == "fp32"
+        scores = {"val": val.predictions(self.best_logits if exact else self.score(val, True))}
+        if test is not None:
+            scores["test"] = test.predictions(self.score(test, in_fp32=True))
         moved = [(self.best_weights[k].cpu() - v).abs_().max() for k, v in self._start.items()]
         trained = self.model if self.job.settings.epochs else models.classifier(self.model)
         return TrainingResult(
@@ -165,12 +171,12 @@ class Trainer:
         )
 
     def snapshot(self) -> Contents:
-        """A copy of all that is needed to go on from the epoch just ended."""
+        """A copy, on the host, of all that is needed to go on from the epoch just ended."""
         best_is_last = self.best is self.history[-1]
         groups = {
-            "best": self.best_weights,
-            "model": {} if best_is_last else _cloned(self.model.state_dict()),
-            "optimiser": _cloned(self._step.state()),
+            "best": {name: value.cpu() for name, value in self.best_weights.items()},
+            "model": {} if best_is_last else _cloned(self.model.state_dict(), "cpu"),
+            "optimiser": _cloned(self._step.state(), "cpu"),
             "logits": {"val": torch.from_numpy(self.best_logits)},
         }
         tensors = {f"{g}:{k}": v for g, group in groups.items() for k, v in group.items()}
@@ -186,5 +192,13 @@ class Trainer:
         self._optimiser_state = group("optimiser")
 
 
-def _cloned(tensors: Tensors) -> Tensors:
-    return {name: value.detach().clone() for name, value in tensors.items()}
+def _infer_afresh(
+    model: nn.Module, normalise: models.Normalise, hardware: Hardware, pixels: torch.Tensor
+) -> torch.Tensor:
+    # eval() empties timm's caches of attention biases. Called here, within what a CUDA graph
+    # captures, it makes the graph compute them, and not read a tensor that is later freed.
+    return models.infer(model.eval(), normalise, hardware, pixels)
+
+
+def _cloned(tensors: Tensors, device: str | None = None) -> Tensors:
+    return {name: value.detach().to(device, copy=True) for name, value in tensors.items()}

@@ -1,6 +1,7 @@
 """Writing weights whole, and a training's state for resuming off the training thread."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -27,11 +28,17 @@ class Saver:
     def load(self) -> Contents | None:
         return tensorfile.read(self._file) if self._file.exists() else None
 
-    def offer(self, snapshot: Contents) -> None:
-        self._unsaved = snapshot
+    def offer(self, snapshot: Callable[[], Contents], keep: bool) -> None:
+        """Take a snapshot if a save is due or, with `keep`, to hold in case of an early close.
+
+        It must be in the host's memory, as MPS aborts if two threads use the device.
+        """
         if self._writing and self._writing.done():
             self.wait()
-        if time.monotonic() - self._last >= self._every:
+        due = time.monotonic() - self._last >= self._every
+        if due or keep:
+            self._unsaved = snapshot()
+        if due:
             self._start()
 
     def _start(self) -> None:

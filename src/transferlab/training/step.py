@@ -16,7 +16,7 @@ from transferlab.runtime.tensorfile import Tensors
 from transferlab.training import compiling
 from transferlab.training.cuda_graphs import CudaGraphed
 from transferlab.training.job import Job
-from transferlab.training.schedule import Phase
+from transferlab.training.schedule import Phase, batch_sizes
 
 
 class Step:
@@ -48,12 +48,11 @@ class Step:
         self._optimiser._warned_capturable_if_run_uncaptured = True
         self._scaler = torch.amp.GradScaler(device.type, enabled=hardware.precision == "fp16")
         self._class_weights = _class_weights(job).to(device)
-        self._divisible = phase.frozen or not models.has_batch_norm(model)
+        self._divisible = not models.has_batch_norm(self._head if phase.frozen else model)
         # A CPU gives no error when memory runs out, so there a large batch is divided at once.
-        on_cpu = device.type == "cpu" and self._divisible
-        self._chunk = (
-            hardware.chunk(job.model_config.img_size) if on_cpu else settings.batch_size + 1
-        )
+        self._chunk = self._largest = max(batch_sizes(settings, len(job.train)))
+        if device.type == "cpu" and self._divisible:
+            self._chunk = min(self._chunk, hardware.chunk(job.model_config.img_size))
         use_compiler = not phase.frozen and compiling.pays(job, hardware)
         self._compiled = compiling.compiled(model) if use_compiler else None
         self._replay = self._new_replay()
@@ -79,22 +78,25 @@ class Step:
                 group["lr"] = lr * group["factor"]
         while True:
             try:
-                return self._replay(pixels, maps, labels)
+                with self._hardware.exact():
+                    return self._replay(pixels, maps, labels)
             except torch.OutOfMemoryError:
-                self._halve(len(labels))
-            except torch._dynamo.exc.TorchDynamoException as error:
+                self._halve()
+            except RuntimeError as error:
+                if self._compiled is None or not compiling.is_failure(error):
+                    raise
                 console.say_once(f"Running without torch.compile: {first_line(error)}")
                 self._compiled = None
             self._replay = self._new_replay()
 
-    def _halve(self, batch: int) -> None:
+    def _halve(self) -> None:
         if not self._divisible or self._chunk == 1:
             why = "" if self._divisible else ", and BatchNorm gives other results on parts of one"
             raise TrainingFailed(
-                f"A batch of {batch} does not fit in the device's memory{why}. "
+                f"A batch of {self._largest} does not fit in the device's memory{why}. "
                 "Lower --batch-size or --img-size."
             )
-        self._chunk = math.ceil(min(self._chunk, batch) / 2)
+        self._chunk = math.ceil(self._chunk / 2)
         console.say_once(
             f"Memory is short, so gradients add up over parts of {self._chunk} images."
         )
@@ -104,7 +106,12 @@ class Step:
         weight = self._class_weights[labels].sum()
         parts = zip(*(each.split(self._chunk) for each in (pixels, maps, labels)), strict=True)
         sums = torch.stack([self._backward(weight, *part) for part in parts]).sum(0)
-        self._scaler.step(self._optimiser)
+        try:
+            self._scaler.step(self._optimiser)
+        except torch.OutOfMemoryError:  # Smaller parts cannot help, and its state is half made.
+            raise TrainingFailed(
+                "The optimiser's state does not fit in the device's memory. Use a smaller model."
+            ) from None
         self._scaler.update()
         # Freed now, so that graphs of different shapes can share their memory.
         self._optimiser.zero_grad()

@@ -13,10 +13,10 @@ from transferlab.config import Settings
 from transferlab.data import cache
 from transferlab.paths import digest
 from transferlab.runtime import models, tensorfile
-from transferlab.runtime.errors import InputError, first_line
+from transferlab.runtime.errors import InputError, InvalidSettings, first_line
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.tensorfile import Tensors
-from transferlab.training import saver
+from transferlab.training import checkpoints, saver
 
 _FILE = "backbone.safetensors"
 
@@ -26,9 +26,12 @@ def make_config(
 ) -> ModelConfig:
     """The model for these settings. Weights from an earlier run bring their own normalisation."""
     name, defaults = settings.model_name, models.defaults(settings.model_name)
-    origin = (tensorfile.header(file) if file else None) or vars(defaults)
+    stored = file and (tensorfile.header(file) or checkpoints.description(file))
+    origin = vars(defaults) | (stored or {})
     if origin.get("model_name", name).partition(".")[0] != name.partition(".")[0]:
-        raise InputError(f"Those weights are for --model-name {origin['model_name']}, not {name}.")
+        raise InvalidSettings(
+            f"Those weights are for --model-name {origin['model_name']}, not {name}."
+        )
     size = settings.img_size or defaults.input_size[-1]
     return ModelConfig(
         name, size, classes, tuple(origin["mean"]), tuple(origin["std"]), settings.crop
@@ -65,22 +68,40 @@ def restart_classifier(model: nn.Module, seed: int) -> None:
                 layer.bias.zero_()
 
 
+@torch.no_grad()
+def _logits_follow_classifier(model: nn.Module, config: ModelConfig) -> bool:
+    """Whether, in scoring and in training, scaling the output layers scales the logits alike."""
+    images, found = torch.zeros(2, config.channels, config.img_size, config.img_size), []
+    for layer in models.output_layers(model):
+        layer.register_forward_hook(lambda m, _, out: torch.full_like(out, 1 + m.training))
+    for training in (False, True):
+        logits = model.train(training)(images)
+        if not isinstance(logits, torch.Tensor) or logits.shape != (2, len(config.classes)):
+            return False
+        found.append(logits)
+    return bool(found[0].all()) and torch.allclose(2 * found[0], found[1])
+
+
 def check_fits(settings: Settings, config: ModelConfig) -> None:
-    """Try the network once, so that an impossible size is refused before any run begins."""
+    """Try the network once, so that an impossible one is refused before any run begins."""
 
     def attempt(folder: Path) -> None:
         try:
-            model = blank_model(settings, config).eval()
-            with torch.no_grad():
-                model(torch.zeros(1, config.channels, config.img_size, config.img_size))
+            model = blank_model(settings, config)
+            usable = _logits_follow_classifier(model, config)
         except (AssertionError, RuntimeError, TypeError, ValueError, ZeroDivisionError) as error:
             extra = "" if settings.drop_path is None else " with this --drop-path"
-            raise InputError(
+            raise InvalidSettings(
                 f"{config.model_name} cannot take images of size {config.img_size}{extra}: "
                 f"{first_line(error)}\nChoose another --img-size; auto is the model's own."
             ) from error
+        if not usable:
+            raise InvalidSettings(
+                f"{config.model_name} does not give one logit for each class from linear output "
+                "layers, so it cannot be trained and calibrated. Choose another --model-name."
+            )
         if settings.batch_size == 1 and models.has_batch_norm(model):
-            raise InputError(
+            raise InvalidSettings(
                 f"{config.model_name} has BatchNorm, so --batch-size must be 2 or more."
             )
 
@@ -137,7 +158,7 @@ def _from_file(config: ModelConfig, file: Path) -> nn.Module:
     if header.get("taps"):  # A probe holds its backbone under this name.
         own = {k.removeprefix("backbone."): v for k, v in own.items() if k.startswith("backbone.")}
     try:
-        weights = own or timm.models.load_state_dict(str(file), weights_only=True)
+        weights = own or checkpoints.read(file, model.state_dict())
         if adapt := getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None):
             weights = adapt(weights, model)
         head = models.classifier_keys(model)

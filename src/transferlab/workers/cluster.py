@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import ray
 import torch
 
 from transferlab import process
-from transferlab.data import cache
+from transferlab.data import cache, leases
 from transferlab.runtime.errors import InputError, first_line
 from transferlab.training.job import Job
 from transferlab.workers.handles import WorkerHandle
@@ -25,6 +25,8 @@ _PIECE_BYTES = 64 * 2**20
 class _Actor(Worker):
     def __init__(self, cpus: float) -> None:
         super().__init__()
+        self._for_life = ExitStack()
+        self._for_life.enter_context(leases.holding())
         process.keep_freed_memory()
         torch.set_num_threads(max(1, int(cpus)))
 
@@ -32,7 +34,8 @@ class _Actor(Worker):
         return str(ray.get_runtime_context().get_node_id())
 
     def has(self, key: str) -> bool:
-        return cache.path(key).exists()
+        leases.take(key)
+        return cache.is_sound(key)
 
     def receive(self, key: str, pieces: list[tuple[str, Any]]) -> None:
         def fill(folder: Path) -> None:
@@ -65,7 +68,10 @@ class RayActor:
         if self._actor:
             ray.kill(self._actor)
         actor: Any = ray.remote(num_cpus=self._cpus, num_gpus=self._gpus)(_Actor)
-        self._actor = actor.options(scheduling_strategy="SPREAD").remote(self._cpus)
+        # Ray hides no GPU from an actor that has asked for none.
+        hidden = {} if self._gpus else {"env_vars": {"CUDA_VISIBLE_DEVICES": "-1"}}
+        placed = actor.options(scheduling_strategy="SPREAD", runtime_env=hidden)
+        self._actor = placed.remote(self._cpus)
         # This waits for as long as the cluster has no room, while the other workers go on.
         return self._thread.submit(lambda: setattr(self, "_node", self._ask("node")))
 

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 import torch
 
+from transferlab.process import OWN_GROUP
 from transferlab.workers.worker import Worker, WorkerDied
 
 
@@ -66,11 +67,11 @@ class LocalProcess:
     def open(self) -> Future[Any]:
         self._stop()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "transferlab.workers.serve"],
+            [sys.executable, "-P", "-m", "transferlab.workers.serve", str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=self._environment,
-            start_new_session=True,  # Ctrl-C is for the driver, which then stops its workers.
+            **OWN_GROUP,  # Ctrl-C is for the driver, which then stops its workers.
         )
         return self._thread.submit(self._exchange, self._process, None)
 
@@ -92,7 +93,7 @@ class LocalProcess:
 
     def _stop(self) -> None:
         if self._process:
-            with suppress(BrokenPipeError), self._process:
+            with suppress(OSError), self._process:  # Windows has no BrokenPipeError for this.
                 self._process.kill()
 
     def close(self) -> None:

@@ -74,7 +74,11 @@ class Pool:
             self._opening[handle.open()] = (handle, 1)
             self._deaths[job.key] += 1
             if self._deaths[job.key] == ATTEMPTS:
-                return [(job, WorkerDied(f"{error} That was the last of {ATTEMPTS} attempts."))]
+                # Not the job's failure, which would spend a trial on a fault of the machine.
+                raise WorkerDied(
+                    f"{error} That was the last of {ATTEMPTS} attempts at {job.name}. If the "
+                    "machine is short of memory, lower --workers, --batch-size or --img-size."
+                ) from None
             console.say(f"{error} Its training starts again.")
             self._again.append(job)
         else:

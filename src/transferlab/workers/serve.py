@@ -2,29 +2,30 @@
 
 import os
 import pickle
-import queue
 import sys
 import threading
 import traceback
-from typing import Any
+
+import psutil
+
+from transferlab import console, process
 
 
-def _listen(requests: queue.Queue[Any]) -> None:
-    try:
-        while True:
-            requests.put(pickle.load(sys.stdin.buffer))
-    finally:
-        # The driver is gone, however it died, so stop even in the middle of an epoch.
-        os._exit(0)
+def _end_with(driver: psutil.Process) -> None:
+    """However the driver dies, stop even in the middle of an epoch.
+
+    It is not told by the end of the input: on Windows, a thread that waits on standard input
+    hangs every import of a compiled library.
+    """
+    process.wait_until_gone(driver)
+    os._exit(0)
 
 
-def main() -> None:
+def main(driver: int) -> None:
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # A stray print must not reach the driver.
-    requests: queue.Queue[Any] = queue.Queue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    threading.Thread(target=_end_with, args=(psutil.Process(driver),), daemon=True).start()
 
-    from transferlab import console, process
     from transferlab.workers.worker import Worker
 
     console.hide_bars()
@@ -32,14 +33,18 @@ def main() -> None:
     worker = Worker()
     answer: object = None
     while True:
-        pickle.dump(answer, answers)
-        answers.flush()
         try:
-            answer = worker.call(*requests.get())
+            pickle.dump(answer, answers)
+            answers.flush()
+            request = pickle.load(sys.stdin.buffer)
+        except (EOFError, OSError):
+            os._exit(0)
+        try:
+            answer = worker.call(*request)
         except Exception as error:
             error.add_note(f"In the worker:\n{traceback.format_exc()}")
             answer = error
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]))

@@ -1,6 +1,9 @@
 """A worker holds a model and the data, and trains one more epoch when asked."""
 
+import re
 from collections.abc import Iterator
+
+import torch
 
 from transferlab.runtime.errors import TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.tensorfile import Tensors
@@ -9,6 +12,10 @@ from transferlab.training.loop import Trainer
 from transferlab.training.model_cache import ModelCache
 from transferlab.training.probe import ProbeTrainer
 from transferlab.training.saver import Saver
+
+_DEVICE_FAULT = re.compile(r"(CUDA|HIP|cuDNN) (driver )?error")
+_NO_MEMORY = (MemoryError, torch.OutOfMemoryError)
+_NO_MEMORY_WORDS = re.compile("DefaultCPUAllocator|MPS backend out of memory")
 
 
 class WorkerDied(TransferlabError):
@@ -26,13 +33,21 @@ class Worker:
         self._saver: Saver | None = None
 
     def call(self, method: str, *arguments: object) -> object:
-        """The single entrance, so that a lack of memory is reported alike wherever it runs."""
+        """The single entrance, so that a failure is reported alike wherever it runs."""
         try:
             return getattr(self, method)(*arguments)
+        except TrainingFailed as error:
+            why = str(error)
         except (MemoryError, RuntimeError) as error:
-            if isinstance(error, MemoryError) or "memory" in str(error).lower():
-                raise TrainingFailed(f"Out of memory: {first_line(error)}") from None
-            raise
+            if _DEVICE_FAULT.search(str(error)):
+                # The device is of no more use to this process, and the job may well be sound.
+                raise TransferlabError(f"The GPU failed: {first_line(error)}") from None
+            if not (isinstance(error, _NO_MEMORY) or _NO_MEMORY_WORDS.search(str(error))):
+                raise
+            why = f"Out of memory: {first_line(error)}"
+        # Out here, no traceback holds the failed job's tensors and graphs into the next job.
+        self.release()
+        raise TrainingFailed(why)
 
     def start(self, job: Job) -> list[Epoch]:
         """Drop the last job and take this one. Returns the epochs that its saved state holds."""
@@ -48,7 +63,9 @@ class Worker:
     def advance(self) -> Epoch | None:
         epoch = next(self._epochs, None)
         if epoch and self._saver and isinstance(self._trainer, Trainer):
-            self._saver.offer(self._trainer.snapshot())
+            # A copy lets Ctrl-C save the last whole epoch, but a GPU would stand idle for it.
+            cheap = self._trainer.hardware.device.type == "cpu"
+            self._saver.offer(self._trainer.snapshot, keep=cheap)
         return epoch
 
     def result(self) -> TrainingResult:

@@ -14,12 +14,13 @@ from transferlab import console, wording
 from transferlab.evaluation.metrics import ACCURACY
 from transferlab.evaluation.statistics import SeedRuns
 from transferlab.runs.runner import Runner
-from transferlab.runtime.errors import InputError, TransferlabError, first_line
+from transferlab.runtime.errors import InvalidSettings, TransferlabError, first_line
 from transferlab.studies.sweep import storage, strategy
 from transferlab.studies.sweep.budget import Budget
 from transferlab.studies.sweep.jobs import Jobs
-from transferlab.studies.sweep.spec import Params, Plan, setting_id
+from transferlab.studies.sweep.spec import Params, Plan, setting_id, values
 from transferlab.studies.sweep.storage import RUN_ID, STATE_TAG, TRIAL_TAG, VALUE_TAG, counts
+from transferlab.training import compiling
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.training.schedule import settling_epochs
 
@@ -36,6 +37,15 @@ def open_slots(plan: Plan, study: optuna.Study) -> Iterator[int]:
     taken = {t.user_attrs["slot"] for t in study.get_trials(deepcopy=False) if counts(t)}
     everything = count() if plan.trials is None else range(plan.trials)
     return (slot for slot in everything if slot not in taken)
+
+
+def sharing_compiled_code(plan: Plan, trials: int) -> int:
+    """How many of a worker's trials can be expected to use one compiled step."""
+    for name in plan.distributions.keys() & compiling.BUILT_IN:
+        # Another network replaces the last one, whereas each batch size keeps its code.
+        sizes = len(values(plan.distributions[name]))
+        trials //= sizes if sizes == 1 or (sizes and name == "batch_size") else trials + 1
+    return max(1, trials)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +94,7 @@ class Search:
         """Fill the plan's open places. Returns the settings that can win, the best first."""
         self.study.pruner = strategy.pruner(self.plan.spec.pruner)
         left = self.plan.trials and max(0, self.plan.trials - storage.filled(self.study))
-        # A compiled step serves only the trials that share its batch size.
-        shapes = len(getattr(self.plan.distributions.get("batch_size"), "choices", [0]))
-        repeats = max(1, (left or 10) // len(self.runner.workers) // shapes)
+        repeats = sharing_compiled_code(self.plan, (left or 10) // len(self.runner.workers))
         self._kept = self._worth_keeping()
         jobs = self._jobs(repeats)
         for job, result in self.runner.run(jobs, "Trials", left, self._keep, stop=self._stop):
@@ -165,7 +173,7 @@ class Search:
         name = wording.setting_name(trial.params | {"seed": seed})
         try:
             job = self.jobs.make(self.plan.settings(trial.params, seed=seed), searching=True)
-        except InputError as error:  # Values that are sound alone, but not together.
+        except InvalidSettings as error:  # Values that are sound alone, but not together.
             console.say(f"{name} failed. {error}")
             self._tell(trial, error)
             return None

@@ -134,7 +134,7 @@ def _workers(seeds: int, settings: Settings) -> int:
 
 def _check_reloads(file: Path, job: Job, result: TrainingResult) -> None:
     """A new model that loads the file must give the trained one's answers."""
-    reloaded = Predictor.open(file, result.device, result.precision)
+    reloaded = Predictor.open(file, result.device)
     found = job.val.predictions(reloaded.logits(job.val.pixels)).probabilities
     if not np.allclose(found, result.scores["val"].probabilities, atol=1e-5):
         raise TransferlabError(f"{file} gives other answers once loaded.")
