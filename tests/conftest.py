@@ -12,6 +12,7 @@ os.environ.setdefault("HF_HOME", str(_cache / "huggingface"))
 _scratch = tempfile.TemporaryDirectory(prefix="transferlab-tests-", ignore_cleanup_errors=True)
 os.environ["XDG_CACHE_HOME"] = f"{_scratch.name}/cache"
 os.environ["XDG_DATA_HOME"] = f"{_scratch.name}/data"
+os.environ["WIN_PD_OVERRIDE_LOCAL_APPDATA"] = _scratch.name  # Windows has no XDG.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("TRANSFERLAB_TEST_GPU", "")
 for name in [name for name in os.environ if name.startswith("MLFLOW_")]:

@@ -19,6 +19,7 @@ from support import (
     flags,
     history,
     is_gone,
+    needs_posix,
     of_kind,
     started,
     wait_for,
@@ -70,6 +71,7 @@ def test_a_killed_run_resumes_to_the_same_weights_and_history(client, photos, se
     )
 
 
+@needs_posix
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_to_mlflow_run_ends_the_run_as_killed(client, photos, number, monkeypatch):
     options = TINY | {"data_root": photos, "epochs": 10_000}
@@ -92,6 +94,7 @@ def test_a_signal_to_mlflow_run_ends_the_run_as_killed(client, photos, number, m
     assert (Store().work_folder / run.info.run_id / "state.safetensors").exists()
 
 
+@needs_posix
 def test_a_sweep_survives_ctrl_c_a_killed_driver_and_a_killed_worker(client, photos):
     options = flags(data_root=photos, trials=8, workers=2, finalists=0, epochs=40, study="s")
 

@@ -17,6 +17,7 @@ from support import (
     caltech_archive,
     flags,
     free_port,
+    needs_posix,
     picture,
     responds,
     run,
@@ -136,6 +137,7 @@ def test_a_documented_launch_works(line, here):
     assert [each.info.status for each in all_runs(Store().client)] == ["FINISHED"] * 4
 
 
+@needs_posix
 def test_the_documented_request_to_a_served_model_works(here):
     port = str(free_port())
     (serve,), (request,) = lines("mlflow models serve"), lines("curl")

@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
@@ -137,6 +138,7 @@ def ray_node(folder, name, *words):
         yield process
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Ray has several nodes only on Linux")
 @pytest.mark.skipif(not (INITDB and find_spec("ray")), reason="needs PostgreSQL and Ray")
 def test_a_team_sweep_on_ray_survives_the_loss_of_a_node(photos, tmp_path):
     address, log = f"127.0.0.1:{free_port()}", tmp_path / "log"
