@@ -227,7 +227,6 @@ def record(
             session, keep = take(target.store, run_id, options.save_dir), True
             stack.callback(lambda: session.release(keep))
             _check_unchanged(session, invocation)
-            direct.check_writable(target.store, run_id)
             if target.resume:
                 session.resumed = True
                 session.run.earlier_params = set(target.store.run(run_id).data.params)
@@ -235,11 +234,8 @@ def record(
             session.close_open_runs("KILLED")
             (session.folder / RESULT).unlink(missing_ok=True)
             session.run.set_status("RUNNING")
-            named = (
-                {"mlflow.runName": name}
-                if launched and direct.has_random_name(target.store, run_id)
-                else {}
-            )
+            unnamed = launched and direct.has_random_name(target.store, run_id)
+            named = {"mlflow.runName": name} if unnamed else {}
             session.run.log(tags={KIND: invocation.kind} | named)
             session.connect(experiment)
         except BaseException as error:
@@ -248,6 +244,7 @@ def record(
                 direct.end(target.store, run_id, "KILLED" if killed else "FAILED")
             raise
         try:
+            direct.check_writable(target.store, run_id)
             yield session
         except BaseException as error:
             keep = _abandon(session, error, invocation.resumable)

@@ -7,7 +7,7 @@ import numpy as np
 
 from transferlab.config import ResolvedSettings, Settings
 from transferlab.runs.planner import Planner, resolve
-from transferlab.runtime.errors import InputError
+from transferlab.runtime.errors import InvalidSettings
 from transferlab.studies.sweep.spec import Screen
 from transferlab.tracking.store import SCREENED
 from transferlab.training.job import Job
@@ -26,7 +26,7 @@ class Jobs:
         cheap = self._screen.shrink(full)
         try:
             self._planner.network(cheap)
-        except InputError:  # This model takes only certain sizes.
+        except InvalidSettings:  # This model takes only certain sizes.
             return cheap.changed(img_size=full.img_size)
         return cheap
 
