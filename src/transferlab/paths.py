@@ -69,9 +69,11 @@ def write_whole(path: Path, text: str) -> None:
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """Databases and safetensors say so in words alone."""
-    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or any(
-        sign in str(error) for sign in ("disk is full", "No space left on device")
+    """Wrapped errors of databases and safetensors say so in words alone."""
+    return (
+        getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        or getattr(error, "sqlite_errorname", None) == "SQLITE_IOERR_SHMSIZE"
+        or any(sign in str(error) for sign in ("disk is full", "No space left on device"))
     )
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -27,6 +28,15 @@ SMALL_FIRST = [
     *("^test", "atto", "femto", "pico", "nano", "xxs|xxt", "tiny|_ti(_|$)", "mini(_|$)", "_xs"),
     *(r"_t(_|$|\d)", "small", r"_s(_|$|\d)", r"base|_b(_|$|\d)", ""),
 ]
+# Their smallest models have 85 million weights or more, so they are built with two blocks.
+ONLY_LARGE = {
+    "beit",
+    "deepseek_vit",
+    "gemma4_vit",
+    "naflexvit",
+    "qwen3_vit",
+    "vision_transformer_sam",
+}
 
 
 def smallest(family):
@@ -71,9 +81,11 @@ def works(job, name, file):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*filter(None, map(smallest, timm.list_modules()))])
-def test_a_model_of_each_family_trains_calibrates_and_reloads(job, name, tmp_path):
-    works(job, name, tmp_path / "model")
+@pytest.mark.parametrize("family", [*filter(smallest, timm.list_modules())])
+def test_a_model_of_each_family_trains_calibrates_and_reloads(job, family, tmp_path, monkeypatch):
+    if family in ONLY_LARGE:
+        monkeypatch.setattr(timm, "create_model", partial(timm.create_model, depth=2))
+    works(job, smallest(family), tmp_path / "model")
 
 
 @pytest.mark.parametrize(

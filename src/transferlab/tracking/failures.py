@@ -74,12 +74,12 @@ def is_outage(error: BaseException) -> bool:
 def _remedy(error: BaseException) -> str:
     for each in _chain(error):
         if is_disk_full(each):
-            return "The disk is full. Free some space."
+            return "The store's disk is full. Free some space."
         if isinstance(each, ImportError) and each.name:
             module = each.name.partition(".")[0]
             return f"Install it: pip install {_PACKAGES.get(module, module)}"
         if isinstance(each, OSError) and each.filename:
-            return f"Check {each.filename}, and your permissions there."
+            return f"Check {each.filename2 or each.filename}, and your permissions there."
         for words, remedy in _BY_WORDS.items():
             if words in str(each):
                 return remedy
@@ -88,4 +88,5 @@ def _remedy(error: BaseException) -> str:
 
 def explain(error: BaseException) -> str:
     """The cause in one line and, where it is known, the remedy."""
-    return redact(f"{first_line(error).rstrip('.')}. {_remedy(error)}".strip())
+    cause = getattr(error, "strerror", None) or first_line(error)
+    return redact(f"{cause.rstrip('.')}. {_remedy(error)}".strip())
