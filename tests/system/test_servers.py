@@ -186,3 +186,22 @@ def test_a_team_sweep_on_ray_survives_the_loss_of_a_node(photos, tmp_path):
             f.read_text(errors="ignore") for f in (tmp_path / "served").rglob("*") if f.is_file()
         ]
         assert not any(PASSWORD in text for text in seen)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")
+def test_a_ray_worker_that_asked_for_no_gpu_sees_none(tmp_path):
+    port = free_port()
+    script = f"""
+import os, ray
+from transferlab.workers import cluster
+with cluster.connect("127.0.0.1:{port}", 1, 1, 0) as (handle,):
+    handle.open().result()
+    print(ray.get(handle._actor.__ray_call__.remote(lambda _: os.environ["CUDA_VISIBLE_DEVICES"])))
+"""
+    head = "--head", f"--port={port}", "--include-dashboard=false"
+    with (
+        tempfile.TemporaryDirectory(prefix="ray") as short,
+        ray_node(tmp_path, "head", *head, f"--temp-dir={short}"),
+    ):
+        assert run(sys.executable, "-c", script, env=environment(**RAY)).stdout.split() == ["-1"]

@@ -104,6 +104,18 @@ def test_a_model_whose_logits_are_not_its_classifiers_is_refused(job, monkeypatc
         job(img_size=41)
 
 
+def test_the_hidden_layer_of_a_head_is_not_an_output_layer():
+    with torch.device("meta"):
+        model = timm.create_model("caformer_s18", num_classes=2048)  # As many as that layer has.
+    assert models.output_layers(model) == [model.head.fc.fc2]
+
+
+def test_an_encoder_with_no_classifier_is_refused(job, monkeypatch):
+    monkeypatch.delattr(timm.models.ResNet, "get_classifier")
+    with pytest.raises(InputError, match="cannot be trained"):
+        job(img_size=42)
+
+
 def test_a_head_with_batch_norm_gets_its_batch_whole(job, monkeypatch):
     monkeypatch.setattr(Hardware, "chunk", lambda *_: 16)  # As at size 224.
     plan = job(model_name="levit_128s", batch_size=16, freeze_epochs=1, epochs=0)

@@ -90,17 +90,25 @@ def place(model: nn.Module, hardware: Hardware) -> nn.Module:
 
 def classifier(model: Any) -> nn.ModuleList:
     """The layers that depend on the classes. Distilled and multi-scale models have several."""
-    found = model.get_classifier()
-    heads = list(found) if isinstance(found, tuple | list | nn.ModuleList) else [found]
+    heads = _listed(model.get_classifier())
     # timm leaves these out of the classifiers of VOLO and the distilled EfficientViM.
     others = (getattr(model, name, None) for name in ("aux_head", "heads_dist"))
-    return nn.ModuleList([*heads, *(h for h in others if h is not None and h not in heads)])
+    for other in filter(None, others):
+        heads += [h for h in _listed(other) if h not in heads]
+    return nn.ModuleList(heads)
+
+
+def _listed(heads: Any) -> list[nn.Module]:
+    return list(heads) if isinstance(heads, tuple | list | nn.ModuleList) else [heads]
 
 
 def output_layers(model: nn.Module) -> list[nn.Linear | nn.Conv2d]:
-    """The layers whose outputs add up to the logits."""
-    layers = classifier(model).modules()
-    return [layer for layer in layers if isinstance(layer, nn.Linear | nn.Conv2d)]
+    """The layers whose outputs add up to the logits: each head's last, and any twin of that."""
+    found = []
+    for head in classifier(model):
+        layers = [layer for layer in head.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+        found += [layer for layer in layers if layer.weight.shape == layers[-1].weight.shape]
+    return found
 
 
 def classifier_keys(model: nn.Module) -> set[str]:

@@ -88,7 +88,7 @@ def check_fits(settings: Settings, config: ModelConfig) -> None:
     def attempt(folder: Path) -> None:
         try:
             model = blank_model(settings, config)
-            usable = _logits_follow_classifier(model, config)
+            usable = hasattr(model, "get_classifier") and _logits_follow_classifier(model, config)
         except (AssertionError, RuntimeError, TypeError, ValueError, ZeroDivisionError) as error:
             extra = "" if settings.drop_path is None else " with this --drop-path"
             raise InvalidSettings(
