@@ -44,7 +44,7 @@ def smallest(family):
         word = next(place for place, word in enumerate(SMALL_FIRST) if re.search(word, name))
         return word, [int(number) for number in re.findall(r"\d+", name)], len(name)
 
-    named = {"levit": "levit_128s", "tresnet": "tresnet_m"}
+    named = {"metaformer": "convformer_s18", "levit": "levit_128s", "tresnet": "tresnet_m"}
     return named.get(family) or min(timm.list_models(module=family), key=size, default=None)
 
 

@@ -90,16 +90,14 @@ def place(model: nn.Module, hardware: Hardware) -> nn.Module:
 
 def classifier(model: Any) -> nn.ModuleList:
     """The layers that depend on the classes. Distilled and multi-scale models have several."""
-    heads = _listed(model.get_classifier())
-    # timm leaves these out of the classifiers of VOLO and the distilled EfficientViM.
-    others = (getattr(model, name, None) for name in ("aux_head", "heads_dist"))
-    for other in filter(None, others):
-        heads += [h for h in _listed(other) if h not in heads]
-    return nn.ModuleList(heads)
+    # timm leaves VOLO's second head out of its classifier.
+    return nn.ModuleList(_flattened([model.get_classifier(), getattr(model, "aux_head", None)]))
 
 
-def _listed(heads: Any) -> list[nn.Module]:
-    return list(heads) if isinstance(heads, tuple | list | nn.ModuleList) else [heads]
+def _flattened(heads: Any) -> list[nn.Module]:
+    if isinstance(heads, tuple | list | nn.ModuleList):
+        return [head for each in heads for head in _flattened(each)]
+    return [] if heads is None else [heads]
 
 
 def output_layers(model: nn.Module) -> list[nn.Linear | nn.Conv2d]:
