@@ -193,7 +193,9 @@ def test_a_model_trained_in_bf16_answers_in_fp32(client, photos, monkeypatch, ca
 
     np.testing.assert_array_equal(shares(), shares(precision="fp32"))
     np.testing.assert_allclose(shares(), stored.probabilities, atol=1e-6)
-    assert transferlab.evaluate(run_id).loss == pytest.approx(stored.metrics["loss"], abs=1e-6)
+    scored, logged = transferlab.evaluate(run_id), client.get_run(run_id).data.metrics
+    assert scored.loss == pytest.approx(stored.metrics["loss"], abs=1e-6)
+    assert scored.uncalibrated_loss == pytest.approx(logged["best_val_loss"], abs=1e-6)
     assert "answers can differ" not in capsys.readouterr().err
     assert np.abs(shares(precision="bf16") - shares()).max() > 1e-5
     assert "answers can differ" in capsys.readouterr().err

@@ -39,7 +39,10 @@ class Trainer:
         self.hardware = Hardware.choose(job.settings.device, job.settings.precision)
         self.model, self._start = self._cache.model(job, self.hardware)
         self._normalise = models.Normalise(job.model_config).to(self.hardware.device)
-        infer = partial(_infer_afresh, self.model, self._normalise, self.hardware)
+        self._fp32 = replace(self.hardware, precision="fp32")
+        # An epoch is scored as the saved model will answer, unless that is many times slower.
+        self._scoring = self.hardware if self.hardware.device.type == "cuda" else self._fp32
+        infer = partial(_infer_afresh, self.model, self._normalise, self._scoring)
         self._infer = CudaGraphed(infer, self.hardware.device)
         self._sizes = schedule.batch_sizes(job.settings, len(job.train))
         self.history: list[Epoch] = []
@@ -127,8 +130,7 @@ class Trainer:
 
     def score(self, split: CachedSplit, in_fp32: bool = False) -> np.ndarray:
         """The present weights' logits."""
-        fp32 = replace(self.hardware, precision="fp32")
-        exact = partial(_infer_afresh, self.model, self._normalise, fp32)
+        exact = partial(_infer_afresh, self.model, self._normalise, self._fp32)
         infer: Function = exact if in_fp32 else self._infer
         images = self._cache.images(split.key, self.hardware.device)
         rows = torch.tensor(split.rows, device=images.pixels.device)
@@ -151,7 +153,7 @@ class Trainer:
         """Ends the training, and scores its best weights in fp32, as a saved model answers."""
         val, test = self.job.val, self.job.test
         self.model.load_state_dict(self.best_weights)
-        exact = self.hardware.precision == "fp32"
+        exact = self._scoring == self._fp32
         scores = {"val": val.predictions(self.best_logits if exact else self.score(val, True))}
         if test is not None:
             scores["test"] = test.predictions(self.score(test, in_fp32=True))
