@@ -39,7 +39,7 @@ def own_images(
         raise InputError(f"{reference} does not say where its images are, so give --data-root.")
     params = json.loads(store.read(run, "config.json"))
     names = (DataOptions.model_fields.keys() - given.model_fields_set) & params.keys()
-    data = parse(DataOptions, given.given() | {name: params[name] for name in names})
+    data = parse(DataOptions, given.given() | {name: store.moved(params[name]) for name in names})
     if split == "all":
         return data, new_images(data, [config], split)
     if not config.seen.get(split):
