@@ -2,10 +2,10 @@
 
 import json
 import re
-import shlex
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from transferlab import shell
 from transferlab.console import abbreviate
 from transferlab.data.options import DataOptions
 from transferlab.data.reading import names
@@ -173,7 +173,7 @@ def choose_labels(tables: list[Table], options: DataOptions, known: Collection[s
 
 def title(table: Table, columns: tuple[int, ...]) -> str:
     """What to give as --label-column for these columns."""
-    return shlex.quote(",".join(table.header[column] for column in columns))
+    return shell.quote(",".join(table.header[column] for column in columns))
 
 
 def _by_header(

@@ -1,9 +1,9 @@
 """From tables and their folders to one label, split and group for each image."""
 
-import shlex
 from collections import defaultdict
 from dataclasses import replace
 
+from transferlab import shell
 from transferlab.console import abbreviate
 from transferlab.data.reading import columns, folders, lists, names, sources
 from transferlab.data.reading.lists import Listed
@@ -157,7 +157,7 @@ def _note_columns(tree: Tree, source: Source) -> None:
     if columns.group_column(table, tree.options) is None and not tree.options.group_pattern:
         tree.notes += [
             f"The column {title} of {table.title} is not used. To keep the images that share a "
-            f"value in one split, give --group-column {shlex.quote(title)}."
+            f"value in one split, give --group-column {shell.quote(title)}."
             for title in columns.maybe_groups(table)
         ]
 

@@ -4,13 +4,13 @@ Each check names the folder and gives the options for either reading. --label-pa
 """
 
 import re
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from itertools import combinations, islice
 
 import numpy as np
 
+from transferlab import shell
 from transferlab.console import abbreviate
 from transferlab.data.reading import names
 from transferlab.data.reading.folders import Folder, Layout, arrange
@@ -67,7 +67,7 @@ class _Levels:
         self.these = self.option("label", 0)
 
     def option(self, role: str, deeper: int) -> str:
-        return f"--{role}-pattern {shlex.quote(self._above + '[^/]+/' * deeper + '([^/]+)/')}"
+        return f"--{role}-pattern {shell.quote(self._above + '[^/]+/' * deeper + '([^/]+)/')}"
 
 
 def _paths(folders: list[Folder]) -> str:
@@ -255,7 +255,7 @@ def _check_file_names(tree: Tree, parent: Folder, levels: _Levels) -> None:
         if all(map(names.split_named, shared)):
             remedy = "If those are splits, give each a folder."
         else:
-            remedy = f"If those are the classes, give --label-pattern {shlex.quote(_PREFIXED)}."
+            remedy = f"If those are the classes, give --label-pattern {shell.quote(_PREFIXED)}."
         said = (
             f"In each of {_paths(parent.folders)}, file names begin with "
             f"{abbreviate(sorted(shared))}. {remedy}"
@@ -270,7 +270,7 @@ def labels_remedy(images: list[str]) -> str:
     if found := _prefixes(images):
         return (
             f"If the file names give them ({abbreviate(sorted(found))}), "
-            f"give --label-pattern {shlex.quote(_PREFIXED)}."
+            f"give --label-pattern {shell.quote(_PREFIXED)}."
         )
     return (
         "Put them in one folder per class, add a CSV file with the columns path and label, "

@@ -4,7 +4,6 @@ import fnmatch
 import glob
 import os
 import re
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from transferlab import shell
 from transferlab.console import abbreviate, count
 from transferlab.data import files
 from transferlab.data.options import DataOptions
@@ -57,7 +57,7 @@ class Tree:
             for text, pattern in patterns.items():
                 if not any(map(pattern.match, names)):
                     raise InputError(
-                        f"--{option} {shlex.quote(text)} matches nothing in {self.shown}. "
+                        f"--{option} {shell.quote(text)} matches nothing in {self.shown}. "
                         f"Paths are relative to it, such as {abbreviate(names[:1])}."
                     )
         found = _Contents([], [], [], [])
@@ -109,7 +109,7 @@ class Tree:
         return self.excluding_globs(p if "/" in p else f"./{p}" for p in patterns)
 
     def excluding_globs(self, patterns: Iterable[str]) -> str:
-        return f"--exclude {shlex.quote(','.join([*self._exclude, *patterns]))}"
+        return f"--exclude {shell.quote(','.join([*self._exclude, *patterns]))}"
 
     def pass_over(self, name: str, reason: str) -> None:
         self.passed_over.setdefault(name, reason)
