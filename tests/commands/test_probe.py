@@ -29,6 +29,7 @@ def small(backbone_file):
 def passes(monkeypatch):
     """The size of each batch that goes through a backbone for its features."""
     sizes, compute = [], FeatureCache._compute
+    monkeypatch.setattr(FeatureCache, "seconds", lambda *_: 0)  # Timing has passes of its own.
     monkeypatch.setattr(
         FeatureCache,
         "_compute",

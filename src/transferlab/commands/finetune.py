@@ -79,10 +79,9 @@ def finetune(
     planner = Planner(dataset, data)
     sizes = {split: len(items) for split, items in dataset.splits.items()}
     clock = Clock(target.began, planner.sample_job, sizes["train"], sizes["val"], output.dry_run)
+    last = "test" if "test" in sizes else "val"  # The split that is scored from the saved file.
     clock.planned = clock.training(settings)
-    clock.closing += 2 * clock.scoring(settings, 0) + clock.scoring(
-        settings, sizes["val"] + sizes.get("test", 0)
-    )
+    clock.closing += 2 * clock.scoring(settings, 0) + clock.scoring(settings, sizes[last])
     again = as_params(settings, data, output, model, options)
     invocation = Invocation(
         "finetune", again, dataset.digest, weights_digests=planner.weights_digests
@@ -101,8 +100,7 @@ def finetune(
                 (folder / "augmented.png").write_bytes(augmented(job))
         runner = Runner(session, workers, settings, clock)
         best = runner.run_one(job).best
-        held_out = [split for split in dataset.splits if split != "train"]
-        report = publishing.publish(runner, job, dataset, output, model, rescore=held_out)
+        report = publishing.publish(runner, job, dataset, output, model, rescore=[last])
         test = report.scores.get("test")
         result = FinetuneResult(
             run_id=session.run_id,

@@ -85,7 +85,9 @@ class Clock:
     def training(self, settings: ResolvedSettings, train: int | None = None) -> float:
         phases = {True: settings.freeze_epochs, False: settings.epochs}
         epochs = sum(n * self.epoch(settings, frozen, train) for frozen, n in phases.items())
-        return epochs + _PER_TRAINING_SECONDS + self.pace(settings).copying
+        pace = self.pace(settings)
+        in_fp32 = self._val * pace.final_scoring / self._parallel * (settings.precision != "fp32")
+        return epochs + in_fp32 + _PER_TRAINING_SECONDS + pace.copying
 
     def scoring(self, settings: ResolvedSettings, images: int) -> float:
         """Loading a saved model and scoring so many images with it."""

@@ -162,8 +162,8 @@ class Runner:
         stopped, restored = False, len(saved)
         with console.bar(job.name, total) as advance:
             while not stopped and (epoch := saved.pop(0) if saved else (yield ("advance",))):
-                # The outbox drops an epoch that this run has had already.
                 left = self._tick(job, epoch, worked=epoch.epoch > restored)
+                # The outbox drops an epoch that this run has had already.
                 load = {} if job.kind else system.metrics()
                 run.log(epoch.metrics() | load, epoch=epoch.epoch)
                 if not self._quiet and not job.model_config.is_probe:

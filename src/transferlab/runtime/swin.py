@@ -29,8 +29,9 @@ class _WindowAttention(torch.autograd.Function):
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
         (packed, shares), block = ctx.saved_tensors, ctx.block
         (q, k, v), (of_output,) = packed, block.to_windows(gradient, parts=1)
-        of_scores = (of_output @ v.mT).mul_(shares)
-        of_scores.addcmul_(shares, of_scores.sum(-1, keepdim=True), value=-1)  # Through softmax.
+        # Autograd's own kernel. Written out, it rounds differently and is half as fast in bf16.
+        through_softmax = torch.ops.aten._softmax_backward_data
+        of_scores = through_softmax(of_output @ v.mT, shares, -1, shares.dtype)
         of_q, of_k, of_v = of_packed = torch.empty_like(packed)
         of_q.baddbmm_(of_scores, k, beta=0, alpha=block.attn.scale)
         of_k.baddbmm_(of_scores.mT, q, beta=0, alpha=block.attn.scale)

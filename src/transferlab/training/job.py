@@ -100,7 +100,7 @@ class TrainingResult(Record):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     history: list[Epoch]
-    best: Epoch
+    best: Epoch  # Its validation metrics are the saved model's, which computes in fp32.
     train_size: int
     seconds: float
     trainable_parameters: int

@@ -40,9 +40,7 @@ class Trainer:
         self.model, self._start = self._cache.model(job, self.hardware)
         self._normalise = models.Normalise(job.model_config).to(self.hardware.device)
         self._fp32 = replace(self.hardware, precision="fp32")
-        # An epoch is scored as the saved model will answer, unless that is many times slower.
-        self._scoring = self.hardware if self.hardware.device.type == "cuda" else self._fp32
-        infer = partial(_infer_afresh, self.model, self._normalise, self._scoring)
+        infer = partial(_infer_afresh, self.model, self._normalise, self.hardware)
         self._infer = CudaGraphed(infer, self.hardware.device)
         self._sizes = schedule.batch_sizes(job.settings, len(job.train))
         self.history: list[Epoch] = []
@@ -153,7 +151,7 @@ class Trainer:
         """Ends the training, and scores its best weights in fp32, as a saved model answers."""
         val, test = self.job.val, self.job.test
         self.model.load_state_dict(self.best_weights)
-        exact = self._scoring == self._fp32
+        exact = self.hardware == self._fp32
         scores = {"val": val.predictions(self.best_logits if exact else self.score(val, True))}
         if test is not None:
             scores["test"] = test.predictions(self.score(test, in_fp32=True))
@@ -162,7 +160,9 @@ class Trainer:
         return TrainingResult(
             scores=scores,
             history=self.history,
-            best=self.best,
+            best=self.best.model_copy(
+                update={f"val_{k}": v for k, v in scores["val"].metrics.items()}
+            ),
             train_size=len(self.job.train),
             seconds=sum(epoch.epoch_seconds for epoch in self.history),
             trainable_parameters=sum(p.numel() for p in trained.parameters()),
