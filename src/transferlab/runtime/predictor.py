@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from . import models, tensorfile
+from . import models, onednn, tensorfile
 from .devices import Hardware
 from .errors import UnreadableImage
 from .images import ImageSource, map_threads, preprocess
@@ -35,6 +35,8 @@ class Predictor:
         self.model = models.blank(config)
         self.model.load_state_dict(weights)
         models.place(self.model, hardware).eval().requires_grad_(False)
+        if hardware.device.type == "cpu" and hardware.precision == "fp32" and onednn.pays():
+            onednn.swap_in(self.model)
         self.normalise = models.Normalise(config).to(hardware.device)
 
     @classmethod
