@@ -16,10 +16,13 @@ if TYPE_CHECKING:  # For editors alone.
     from transferlab.commands.files import dataset as dataset
     from transferlab.commands.files import export as export
     from transferlab.commands.finetune import finetune as finetune
+    from transferlab.commands.labels import review as review
+    from transferlab.commands.labels import select as select
     from transferlab.commands.predict import classify as classify
     from transferlab.commands.predict import load as load
     from transferlab.commands.predict import predict as predict
     from transferlab.commands.probe import probe as probe
+    from transferlab.commands.promote import promote as promote
     from transferlab.commands.resume import resume as resume
     from transferlab.commands.sweep import sweep as sweep
     from transferlab.commands.transfer import synthetic as synthetic

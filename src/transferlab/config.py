@@ -15,12 +15,14 @@ from pydantic import (
     model_validator,
 )
 
+from transferlab.evaluation import costs
 from transferlab.evaluation.metrics import METRICS, Metric, MetricName
 from transferlab.paths import user_path
 from transferlab.runtime.errors import InputError, InvalidSettings, suggestion
 
 Auto = BeforeValidator(lambda value: None if value in ("auto", "", "None") else value)
 UserPath = Annotated[Path, AfterValidator(user_path)]
+Costs = Annotated[str | None, BeforeValidator(costs.as_text)]
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -62,6 +64,15 @@ class ModelOptions(Options):
     """What happens to the final model."""
 
     calibrate: bool = setting(True, "Calibrate confidences on the validation split.")
+    max_error: Annotated[float | None, Auto] = setting(
+        None,
+        "Mark the least certain images for a person, so that the rest err at most this often.",
+        gt=0,
+        lt=1,
+    )
+    unfamiliar_share: float = setting(
+        0.02, "Share of ordinary images that may be marked unfamiliar. 0 marks none.", ge=0, le=0.5
+    )
     register_as: str | None = setting(
         None, "Register the model under this name.", alias="register", pattern=r"^[^/:%@]+$"
     )
@@ -126,6 +137,14 @@ def timm_name(name: str) -> str:
     return re.sub(r"^(hf[-_]hub:)?timm/(?=[\w.-]+$)", "", name)
 
 
+def monitoring_costs(given: dict[str, Any]) -> dict[str, Any]:
+    """Answers that avoid costs give up accuracy on purpose, so that must not judge them."""
+    try:
+        return {"monitor": "cost"} | given if costs.as_text(given.get("costs")) else given
+    except ValueError:  # The field's own check reports it.
+        return given
+
+
 def _path_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
@@ -180,6 +199,11 @@ class TrainingOptions(DeviceOptions):
     class_weight: Literal["none", "balanced"] = setting(
         "none", "balanced weights each class in the loss by the inverse of its size."
     )
+    costs: Costs = setting(
+        None,
+        "The cost of missing a class, as defect=10,crack=3; others cost 1. The model answers "
+        "with the least expected cost, and --monitor defaults to cost.",
+    )
     monitor: MetricName = setting(
         "accuracy", "Validation metric behind checkpoints, early stopping, pruning and verdicts."
     )
@@ -207,7 +231,7 @@ class Settings(TrainingOptions):
         recipe, name = str(given.get("recipe", "quick")), timm_name(str(given.get("model_name")))
         rates = (lr for family, lr in FAMILY_LEARNING_RATES.items() if re.match(family, name))
         by_family = {"lr": lr} if recipe == "quick" and (lr := next(rates, None)) else {}
-        return by_family | RECIPES.get(recipe, {}) | given
+        return by_family | RECIPES.get(recipe, {}) | monitoring_costs(given)
 
     @model_validator(mode="after")
     def _consistent(self) -> "Settings":
@@ -254,8 +278,11 @@ class ProbeOptions(DeviceOptions):
     )
     crop: Literal["center", "none"] = _field("crop")
     class_weight: Literal["none", "balanced"] = _field("class_weight")
+    costs: Costs = _field("costs")
     monitor: MetricName = setting("accuracy", "The metric that reports and comparisons lead with.")
     seed: int = setting(42, "Seed of the cross-validation folds.", ge=0, lt=2**32)
+
+    _monitor = model_validator(mode="before")(monitoring_costs)
 
 
 class ResolvedSettings(Settings):

@@ -27,6 +27,7 @@ class Tracked(Result):
     run_id: str
     ui: str = ""  # How to open the run in the MLflow UI.
     delivered: bool = True  # False while records still wait for the tracking server.
+    version: int | None = None  # In the registry, with --register.
 
 
 class Written(Result):

@@ -138,7 +138,9 @@ def test_a_served_model_takes_every_request_form(model, expected, tmp_path):
         ):
             answer = post(**body)
             assert answer.ok, answer.text[-500:]
-            agree(pd.DataFrame(answer.json()["predictions"]), expected)
+            rows = answer.json()["predictions"]
+            agree(pd.DataFrame(rows), expected)
+            assert (False, None) in [(row["review"], row["reason"]) for row in rows]
         path = str(model.images[0])
         for text in (base64.b64encode(b"junk").decode(), base64.b64encode(path.encode()).decode()):
             answer = post(json={"inputs": {"image": [text]}})

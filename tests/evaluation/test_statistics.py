@@ -8,8 +8,8 @@ from support import answers
 
 from transferlab import InputError
 from transferlab.evaluation import calibration, statistics
-from transferlab.evaluation.metrics import ACCURACY, METRICS, all_metrics
-from transferlab.evaluation.predictions import Predictions, softmax
+from transferlab.evaluation.metrics import ACCURACY, METRICS
+from transferlab.evaluation.predictions import Predictions, all_metrics, softmax
 
 outcomes = st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=60)
 
@@ -26,12 +26,18 @@ def test_metrics_agree_with_scikit_learn(seed, size):
     rng = np.random.default_rng(seed)
     labels, shares = rng.integers(0, 5, size), softmax(rng.normal(size=(size, 5)))
     chosen = shares.argmax(1)
+    present = np.unique(labels)
+    areas = [sklearn_metrics.roc_auc_score(labels == c, shares[:, c]) for c in present]
+    kappa = sklearn_metrics.cohen_kappa_score(labels, chosen, labels=range(5), weights="quadratic")
     assert all_metrics(labels, shares) == pytest.approx(
         {
             "accuracy": sklearn_metrics.accuracy_score(labels, chosen),
             "balanced_accuracy": sklearn_metrics.balanced_accuracy_score(labels, chosen),
             "macro_f1": sklearn_metrics.f1_score(labels, chosen, average="macro"),
             "loss": sklearn_metrics.log_loss(labels, shares, labels=range(5)),
+            "roc_auc": np.mean(areas) if len(present) > 1 else 0.5,
+            "kappa": np.nan_to_num(kappa),
+            "cost": sklearn_metrics.zero_one_loss(labels, chosen),
         }
     )
 

@@ -74,7 +74,7 @@ def test_a_study_from_search_to_verdict(sweep, client, photos, monkeypatch):
     assert history(client, again.run_id, "val_loss") == history(
         client, result.best.run_id, "val_loss"
     )
-    assert sweep(**spec) == result
+    assert result.version == 1 and sweep({"register": "winner"}, **spec) == result
     assert len(of_kind(client, "confirmation")) == 6
 
 
@@ -340,4 +340,4 @@ def test_minutes_cover_confirmation_and_leave_a_model(
     assert now[0] <= 60 * minutes
     assert len(result.trials) >= trials and len(of_kind(client, "confirmation")) == confirmations
     assert words in result.verdict and transferlab.load(result.run_id).classes
-    assert sweep(**spec) == result
+    assert result.version == 1 and sweep({"register": "winner"}, **spec) == result

@@ -33,7 +33,8 @@ from transferlab.data import caltech
 from transferlab.tracking.store import Store
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TEXT = "\n".join(page.read_text("utf-8") for page in PAGES).replace("\\\n", " ")
+ALONE = [page for page in PAGES if page.name != "decisions.md"]  # See test_weekly_loop.py.
+TEXT = "\n".join(page.read_text("utf-8") for page in ALONE).replace("\\\n", " ")
 HELP = "\n".join(CliRunner().invoke(cli, [name, "--help"]).output for name in COMMANDS)
 CLASSES = ["blue", "green", "red"]
 NETWORK = {"model_name": "test_resnet", "weights": "start.safetensors"}
@@ -43,6 +44,8 @@ SMALLER = {
     "synthetic": {"seeds": 2},
     "finetune": NETWORK | SHORT,
     "probe": NETWORK | {"img_size": 32},
+    "review": NETWORK | {"img_size": 32},
+    "select": NETWORK | {"img_size": 32},
     "auto": {"model_name": "mobilenetv3_small_100"},
     "transfer": NETWORK | SHORT | {"seeds": 2, "min_steps": 0, "workers": 1},
     "sweep": NETWORK | SHORT | {"trials": 2, "confirm_seeds": 2, "workers": 1},

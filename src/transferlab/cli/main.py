@@ -63,6 +63,8 @@ def _add(command: Command[Any]) -> None:
 def _show(result: Result, as_json: bool) -> None:
     lines = [result.text()]
     if isinstance(result, Tracked):
+        if result.version:
+            lines.append(f"Registered as version {result.version}.")
         lines.append(f"Run {result.run_id}. To see it, {result.ui}")
     text = console.printable("\n".join(filter(None, lines)))
     click.echo(json.dumps(result.model_dump(mode="json")) if as_json else text)

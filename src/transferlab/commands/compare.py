@@ -1,21 +1,26 @@
 """Verdicts on any runs that were scored on the same images."""
 
 import json
+import os
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
 from operator import and_, or_
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from transferlab import migrations
 from transferlab.commands.base import command
-from transferlab.config import DeviceOptions, TrainingOptions, setting
+from transferlab.config import Costs, DeviceOptions, TrainingOptions, UserPath, setting
 from transferlab.console import count
 from transferlab.data.options import DataOptions
-from transferlab.evaluation.metrics import METRICS, MetricName
+from transferlab.evaluation.metrics import MetricName
 from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.verdicts import Comparison, caveats
+from transferlab.paths import results_folder, user_path
 from transferlab.reports import tables
 from transferlab.results import Result
 from transferlab.runtime.errors import InputError
@@ -28,11 +33,20 @@ if TYPE_CHECKING:
 _INCIDENTAL = {"seed", "shuffle_seed", "device", "compile"}
 
 
-class CompareOptions(DeviceOptions):
+class JudgingOptions(DeviceOptions):
+    monitor: MetricName | None = setting(None, "The metric. The default is the models' own.")
+    costs: Costs = setting(
+        None, "Judge the answers by these costs, as defect=10. The default is the models' own."
+    )
+
+
+class CompareOptions(JudgingOptions):
     split: Literal["auto", "train", "val", "test", "all"] = setting(
         "auto", "The predictions to compare. auto prefers val, to spare the test split."
     )
-    monitor: MetricName | None = setting(None, "The metric. The default is the models' own.")
+    save_dir: UserPath | None = setting(
+        None, "Write a page here. With --data-root, the default is the folder `comparison`."
+    )
 
 
 class CompareResult(Result):
@@ -41,93 +55,103 @@ class CompareResult(Result):
     settings: dict[str, list[str]]  # The runs behind each side, under the id of the first.
     comparisons: list[Comparison]
     verdict: str
+    page: str | None = None
 
     def text(self) -> str:
-        return self.verdict
+        return f"{self.verdict}\nPage: {self.page}" if self.page else self.verdict
 
 
 @dataclass(frozen=True)
 class _Scored:
-    """A run that holds predictions, with what is known of how its model was trained."""
+    """A run or a model folder, with what is known of how its model was trained."""
 
-    run: "StoredRun"
-    setting: object
-    seed: int
-    monitor: str
+    key: str  # The run's id, or the folder.
+    name: str
+    settings: Mapping[str, Any]
+    tags: Mapping[str, Any]
+
+    @property
+    def seed(self) -> int:
+        return int(self.settings.get("seed") or 0)
+
+    @property
+    def setting(self) -> object:
+        from transferlab.tracking.store import SETTING_TAGS, WEIGHTS_DIGEST
+
+        ignored = _INCIDENTAL | ({"weights"} if WEIGHTS_DIGEST in self.tags else set())
+        names = (name for name in TrainingOptions.model_fields if name not in ignored)
+        return tuple(map(str, (*map(self.settings.get, names), *map(self.tags.get, SETTING_TAGS))))
 
 
 @command("compare RUN RUN")
 def compare(
     *runs: str, target: "RunTarget", options: CompareOptions, data: DataOptions
 ) -> CompareResult:
-    """Say which differences between runs are real, on the images they share or on `data_root`."""
-    from transferlab.evaluation import statistics
+    """Say which differences are real: between runs' stored scores, or models on `data_root`."""
+    from transferlab.evaluation import judging, statistics
 
-    store = target.store
-    named = {each: store.source_run(each) or store.run(each) for each in runs}
-    found = {run.info.run_id: run for run in named.values()}
-    if len(found) < 2:
+    store, items = target.store, []
+    scored, stored_runs = {}, {}
+    for reference in map(os.fspath, runs):
+        if data.data_root and os.path.exists(reference):
+            scored[reference] = _describe_folder(reference), reference
+        else:
+            run = store.source_run(reference) or store.run(reference)
+            model = run.data.params.get("config.model", reference)
+            scored[run.info.run_id] = _describe(store, run), model
+            stored_runs[run.info.run_id] = run
+    if len(scored) < 2:
         raise InputError("Name two or more different runs to compare.")
+    described, models = zip(*scored.values(), strict=True)
+    folder = options.save_dir or (data.data_root and user_path("comparison"))
+    page = folder and results_folder(folder, data.data_root) / "report.html"
     if data.data_root:
-        references = {
-            run.info.run_id: run.data.params.get("config.model", each)
-            for each, run in named.items()
-        }
-        split, predictions, selection = _score(references, data, options)
+        from transferlab.runs import contest
+
+        found = contest.score(models, data, options, options.split)
+        split, items, selection = (
+            found.selection.split,
+            found.selection.items,
+            found.selection.text(),
+        )
+        scores = found.scores
     else:
-        split = _split(store, list(found.values()), options.split)
-        stored = {run_id: _predictions(store, run, split) for run_id, run in found.items()}
-        predictions, selection = _on_shared_images(stored)
-    scored = [_describe(store, run) for run in found.values()]
-    monitors = {each.monitor for each in scored}
-    metric = METRICS[options.monitor or (monitors.pop() if len(monitors) == 1 else "accuracy")]
-    groups = {group[0].run.info.run_id: group for group in _by_setting(scored)}
-    counts = Counter(group[0].run.info.run_name for group in groups.values())
+        split = _split(store, list(stored_runs.values()), options.split)
+        stored = {run_id: _predictions(store, run, split) for run_id, run in stored_runs.items()}
+        shared, selection = _on_shared_images(stored)
+        scores = list(shared.values())
+    settings = [each.settings for each in described]
+    metric, scores = judging.on_equal_terms(scores, settings, options.monitor, options.costs)
+    predictions = dict(zip(scored, scores, strict=True))
+    groups = {group[0].key: group for group in _by_setting(list(described))}
+    counts = Counter(group[0].name for group in groups.values())
     sides = {}
-    for run_id, group in groups.items():
-        name = group[0].run.info.run_name
-        name += f" ({run_id[:8]})" if counts[name] > 1 else ""
+    for key, group in groups.items():
+        name = group[0].name
+        name += f" ({key[:8]})" if counts[name] > 1 else ""
         name += f" with {len(group) - 1} more seeds" if len(group) > 1 else ""
-        scores = {each.seed: predictions[each.run.info.run_id] for each in group}
-        sides[run_id] = statistics.SeedRuns(name, scores, metric)
+        sides[key] = statistics.SeedRuns(name, {e.seed: predictions[e.key] for e in group}, metric)
     pairs = list(combinations(sides, 2))
     comparisons = statistics.compare([(sides[a], sides[b]) for a, b in pairs])
-    images = f"{len(sides[pairs[0][0]].first):,} images ({split})"
-    lines = [each.sentence() for each in comparisons] + caveats(comparisons, images)
-    lines.append(selection)
+    lines = [each.sentence() for each in comparisons]
+    lines += [*caveats(comparisons, f"{len(scores[0]):,} images ({split})"), selection]
     if split == "val":
         lines.append("This is exploratory: the same validation images chose each run's best epoch.")
+    if page:
+        from transferlab.reports import comparison
+
+        comparison.write(page, list(sides.values()), comparisons, "\n".join(lines), split, items)
     return CompareResult(
         split=split,
-        count=len(sides[pairs[0][0]].first),
-        settings={first: [each.run.info.run_id for each in g] for first, g in groups.items()},
+        count=len(scores[0]),
+        settings={first: [each.key for each in group] for first, group in groups.items()},
         comparisons=[
-            comparison.model_copy(update={"a": a, "b": b})
-            for comparison, (a, b) in zip(comparisons, pairs, strict=True)
+            each.model_copy(update={"a": a, "b": b})
+            for each, (a, b) in zip(comparisons, pairs, strict=True)
         ],
         verdict="\n".join(lines),
+        page=str(page) if page else None,
     )
-
-
-def _score(
-    models: dict[str, str], data: DataOptions, options: CompareOptions
-) -> tuple[str, dict[str, Predictions], str]:
-    """Each model's answers on the images of a folder that are new to them all."""
-    from transferlab.runs import references, runner, scoring
-
-    configs = [references.model_config(reference) for reference in models.values()]
-    if len({config.classes for config in configs}) > 1:
-        raise InputError("These models have different classes, so they cannot be compared.")
-    selection = scoring.new_images(
-        data, configs, None if options.split == "auto" else options.split
-    )
-    predictions = {
-        run_id: runner.score(
-            references.load(reference, options.device, options.precision), selection.items
-        )
-        for run_id, reference in models.items()
-    }
-    return selection.split, predictions, selection.text()
 
 
 def _on_shared_images(stored: dict[str, Predictions]) -> tuple[dict[str, Predictions], str]:
@@ -153,12 +177,7 @@ def _on_shared_images(stored: dict[str, Predictions]) -> tuple[dict[str, Predict
         for place, image in enumerate(images[run_id]):
             places[image].append(place)
         rows = [place for image, number in shared.items() for place in places[image][:number]]
-        paths, hashes, groups = (
-            [each[row] for row in rows] for each in (p.paths, p.hashes, p.groups)
-        )
-        narrowed[run_id] = Predictions(
-            p.classes, paths, hashes, groups, p.labels[rows], p.probabilities[rows]
-        )
+        narrowed[run_id] = p.subset(np.array(rows))
     return narrowed, f"{said} that not every run was scored on with the same label."
 
 
@@ -198,14 +217,18 @@ def _training_run(store: "Store", run: "StoredRun") -> "StoredRun":
 
 
 def _describe(store: "Store", run: "StoredRun") -> _Scored:
-    from transferlab.tracking.store import SETTING_TAGS, WEIGHTS_DIGEST
-
     data = _training_run(store, run).data
     settings = {name: data.params.get(f"config.{name}") for name in TrainingOptions.model_fields}
-    ignored = _INCIDENTAL | ({"weights"} if WEIGHTS_DIGEST in data.tags else set())
-    kept = [value for name, value in settings.items() if name not in ignored]
-    identity = (*kept, *map(data.tags.get, SETTING_TAGS))
-    return _Scored(run, identity, int(settings["seed"] or 0), settings["monitor"] or "accuracy")
+    # An evaluation may have priced its model's answers at other costs.
+    settings["costs"] = run.data.params.get("config.costs", settings["costs"])
+    return _Scored(run.info.run_id, run.info.run_name, settings, data.tags)
+
+
+def _describe_folder(reference: str) -> _Scored:
+    from transferlab.runs import references
+
+    origin = references.model_config(reference).origin
+    return _Scored(reference, reference, origin.get("settings", {}), origin.get("tags", {}))
 
 
 def _by_setting(scored: list[_Scored]) -> list[list[_Scored]]:
@@ -213,5 +236,5 @@ def _by_setting(scored: list[_Scored]) -> list[list[_Scored]]:
     groups: dict[object, list[_Scored]] = {}
     for each in scored:
         repeated = any(other.seed == each.seed for other in groups.get(each.setting, []))
-        groups.setdefault(each.run.info.run_id if repeated else each.setting, []).append(each)
+        groups.setdefault(each.key if repeated else each.setting, []).append(each)
     return list(groups.values()) if len(groups) > 1 else [[each] for each in scored]

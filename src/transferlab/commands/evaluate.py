@@ -8,9 +8,11 @@ from pydantic import ConfigDict
 
 from transferlab import console
 from transferlab.commands.base import command
-from transferlab.config import DeviceOptions, RunOptions, UserPath, as_params, setting
+from transferlab.config import Costs, DeviceOptions, RunOptions, UserPath, as_params, setting
 from transferlab.data.options import DataOptions
-from transferlab.evaluation.metrics import ACCURACY, METRICS, Interval
+from transferlab.evaluation import costs
+from transferlab.evaluation.metrics import ACCURACY, COST, METRICS, Interval
+from transferlab.evaluation.outcomes import Decisions
 from transferlab.evaluation.predictions import Predictions
 from transferlab.paths import Location, writable_folder
 from transferlab.reports import tables
@@ -27,11 +29,14 @@ class EvaluateOptions(DeviceOptions):
         None,
         "The images to score: val, or the new ones of a folder with no splits.",
     )
+    costs: Costs = setting(
+        None, "Price the model's answers at these costs, as defect=10. The default is its own."
+    )
     figure: UserPath | None = setting(None, "Draw images with their answers, in this .png file.")
 
 
 class EvaluateResult(Tracked):
-    """Beside these fields, it has every metric under its name."""
+    """Beside these fields, it has each metric that applies, under its name."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -44,19 +49,22 @@ class EvaluateResult(Tracked):
     loss: float
     uncalibrated_loss: float
     calibration_error: float
+    decisions: Decisions | None = None
 
     def text(self) -> str:
         others = [
             f"{METRICS[name].label} {METRICS[name].format(value)}"
             for name, value in self
-            if name in METRICS and name != ACCURACY.name
+            if name in METRICS and name not in (ACCURACY.name, COST.name)
         ]
-        return (
+        lines = [
             f"Accuracy on {self.count:,} images ({self.split}): "
-            f"{ACCURACY.with_interval(self.accuracy, self.accuracy_interval)}.\n"
-            f"Also: {', '.join(others)}, calibration error {self.calibration_error:.1%}.\n"
-            f"{self.selection}"
-        ).strip()
+            f"{ACCURACY.with_interval(self.accuracy, self.accuracy_interval)}.",
+            f"Also: {', '.join(others)}, calibration error {self.calibration_error:.1%}.",
+            *(self.decisions.lines() if self.decisions else []),
+            self.selection,
+        ]
+        return "\n".join(lines).strip()
 
 
 @command("evaluate RUN --split test")
@@ -72,11 +80,12 @@ def evaluate(
     from transferlab.data import cached
     from transferlab.evaluation.statistics import model_interval
     from transferlab.reports.model import Calibration, ModelReport, galleries
-    from transferlab.runs import records, references, runner, scoring
+    from transferlab.runs import answering, records, references, scoring
     from transferlab.tracking.session import Invocation, record
 
     reference = os.fspath(run)
     predictor = references.load(reference, options.device, options.precision)
+    prices = costs.by_class(options.costs, predictor.classes)
     if data.data_root is None:
         data, selection = scoring.own_images(
             target.store, reference, predictor.config, data, options.split or "val"
@@ -88,13 +97,14 @@ def evaluate(
         writable_folder(options.figure.parent)
     origin, temperature = predictor.config.origin, predictor.config.temperature
     params = {"model": reference, **origin.get("settings", {}), **as_params(data)}
-    params |= options.model_dump(exclude={"figure"}) | {"split": split}
+    params |= options.model_dump(exclude={"figure"}, exclude_none=True) | {"split": split}
     invocation = Invocation("evaluate", as_params(data), resumable=False)
     with record(target, f"evaluate-{split}", invocation, output) as session:
         records.announce_pictures(session, output)
-        scores = runner.score(predictor, items)
+        scores = answering.score(predictor, items).priced(prices)
         before = scores.tempered(1 / temperature)
         report = ModelReport(f"Evaluation of {console.redact(reference)}", {split: scores}, params)
+        report.model_config = predictor.config
         basis = "on the split that it was fitted to" if split == "val" else "on these images"
         report.calibration = Calibration.of(basis, temperature, before, scores)
         session.run.log(scores.metrics, origin.get("tags"), params)
@@ -110,13 +120,17 @@ def evaluate(
                 (folder / "predictions.png").write_bytes(sheet)
                 report.galleries = galleries(scores, items, predictor)
             report.write(folder)
+        told: dict[str, Any] = {
+            each.name: scores.metrics[each.name] for each in scores.telling_metrics(report.metric)
+        }
         result = EvaluateResult(
             run_id=session.run_id,
             split=split,
             count=len(items),
             left_out=sum(selection.left_out.values()),
             selection=selection.text(),
-            **dict[str, Any](scores.metrics),
+            **told,
+            decisions=report.decisions,
             accuracy_interval=model_interval(scores, ACCURACY),
             uncalibrated_loss=before.metrics["loss"],
             calibration_error=report.calibration.after,

@@ -15,6 +15,7 @@ from transferlab.config import (
 )
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import ACCURACY, LOSS, Interval
+from transferlab.evaluation.outcomes import Decisions
 from transferlab.results import Tracked
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class FinetuneResult(Tracked):
     classes: list[str]
     dataset_digest: str
     advice: list[str]
+    decisions: Decisions | None = None
 
     def text(self) -> str:
         accuracy = ACCURACY.with_interval(self.best_val_accuracy, self.val_accuracy_interval)
@@ -50,6 +52,7 @@ class FinetuneResult(Tracked):
         if self.test_accuracy is not None and self.test_accuracy_interval:
             accuracy = ACCURACY.with_interval(self.test_accuracy, self.test_accuracy_interval)
             lines.append(f"Test accuracy {accuracy}, loss {self.test_loss:.4f}.")
+        lines += self.decisions.lines() if self.decisions else []
         return "\n".join([*lines, *self.advice, f"Model: {self.model_uri}"])
 
 
@@ -67,7 +70,7 @@ def finetune(
     from transferlab.data import augment
     from transferlab.evaluation.statistics import model_interval
     from transferlab.reports.model import augmented
-    from transferlab.runs import publishing, records
+    from transferlab.runs import publishing, records, rules
     from transferlab.runs.estimates import Clock, announce
     from transferlab.runs.planner import Planner, load_data, resolve
     from transferlab.runs.runner import Runner
@@ -76,12 +79,13 @@ def finetune(
 
     settings = resolve(settings)
     dataset = load_data(data, [settings.weights], begun=[target.resume])
+    rules.check(dataset, model)
     planner = Planner(dataset, data)
     sizes = {split: len(items) for split, items in dataset.splits.items()}
     clock = Clock(target.began, planner.sample_job, sizes["train"], sizes["val"], output.dry_run)
-    last = "test" if "test" in sizes else "val"  # The split that is scored from the saved file.
     clock.planned = clock.training(settings)
-    clock.closing += 2 * clock.scoring(settings, 0) + clock.scoring(settings, sizes[last])
+    clock.closing += 2 * clock.scoring(settings, 0)
+    clock.closing += clock.publishing(settings, sizes.get("test", 0))
     again = as_params(settings, data, output, model, options)
     invocation = Invocation(
         "finetune", again, dataset.digest, weights_digests=planner.weights_digests
@@ -100,7 +104,7 @@ def finetune(
                 (folder / "augmented.png").write_bytes(augmented(job))
         runner = Runner(session, workers, settings, clock)
         best = runner.run_one(job).best
-        report = publishing.publish(runner, job, dataset, output, model, rescore=[last])
+        report = publishing.publish(runner, job, dataset, output, model, rescore=["test"])
         test = report.scores.get("test")
         result = FinetuneResult(
             run_id=session.run_id,
@@ -116,6 +120,7 @@ def finetune(
             classes=list(dataset.classes),
             dataset_digest=dataset.digest,
             advice=report.advice(),
+            decisions=report.decisions,
         )
         return session.finish(result)
 

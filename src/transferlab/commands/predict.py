@@ -30,6 +30,7 @@ Locations = Location | Sequence[Location]
 class PredictOptions(DeviceOptions):
     top_k: int = setting(3, "Classes to list for each image, in text and CSV.", ge=1)
     output: UserPath | None = setting(None, "Also write the results to this .csv or .json file.")
+    class_columns: bool = setting(False, "Give each class's probability a column in the CSV.")
     figure: UserPath | None = setting(None, "Draw each image with its answer, in this .png file.")
     explain: bool = setting(False, "Draw where the model looked, too.")
 
@@ -81,7 +82,10 @@ def load(run: Location, device: str = "auto", precision: str = "auto") -> "Predi
         return references.load(os.fspath(run), hardware.device, hardware.precision)
 
 
-def _files(given: Sequence[str]) -> list[str]:
+def image_files(images: Locations) -> list[str]:
+    """The files as given, and the images in the folders."""
+    named = [images] if isinstance(images, str | os.PathLike) else images
+    given = [os.fspath(each) for each in named]
     files = []
     for each in given:
         path = user_path(each)
@@ -98,8 +102,7 @@ def _answers(
     run: Location, images: Locations, options: PredictOptions
 ) -> Generator[Classified | Unreadable, None, None]:
     """Checks its input at once, then yields each answer as it comes."""
-    given = [images] if isinstance(images, str | os.PathLike) else images
-    reference, files = os.fspath(run), _files([os.fspath(each) for each in given])
+    reference, files = os.fspath(run), image_files(images)
     figure = options.figure or (user_path("predictions.png") if options.explain else None)
     for file, endings in ((options.output, (".csv", ".json")), (figure, (".png",))):
         if file and file.suffix.lower() not in endings:
@@ -124,7 +127,8 @@ def _stream(
         logged = stack.enter_context(_launcher_folder(reference))
         outputs = [options.output, logged and logged / "predictions.csv"]
         top_k = min(options.top_k, len(predictor.classes))
-        writers = [stack.enter_context(answers.to_file(file, top_k)) for file in outputs if file]
+        columns = predictor.classes if options.class_columns else ()
+        writers = [stack.enter_context(answers.to_file(f, top_k, columns)) for f in outputs if f]
         streamed = console.track(predictor.stream(map(user_path, files)), "Classifying", len(files))
         for file, found in zip(files, streamed, strict=True):
             answer: Classified | Unreadable
@@ -167,7 +171,9 @@ def _sheet(predictor: "Predictor", drawn: dict[Path, Classified], explain: bool)
 
     pixels = np.stack([preprocess(predictor.config, file) for file in drawn])
     captions = [
-        f"{each.label} {each.confidence:.1%}\n{Path(each.path).name}" for each in drawn.values()
+        f"{each.label} {each.confidence:.1%}{f', {each.reason}' * each.review}\n"
+        + Path(each.path).name
+        for each in drawn.values()
     ]
     heat = heat_maps(predictor, pixels) if explain else None
     if heat is None:

@@ -34,7 +34,7 @@ def probe(
     model: ModelOptions,
 ) -> ProbeResult:
     """Fit a classifier on a frozen backbone's features. This is the quickest way to a model."""
-    from transferlab.runs import publishing, records
+    from transferlab.runs import publishing, records, rules
     from transferlab.runs.estimates import CLOSING_SECONDS, announce
     from transferlab.runs.planner import Planner, resolve_probe
     from transferlab.runs.runner import Runner
@@ -47,6 +47,7 @@ def probe(
         raise InputError("--model-name names no backbone.")
     first, several = backbones[0], len(backbones) > 1
     dataset = probing.load(data, first.weights)
+    rules.check(dataset, model)
     planner = Planner(dataset, data)
     # Any backbone that cannot be used is refused here, before the work.
     passes = [probing.seconds(planner, settings, not several) for settings in backbones[::-1]]

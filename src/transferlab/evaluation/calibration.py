@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special
 
-from transferlab.evaluation.metrics import TINY
 from transferlab.evaluation.predictions import Predictions
+from transferlab.evaluation.tally import TINY
 
 _BINS = 10
 _FOLDS = 5
@@ -31,6 +31,19 @@ def fit_temperature(labels: np.ndarray, probabilities: np.ndarray) -> float:
     return float(np.exp(optimize.minimize_scalar(loss, bounds=(-3, 5), method="bounded").x))
 
 
+def decided(scores: dict[str, Predictions], costs: tuple[float, ...]) -> dict[str, Predictions]:
+    """With the answers of least expected cost that the model will give once it is calibrated.
+
+    Expected costs are only as good as the probabilities, so a training must not be judged by its
+    raw ones. The temperature is fitted on the first split.
+    """
+    if not costs:
+        return scores
+    first = next(iter(scores.values()))
+    temperature = fit_temperature(first.labels, first.probabilities)
+    return {split: each.decided(costs, temperature) for split, each in scores.items()}
+
+
 def cross_fitted(predictions: Predictions) -> Predictions:
     """Each image's probabilities under a temperature fitted without it or its group."""
     folds = predictions.group_numbers % _FOLDS
@@ -45,6 +58,7 @@ def cross_fitted(predictions: Predictions) -> Predictions:
 
 def reliability(predictions: Predictions) -> np.ndarray:
     """Rows of (images, mean confidence, accuracy) for each occupied bin of confidence."""
+    predictions = replace(predictions, answers=None)  # The likeliest class, whatever the costs.
     bins = np.minimum((predictions.confidence * _BINS).astype(int), _BINS - 1)
     members = [bins == each for each in np.unique(bins)]
     confidence, correct = predictions.confidence, predictions.correct

@@ -6,60 +6,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-TINY = np.finfo(np.float64).tiny
+from transferlab.evaluation.tally import Tally, share
+
 Interval = tuple[float, float]
-
-
-def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return part / np.maximum(whole, 1)
-
-
-@dataclass(frozen=True)
-class Tally:
-    """Counts from which every metric follows. The last axis is the class; others broadcast."""
-
-    actual: np.ndarray
-    chosen: np.ndarray
-    hits: np.ndarray
-    loss: np.ndarray
-
-    @classmethod
-    def of(cls, labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray) -> "Tally":
-        """One row of counts for each group, which are numbered from 0."""
-        shape = (int(groups.max()) + 1, probabilities.shape[1])
-        chosen = probabilities.argmax(1)
-        losses = -np.log(np.maximum(probabilities[np.arange(len(labels)), labels], TINY))
-
-        def add(classes: np.ndarray, amounts: np.ndarray | None = None) -> np.ndarray:
-            cells = groups * shape[1] + classes
-            return np.bincount(cells, amounts, shape[0] * shape[1]).reshape(shape)
-
-        return cls(add(labels), add(chosen), add(labels, chosen == labels), add(labels, losses))
-
-    def total(self) -> "Tally":
-        return Tally(*(counts.sum(0) for counts in vars(self).values()))
-
-    def without_each(self) -> "Tally":
-        """For each group, the total of all the others."""
-        return Tally(*(counts.sum(0) - counts for counts in vars(self).values()))
-
-    @property
-    def precision(self) -> np.ndarray:
-        return _share(self.hits, self.chosen)
-
-    @property
-    def recall(self) -> np.ndarray:
-        return _share(self.hits, self.actual)
-
-    @property
-    def f1(self) -> np.ndarray:
-        return _share(2 * self.hits, self.actual + self.chosen)
-
-    def constant_answers(self) -> "Tally":
-        """For each class, the counts if it were always the answer, at the classes' frequencies."""
-        sizes, each = self.actual, np.eye(len(self.actual))
-        loss = -sizes * np.log(np.maximum(sizes / sizes.sum(), TINY))
-        return Tally(sizes + 0 * each, sizes.sum() * each, sizes * each, loss + 0 * each)
 
 
 @dataclass(frozen=True)
@@ -72,6 +21,7 @@ class Metric:
     higher_is_better: bool = True
     bounds: Interval = (0.0, 1.0)
     binomial: bool = False  # Whether it is a plain count of right answers, over the images.
+    needs: Literal["", "costs", "grades", "ranks"] = ""  # Without which reports leave it out.
 
     @property
     def is_share(self) -> bool:
@@ -97,31 +47,54 @@ class Metric:
 
 
 ACCURACY = Metric(
-    "accuracy", "accuracy", lambda t: _share(t.hits.sum(-1), t.actual.sum(-1)), binomial=True
+    "accuracy", "accuracy", lambda t: share(t.hits.sum(-1), t.actual.sum(-1)), binomial=True
 )
 BALANCED_ACCURACY = Metric(
     "balanced_accuracy",
     "balanced accuracy",
-    lambda t: _share(t.recall.sum(-1), (t.actual > 0).sum(-1)),
+    lambda t: share(t.recall.sum(-1), (t.actual > 0).sum(-1)),
 )
 MACRO_F1 = Metric(
-    "macro_f1", "macro F1", lambda t: _share(t.f1.sum(-1), (t.actual + t.chosen > 0).sum(-1))
+    "macro_f1", "macro F1", lambda t: share(t.f1.sum(-1), (t.actual + t.chosen > 0).sum(-1))
 )
 LOSS = Metric(
     "loss",
     "loss",
-    lambda t: _share(t.loss.sum(-1), t.actual.sum(-1)),
+    lambda t: share(t.loss.sum(-1), t.actual.sum(-1)),
     higher_is_better=False,
     bounds=(0.0, np.inf),
 )
-METRICS = {metric.name: metric for metric in (ACCURACY, BALANCED_ACCURACY, MACRO_F1, LOSS)}
+
+
+def _roc_auc(t: Tally) -> np.ndarray:
+    """The mean over the classes of each against the rest. With one class there is no ranking."""
+    ranked = (t.pairs > 0).sum(-1)
+    return np.where(ranked > 0, share(share(t.ordered, t.pairs).sum(-1), ranked), 0.5)
+
+
+def _kappa(t: Tally) -> np.ndarray:
+    """Cohen's, with quadratic weights. It is 0 where labels and answers are all one class."""
+    squares = (t.actual + t.chosen) @ t.grades**2
+    by_chance = squares - 2 * share((t.actual @ t.grades) * (t.chosen @ t.grades), t.actual.sum(-1))
+    return (by_chance - t.squared_steps.sum(-1)) / np.where(by_chance > 0, by_chance, 1)
+
+
+ROC_AUC = Metric("roc_auc", "ROC AUC", _roc_auc, needs="ranks")
+KAPPA = Metric("kappa", "quadratic kappa", _kappa, bounds=(-1.0, 1.0), needs="grades")
+COST = Metric(
+    "cost",
+    "cost per image",
+    lambda t: share(t.paid.sum(-1), t.actual.sum(-1)),
+    higher_is_better=False,
+    bounds=(0.0, np.inf),
+    needs="costs",
+)
+METRICS = {
+    metric.name: metric
+    for metric in (ACCURACY, BALANCED_ACCURACY, MACRO_F1, LOSS, ROC_AUC, KAPPA, COST)
+}
 
 if TYPE_CHECKING:
     MetricName = str
 else:
     MetricName = Literal[*METRICS]
-
-
-def all_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
-    tally = Tally.of(labels, probabilities, np.zeros_like(labels)).total()
-    return {name: float(metric.compute(tally)) for name, metric in METRICS.items()}

@@ -1,11 +1,15 @@
 """A model's answers on labelled images."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from transferlab.evaluation.metrics import TINY, Tally, all_metrics
+from transferlab.evaluation.metrics import METRICS, Metric
+from transferlab.evaluation.tally import TINY, Tally, are_graded, grades_of
+from transferlab.runtime import decisions
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -23,41 +27,91 @@ class Predictions:
     groups: list[str]  # Empty where an image belongs with no other.
     labels: np.ndarray
     probabilities: np.ndarray
+    answers: np.ndarray | None = None  # With none, the answer is the likeliest class.
+    miss_costs: np.ndarray | None = None  # What a wrong answer costs on each image.
+    reasons: np.ndarray | None = None  # Places in decisions.REASONS, if the model has such rules.
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    @property
+    @cached_property
     def predicted(self) -> np.ndarray:
-        return self.probabilities.argmax(1)
+        return self.probabilities.argmax(1) if self.answers is None else self.answers
 
-    @property
+    @cached_property
     def confidence(self) -> np.ndarray:
-        return self.probabilities.max(1)
+        """The probability of each answer."""
+        return self.probabilities[np.arange(len(self)), self.predicted]
 
     @property
     def correct(self) -> np.ndarray:
         return self.predicted == self.labels
 
+    @property
+    def stakes(self) -> np.ndarray:
+        return np.ones(len(self)) if self.miss_costs is None else self.miss_costs
+
     @cached_property
     def metrics(self) -> dict[str, float]:
-        return all_metrics(self.labels, self.probabilities)
+        tally = self.tallies(np.zeros_like(self.labels), ranked=True).total()
+        return {name: float(metric.compute(tally)) for name, metric in METRICS.items()}
+
+    def telling_metrics(self, monitor: Metric) -> list[Metric]:
+        """The metrics that mean something here. Kappa, for one, needs classes in an order."""
+        present = {
+            "": True,
+            "costs": self.miss_costs is not None,
+            "grades": len(self.classes) == 2 or are_graded(self.classes),
+            "ranks": len(np.unique(self.labels)) > 1,
+        }
+        return [each for each in METRICS.values() if each == monitor or present[each.needs]]
 
     @property
     def group_numbers(self) -> np.ndarray:
         names = [group or file for group, file in zip(self.groups, self.hashes, strict=True)]
         return np.unique(names, return_inverse=True)[1]
 
+    def tallies(self, groups: np.ndarray, ranked: bool = False) -> Tally:
+        columns = (self.labels, self.probabilities, self.predicted, self.stakes)
+        return Tally.of(*columns, grades_of(self.classes), groups, ranked)
+
     def tally(self) -> Tally:
-        return Tally.of(self.labels, self.probabilities, np.zeros_like(self.labels)).total()
+        return self.tallies(np.zeros_like(self.labels)).total()
 
     def confusion(self) -> np.ndarray:
         """Rows are true classes, columns predicted ones."""
         size = len(self.classes)
         return np.bincount(self.labels * size + self.predicted, minlength=size**2).reshape(size, -1)
 
+    def subset(self, rows: np.ndarray) -> "Predictions":
+        names = [each.name for each in fields(self) if each.name != "classes"]
+        columns: dict[str, Any] = {
+            name: [column[row] for row in rows] if isinstance(column, list) else column[rows]
+            for name in names
+            if (column := getattr(self, name)) is not None
+        }
+        return replace(self, **columns)
+
     def tempered(self, temperature: float) -> "Predictions":
+        """With other probabilities, and the same answers."""
         if temperature == 1:
             return self
         logits = np.log(np.maximum(self.probabilities, TINY))
         return replace(self, probabilities=softmax(logits / temperature))
+
+    def priced(self, costs: Sequence[float]) -> "Predictions":
+        """The same answers, with these costs of missing each class."""
+        return replace(self, miss_costs=np.array(costs)[self.labels]) if costs else self
+
+    def decided(self, costs: Sequence[float], temperature: float = 1) -> "Predictions":
+        """With the answers of least expected cost, as the model gives them at this temperature."""
+        if not costs:
+            return self
+        answers = decisions.cheapest(self.tempered(temperature).probabilities, np.array(costs))
+        return replace(self.priced(costs), answers=answers)
+
+
+def all_metrics(labels: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
+    """Of the likeliest answers, on classes that are in order and cost alike."""
+    classes = tuple(map(str, range(probabilities.shape[1])))
+    return Predictions(classes, [], [], [], labels, probabilities).metrics

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
-from transferlab.evaluation.metrics import Interval, Metric, Tally
+from transferlab.evaluation.metrics import Interval, Metric
 from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.verdicts import Comparison
 from transferlab.runtime.errors import InputError
@@ -41,7 +41,7 @@ class SeedRuns:
 
     def jackknife(self, groups: np.ndarray) -> np.ndarray:
         """The mean over seeds with each group of images left out in turn."""
-        tallies = (Tally.of(run.labels, run.probabilities, groups) for run in self.runs.values())
+        tallies = (run.tallies(groups, self.metric.needs == "ranks") for run in self.runs.values())
         return np.mean([self.metric.compute(tally.without_each()) for tally in tallies], axis=0)
 
 
@@ -59,6 +59,13 @@ def _over_seeds(values: np.ndarray) -> Component:
     return float(values.var(ddof=1) / len(values)), len(values) - 1
 
 
+def _one_disagreement_each_way(side: SeedRuns, groups: int) -> float:
+    """The variance of two imagined disagreements, so that a few images never look certain."""
+    if side.metric.needs == "costs":
+        return 2 * float(side.first.stakes.max() / groups) ** 2
+    return 2 / groups**2 if np.isfinite(side.metric.bounds[1]) else 0
+
+
 def _combine(components: list[Component]) -> tuple[float, float]:
     """The standard error, and Satterthwaite's degrees of freedom."""
     variance = sum(part for part, _ in components)
@@ -70,7 +77,10 @@ def interval(side: SeedRuns) -> Interval:
     """A 95% interval for a setting's metric on new images and new seeds."""
     jackknife = side.jackknife(side.first.group_numbers)
     metric, mean, groups = side.metric, side.mean, len(jackknife)
-    error, freedom = _combine([_over_images(jackknife), _over_seeds(side.values)])
+    variance, freedom = _over_images(jackknife)
+    if not metric.is_share:  # Wilson's interval is cautious already.
+        variance += _one_disagreement_each_way(side, groups)
+    error, freedom = _combine([(variance, freedom), _over_seeds(side.values)])
     half = error * float(stats.t.isf(ALPHA / 2, freedom))
     if not metric.is_share:
         return max(metric.bounds[0], mean - half), min(metric.bounds[1], mean + half)
@@ -148,9 +158,7 @@ def compare(
         groups = _shared_groups(a, b)
         variance, freedom = _over_images(a.jackknife(groups) - b.jackknife(groups))
         most = a.metric.bounds[1] - a.metric.bounds[0]
-        if np.isfinite(most):
-            # One imagined disagreement each way, so that a few images never look certain.
-            variance += 2 / (groups.max() + 1) ** 2
+        variance += _one_disagreement_each_way(a, groups.max() + 1)
         seeds = _seed_components(a, b, pooled)
         error, freedom = _combine([(variance, freedom), *seeds])
         critical = float(stats.t.isf(ALPHA / 2 / (family or len(pairs)), freedom))

@@ -1,8 +1,9 @@
 """Writing predictions one at a time, as text, CSV or JSON."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -18,6 +19,8 @@ class Classified(Record):
     label: str
     confidence: float
     probabilities: dict[str, float]
+    review: bool
+    reason: str | None
 
 
 class Unreadable(Record):
@@ -29,7 +32,8 @@ Writer = Callable[[Classified | Unreadable], None]
 
 
 def _top(answer: Classified, top_k: int) -> list[tuple[str, float]]:
-    return list(islice(answer.probabilities.items(), top_k))
+    """The answer, which costs can make an unlikely class, and then the likeliest others."""
+    return list(islice(({answer.label: answer.confidence} | answer.probabilities).items(), top_k))
 
 
 @contextmanager
@@ -37,21 +41,26 @@ def as_text(stream: IO[str], top_k: int) -> Iterator[Writer]:
     def write(answer: Classified | Unreadable) -> None:
         if isinstance(answer, Classified):
             ranked = ", ".join(f"{name} {share:.1%}" for name, share in _top(answer, top_k))
-            print(printable(f"{answer.path}: {ranked}"), file=stream)
+            mark = f" [review: {answer.reason}]" if answer.review else ""
+            print(printable(f"{answer.path}: {ranked}{mark}"), file=stream)
 
     yield write
 
 
 @contextmanager
-def as_csv(stream: IO[str], top_k: int) -> Iterator[Writer]:
+def as_csv(stream: IO[str], top_k: int, classes: Sequence[str] = ()) -> Iterator[Writer]:
+    """Each of `classes` gets a column of its probability."""
     others = [f"{name}_{rank}" for rank in range(2, top_k + 1) for name in ("label", "confidence")]
-    write_rows(stream, [["path", "label", "confidence", *others, "error"]])
+    last = ["review", "reason", *(f"p({name})" for name in classes)]
+    write_rows(stream, [["path", "label", "confidence", *others, "error", *last]])
 
     def write(answer: Classified | Unreadable) -> None:
         if isinstance(answer, Classified):
             rest = [*(cell for pair in _top(answer, top_k) for cell in pair), ""]
+            rest += [str(answer.review).lower(), answer.reason or ""]
+            rest += [answer.probabilities[name] for name in classes]
         else:
-            rest = [*[""] * 2 * top_k, answer.error]
+            rest = [*[""] * 2 * top_k, answer.error, "true", *[""] * (len(last) - 1)]
         write_rows(stream, [[answer.path, *rest]])
 
     yield write
@@ -78,12 +87,12 @@ def as_json(stream: IO[str], top_k: int) -> Iterator[Writer]:
 
 
 @contextmanager
-def to_file(file: Path, top_k: int) -> Iterator[Writer]:
+def to_file(file: Path, top_k: int, classes: Sequence[str] = ()) -> Iterator[Writer]:
     """The file appears once it is whole."""
-    writer = as_json if file.suffix.lower() == ".json" else as_csv
+    writer = as_json if file.suffix.lower() == ".json" else partial(as_csv, classes=classes)
     with (
-        replacing(file.resolve()) as partial,
-        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
+        replacing(file.resolve()) as unfinished,
+        unfinished.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
         writer(stream, top_k) as write,
     ):
         yield write

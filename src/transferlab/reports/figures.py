@@ -1,10 +1,11 @@
 """The figures of one model, as PNG bytes."""
 
+import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from transferlab.evaluation.calibration import reliability
 from transferlab.evaluation.predictions import Predictions
-from transferlab.reports.canvas import grid, png
+from transferlab.reports.canvas import grid, literal, png, shorten
 from transferlab.training.job import TrainingResult
 
 
@@ -23,6 +24,30 @@ def curves(result: TrainingResult) -> bytes:
         plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes[0, 1].yaxis.set_major_formatter(PercentFormatter(1))
     axes[0, 0].legend(frameon=False)
+    return png(figure)
+
+
+def precision_recall(scores: Predictions) -> bytes | None:
+    """For two classes: the curve of the costlier one, or else of the rarer."""
+    tally = scores.tally()
+    if len(scores.classes) != 2 or not tally.actual.all():
+        return None
+    sought = max((1, 0), key=lambda c: (tally.at_stake[c] / tally.actual[c], -tally.actual[c]))
+    order = np.argsort(-scores.probabilities[:, sought], kind="stable")
+    # A threshold cannot part images of equal probability.
+    ends = np.flatnonzero(np.diff(scores.probabilities[order, sought], append=-1))
+    found = np.cumsum(scores.labels[order] == sought)[ends]
+    figure, ((plot,),) = grid(1, 1, 4.8, 3.6)
+    plot.step(found / tally.actual[sought], found / (ends + 1), label="every threshold")
+    plot.axhline(tally.actual[sought] / len(scores), color="0.5", linestyle=":", label="guessing")
+    if tally.chosen[sought]:
+        plot.plot(tally.recall[sought], tally.precision[sought], "o", label="the model's answers")
+    name, options = literal(shorten(scores.classes[sought], 30))
+    plot.set_xlabel(f"recall of {name}", **options)
+    plot.set(ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.03))
+    for axis in (plot.xaxis, plot.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    plot.legend(frameon=False, loc="lower left")
     return png(figure)
 
 

@@ -1,22 +1,27 @@
 """The report on one model, and the pictures in it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 
+from transferlab.console import abbreviate
 from transferlab.data import augment, cached
 from transferlab.data.dataset import Item
-from transferlab.evaluation import statistics, verdicts
+from transferlab.evaluation import deciding, statistics, verdicts
 from transferlab.evaluation.calibration import calibration_error
 from transferlab.evaluation.metrics import ACCURACY, METRICS, Metric
+from transferlab.evaluation.outcomes import Decisions
 from transferlab.evaluation.predictions import Predictions
+from transferlab.evaluation.tally import grades_of
 from transferlab.reports import figures, pages
 from transferlab.reports.sheets import contact_sheet, overlay
 from transferlab.runtime.explain import heat_maps
 from transferlab.runtime.images import preprocess
+from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.predictor import Predictor
 from transferlab.training.job import Job, TrainingResult
 
@@ -70,6 +75,19 @@ class ModelReport:
     calibration: Calibration | None = None
     galleries: dict[str, list[Shown]] = field(default_factory=dict)
     commands: dict[str, str] = field(default_factory=dict)
+    model_config: ModelConfig | None = None  # Of a finished model, which has its rules.
+
+    @cached_property
+    def outcomes(self) -> list[Decisions]:
+        """For each split on which there is a cost or a marked share to report."""
+        config = self.model_config
+        found = [deciding.outcome(*each, config) for each in self.scores.items()] if config else []
+        return [each for each in found if each.cost or each.review]
+
+    @property
+    def decisions(self) -> Decisions | None:
+        """On the last split, which is the best evidence."""
+        return self.outcomes[-1] if self.outcomes else None
 
     @property
     def metric(self) -> Metric:
@@ -85,20 +103,29 @@ class ModelReport:
         training = None if split == "cv" else self.training  # A probe has no epochs to advise on.
         constant = statistics.guessing(statistics.SeedRuns("", {0: detail}, self.metric))
         advice = verdicts.like_guessing(self.metric, constant)
+        if self.metric.needs == "grades":
+            order = [detail.classes[place] for place in np.argsort(grades_of(detail.classes))]
+            advice.append(f"Kappa takes the classes in this order: {abbreviate(order, 20)}.")
         if training and "test" not in self.scores:
             advice.append(
                 "These validation images also chose the epoch, so the score is a little flattering."
             )
         if training and training.best.epoch == len(training.history):
             advice.append("The last epoch was the best, so more epochs may still help.")
-        if training and training.history[-1].train_accuracy - training.best.value(ACCURACY) > 0.1:
+        likeliest = np.mean(detail.probabilities.argmax(1) == detail.labels)  # As training counts.
+        if training and training.history[-1].train_accuracy - likeliest > 0.1:
             advice.append(
                 "Training accuracy is far above validation accuracy. More labels are the usual "
                 "cure, and `transferlab transfer` shows whether they would pay."
             )
         tally = detail.tally()
         weakest = int(np.where(tally.actual > 0, tally.recall, np.inf).argmin())
-        if split != "test" and tally.recall[weakest] < detail.metrics["accuracy"] - 0.1:
+        on_purpose = detail.miss_costs is not None  # Costs trade one class's recall for another's.
+        if (
+            split != "test"
+            and not on_purpose
+            and tally.recall[weakest] < detail.metrics["accuracy"] - 0.1
+        ):
             advice.append(
                 f"The weakest class is {detail.classes[weakest]}, with {tally.hits[weakest]:.0f} "
                 f"of {tally.actual[weakest]} right. Check its labels, and add images of it first."
@@ -124,6 +151,8 @@ class ModelReport:
             confusion=confusion.tolist(),
             confused=pairs,
             advice=self.advice(),
+            metrics=detail.telling_metrics(self.metric),
+            precision_recall=figures.precision_recall(detail),
         )
 
 

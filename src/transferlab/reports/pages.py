@@ -13,6 +13,7 @@ from PIL import Image
 from transferlab import wording
 from transferlab.console import redact
 from transferlab.evaluation.metrics import METRICS
+from transferlab.runtime.images import decode
 
 
 def _inline(content: bytes, kind: str = "png") -> str:
@@ -20,7 +21,11 @@ def _inline(content: bytes, kind: str = "png") -> str:
 
 
 def _inline_picture(pixels: np.ndarray) -> str:
-    image = Image.fromarray(np.broadcast_to(pixels, (3, *pixels.shape[1:])).transpose(1, 2, 0))
+    rgb = np.broadcast_to(pixels, (3, *pixels.shape[1:])).transpose(1, 2, 0)
+    return _inline_image(Image.fromarray(rgb))
+
+
+def _inline_image(image: Image.Image) -> str:
     image.thumbnail((224, 224))
     stream = io.BytesIO()
     image.save(stream, "JPEG", quality=90)
@@ -37,6 +42,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"inline": _inline, "picture": _inline_picture, "redact": redact}
+    environment.filters["thumbnail"] = lambda path: _inline_image(decode(path, 224))
     environment.filters["percent"] = "{:.1%}".format
     environment.globals |= {"wording": wording, "METRICS": METRICS, "zip": zip}
     return environment

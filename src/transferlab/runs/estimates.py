@@ -9,7 +9,7 @@ from transferlab import console, wording
 from transferlab.config import ResolvedSettings
 from transferlab.results import DryRun, Estimate
 from transferlab.runtime.errors import TransferlabError
-from transferlab.training import timing
+from transferlab.training import familiarity, timing
 from transferlab.training.job import Job
 from transferlab.training.timing import Pace
 
@@ -93,6 +93,10 @@ class Clock:
         """Loading a saved model and scoring so many images with it."""
         pace = self.pace(settings)
         return images * pace.final_scoring + 3 * pace.copying
+
+    def publishing(self, settings: ResolvedSettings, test: int) -> float:
+        """Running the final model on the images that its rules and its report need."""
+        return self.scoring(settings, min(self._train, familiarity.SAMPLE) + self._val + test)
 
     def spent(self) -> float:
         return time.monotonic() - self.began

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import re
+import shlex
 import shutil
 import tempfile
 import warnings
@@ -19,12 +21,35 @@ from transferlab.evaluation.predictions import softmax
 from transferlab.paths import writable_folder
 from transferlab.results import Written
 from transferlab.runs import references
-from transferlab.runtime import models
+from transferlab.runtime import decisions, models
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
+from transferlab.runtime.familiarity import Inspector
 from transferlab.runtime.model_config import ModelConfig
 
-Forward = Callable[[torch.Tensor], np.ndarray]
+# Gives the logits, and then the novelty if the format has it.
+Forward = Callable[[torch.Tensor], list[np.ndarray]]
 TOLERANCE = 1e-4
+_NOVELTY_TOLERANCE = 1e-3
+_OUTPUTS = ["logits", "answer", "confidence", "reason", "novelty"]
+
+
+class _WithRules(torch.nn.Module):
+    """The network with its decisions, so that a consumer in any language has them."""
+
+    costs: torch.Tensor
+
+    def __init__(self, model: torch.nn.Module, config: ModelConfig) -> None:
+        super().__init__()
+        self.inspector, self.min_confidence = Inspector(model, config), config.min_confidence
+        self.register_buffer("costs", torch.tensor(config.costs or 1.0))
+
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        logits, novelty = self.inspector(images)
+        probabilities = logits.softmax(1)
+        answer = decisions.cheapest(probabilities, self.costs)
+        confidence = probabilities.gather(1, answer[:, None])[:, 0]
+        reason = decisions.reasons(confidence, novelty, self.min_confidence)
+        return logits, answer, confidence, reason, novelty
 
 
 def export(reference: str, kind: str, save_dir: Path) -> Written:
@@ -34,21 +59,28 @@ def export(reference: str, kind: str, save_dir: Path) -> Written:
     stock.load_state_dict(predictor.model.state_dict())
     shape = (3, config.channels, config.img_size, config.img_size)
     pixels = np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)
-    images, expected = predictor.normalise(torch.tensor(pixels)), softmax(predictor.logits(pixels))
+    images, (logits, novelty) = predictor.normalise(torch.tensor(pixels)), predictor.outputs(pixels)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
         write = _onnx if kind == "onnx" else _timm
         forward = write(stock, config, images[:2], Path(scratch))
-        gap = max(np.abs(softmax(forward(images[:n])) - expected[:n]).max() for n in (1, 3))
+        found = {size: forward(images[:size]) for size in (1, 3)}
+        gap = max(np.abs(softmax(f[0]) - softmax(logits[:n])).max() for n, f in found.items())
         if not gap <= TOLERANCE:
             raise TransferlabError(
                 f"The export's probabilities are off by {gap:.1e}; nothing is kept."
             )
+        if not all(np.allclose(each, novelty, _NOVELTY_TOLERANCE, 1e-4) for each in found[3][1:]):
+            raise TransferlabError("The export finds other images unfamiliar; nothing is kept.")
         Path(scratch, "model.json").write_text(json.dumps(config.for_readers(), indent=2))
-        for file in Path(scratch).iterdir():
-            shutil.move(file, folder / file.name)
+        for file in [each for each in Path(scratch).rglob("*") if each.is_file()]:
+            target = folder / file.relative_to(scratch)
+            target.parent.mkdir(exist_ok=True)
+            file.replace(target)
     usage = {
-        "onnx": "model.onnx takes `images` and gives `logits`",
-        "timm": f"Load it with timm.create_model({f'local-dir:{folder}'!r}, pretrained=True)",
+        "onnx": f"To try it: python {shlex.quote(str(folder / 'classify.py'))} IMAGE\n"
+        "model.onnx takes `images`, and gives `logits`, `answer`, `confidence` and `reason`",
+        "timm": "A timm model gives logits only: it applies no costs and marks no image.\n"
+        f"Load it with timm.create_model({f'local-dir:{folder}'!r}, pretrained=True)",
     }
     return Written(
         path=str(folder),
@@ -66,11 +98,11 @@ def _onnx(model: Any, config: ModelConfig, example: torch.Tensor, folder: Path) 
     try:
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
-                model,
+                _WithRules(model, config).eval(),
                 (example,),
                 folder / "model.onnx",
                 input_names=["images"],
-                output_names=["logits"],
+                output_names=_OUTPUTS,
                 dynamic_shapes=({0: "batch"},),
                 dynamo=True,
                 external_data=False,
@@ -81,7 +113,20 @@ def _onnx(model: Any, config: ModelConfig, example: torch.Tensor, folder: Path) 
             f"{config.model_name} cannot go to ONNX: {first_line(error)}"
         ) from error
     loaded = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
-    return lambda images: loaded.run(None, {"images": images.numpy()})[0]
+    _write_script(folder)
+    return lambda images: loaded.run(["logits", "novelty"], {"images": images.numpy()})
+
+
+def _write_script(folder: Path) -> None:
+    """classify.py, with the very code that prepares images here, which needs no torch."""
+    shutil.copyfile(Path(__file__).with_name("onnx_script.py"), folder / "classify.py")
+    (package := folder / "preprocessing").mkdir()
+    (package / "__init__.py").touch()
+    wanted = ["images"]
+    for name in wanted:
+        source = Path(models.__file__).with_name(f"{name}.py").read_text("utf-8")
+        (package / f"{name}.py").write_text(source, "utf-8")
+        wanted += set(re.findall(r"^from \.(\w+) import", source, re.MULTILINE)) - set(wanted)
 
 
 def _timm(model: Any, config: ModelConfig, example: torch.Tensor, folder: Path) -> Forward:
@@ -111,4 +156,4 @@ def _timm(model: Any, config: ModelConfig, example: torch.Tensor, folder: Path) 
         safe_serialization=True,
     )
     loaded = timm.create_model(f"local-dir:{folder}", pretrained=True).eval().requires_grad_(False)
-    return lambda images: loaded(images).numpy()
+    return lambda images: [loaded(images).numpy()]

@@ -14,6 +14,7 @@ from transferlab.data import audit, cached, decoded
 from transferlab.data.cached import CachedSplit
 from transferlab.data.dataset import Dataset, Item, short_hashes
 from transferlab.data.options import DataOptions
+from transferlab.evaluation import costs
 from transferlab.paths import user_path
 from transferlab.runs import logged, references
 from transferlab.runtime import models, tensorfile
@@ -108,7 +109,7 @@ class Planner:
         design = {"model_name", "weights", "img_size", "crop"}
         config, backbone = self._network(Settings(**settings.model_dump(include=design)))
         weights.check_fits(settings, config)
-        return config, backbone
+        return replace(config, costs=costs.by_class(settings.costs, config.classes)), backbone
 
     def _find_network(self, settings: Settings) -> tuple[ModelConfig, str | None]:
         with _starting_file(settings.weights) as file:

@@ -1,8 +1,9 @@
-"""What a final model goes through: calibration, its report, and logging it to MLflow."""
+"""What a final model goes through: calibration, its rules, its report, and logging it to MLflow."""
 
 import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from transferlab.config import ModelOptions, RunOptions
 from transferlab.data.dataset import Dataset
@@ -10,7 +11,8 @@ from transferlab.evaluation import calibration
 from transferlab.reports import figures, tables
 from transferlab.reports.model import SPLIT_WORDS, Calibration, ModelReport, galleries
 from transferlab.runs import records
-from transferlab.runs.runner import Runner, score
+from transferlab.runs.rules import RuleFitter
+from transferlab.runs.runner import Runner
 from transferlab.runtime.predictor import Predictor
 from transferlab.tracking import models, upload
 from transferlab.tracking.runs import Run
@@ -32,29 +34,32 @@ def publish(
 ) -> ModelReport:
     """Log a job's kept weights as the command's model, and return the report on it.
 
-    The splits in `rescore` are scored from the saved file. The job's own run gets the report, and
-    from then on holds the calibrated model's predictions.
+    The splits that the job scored, and those in `rescore`, are scored from the saved file. The
+    job's own run gets the report, and from then on holds the finished model's predictions.
     """
     session, run, result = runner.session, runner.runs[job.key], runner.results[job.key]
     predictor = runner.predictor(job.key)
-    if job.model_config.is_probe and job.val and result.precision != "fp32":
-        rescore = ["val", *rescore]  # Its features were in a shorter format than a model uses.
-    for name in dict.fromkeys(rescore):
-        result.scores[name] = score(predictor, dataset.splits[name])
+    rules = RuleFitter(predictor, job, options)
+    for name in dict.fromkeys([*result.scores, *rescore]):
+        if name in dataset.splits:
+            result.scores[name] = rules.measure(name, dataset)
     # A probe's out-of-fold predictions come first, and are more than its validation split has.
     split, val = next(iter(result.scores.items()))
     temperature = (
         calibration.fit_temperature(val.labels, val.probabilities) if options.calibrate else 1
     )
     predictor.fold_temperature(temperature)
-    scores = {name: each.tempered(temperature) for name, each in result.scores.items()}
-    report = ModelReport(job.name, scores, job.params, result)
+    scores = rules.finish({name: s.tempered(temperature) for name, s in result.scores.items()})
+    for name, each in scores.items():
+        result.scores[name] = replace(each, probabilities=result.scores[name].probabilities)
+    report = ModelReport(job.name, scores, job.params, result, model_config=predictor.config)
     if options.calibrate:
         basis = f"cross-fitted on {SPLIT_WORDS[split]}"
         report.calibration = Calibration.of(basis, temperature, val, calibration.cross_fitted(val))
     with run.artifacts() as folder:
         records.write_result(folder, result, temperature)
     run.log(report.calibration.metrics() if report.calibration else {"temperature": 1.0})
+    run.log(report.decisions.metrics() if report.decisions else {})
     if "test" in scores:
         records.log_scores(run, "test", scores["test"], dataset.splits["test"])
     with ThreadPoolExecutor(1) as meanwhile, run.artifacts() as folder:
@@ -79,6 +84,7 @@ def show_on_parent(session: RunSession, winner: ModelReport, before: Iterable[st
     metrics = winner.training.metrics() | (
         winner.calibration.metrics() if winner.calibration else {}
     )
+    metrics |= winner.decisions.metrics() if winner.decisions else {}
     if test := winner.scores.get("test"):
         metrics |= {f"test_{name}": value for name, value in test.metrics.items()}
     # MLflow cannot remove a metric, so one that this winner lacks becomes NaN.

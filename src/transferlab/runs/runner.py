@@ -8,12 +8,13 @@ from pathlib import Path
 
 from transferlab import console
 from transferlab.config import DeviceOptions
-from transferlab.data import cached
 from transferlab.data.dataset import Item
+from transferlab.evaluation import calibration
 from transferlab.evaluation.predictions import Predictions
 from transferlab.paths import digest, replacing
 from transferlab.reports.model import ModelReport
 from transferlab.runs import records
+from transferlab.runs.answering import score
 from transferlab.runs.estimates import Clock
 from transferlab.runs.references import CHECKPOINT
 from transferlab.runtime.errors import TransferlabError, first_line
@@ -24,7 +25,6 @@ from transferlab.tracking.runs import Run
 from transferlab.tracking.session import RunSession
 from transferlab.tracking.store import SETTING_TAGS, WEIGHTS_DIGEST
 from transferlab.training import saver
-from transferlab.training.features import FeatureCache
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.workers.handles import WorkerHandle
 from transferlab.workers.pool import Ended, Pool, Steps
@@ -41,13 +41,6 @@ def always(*_: object) -> bool:
 
 def never(*_: object) -> bool:
     return False
-
-
-def score(predictor: Predictor, items: list[Item]) -> Predictions:
-    if predictor.config.is_probe:
-        return FeatureCache(predictor).score(items)
-    images = cached.cache_images(items, predictor.config)
-    return images.predictions(predictor.logits(images.pixels))
 
 
 class Runner:
@@ -216,7 +209,10 @@ class Runner:
     def score_on_test(self, key: str, items: list[Item]) -> Predictions:
         """Score a kept model on the test split, and add that to its result and its run."""
         result, run = self.results[key], self.runs[key]
-        result.scores["test"] = scores = score(self.predictor(key), items)
+        predictor = self.predictor(key)
+        result.scores["test"] = score(predictor, items)
+        result.scores.update(calibration.decided(result.scores, predictor.config.costs))
+        scores = result.scores["test"]
         with run.artifacts() as folder:
             records.write_result(folder, result)
         records.log_scores(run, "test", scores, items)

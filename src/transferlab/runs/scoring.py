@@ -30,16 +30,22 @@ def new_images(data: DataOptions, models: Sequence[ModelConfig], split: str | No
     return selection
 
 
-def own_images(
-    store: Store, reference: str, config: ModelConfig, given: DataOptions, split: str
-) -> tuple[DataOptions, Selection]:
-    """The data options of the model's own run, and one of its splits, which must be unchanged."""
+def logged_options(store: Store, reference: str, given: DataOptions) -> DataOptions:
+    """The data options of the model's own run, but for those given now."""
     run = store.source_run(reference)
     if run is None or "config.data_root" not in run.data.params:
         raise InputError(f"{reference} does not say where its images are, so give --data-root.")
     params = json.loads(store.read(run, "config.json"))
     names = (DataOptions.model_fields.keys() - given.model_fields_set) & params.keys()
-    data = parse(DataOptions, given.given() | {name: store.moved(params[name]) for name in names})
+    return parse(DataOptions, given.given() | {name: store.moved(params[name]) for name in names})
+
+
+def own_images(
+    store: Store, reference: str, config: ModelConfig, given: DataOptions, split: str
+) -> tuple[DataOptions, Selection]:
+    """The data options of the model's own run, and one of its splits, which must be unchanged."""
+    data, run = logged_options(store, reference, given), store.source_run(reference)
+    assert run
     if split == "all":
         return data, new_images(data, [config], split)
     if not config.seen.get(split):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from .decisions import REASONS
 from .errors import InputError
 from .formats import FORMAT_VERSION, check_version
 
@@ -27,6 +28,13 @@ class ModelConfig:
     backbone_digest: str = ""
     # Already folded into the classifier's weights; kept so that it can be undone.
     temperature: float = 1.0
+    # The rules of decisions.py: the cost of missing each class, the confidence under which an
+    # answer is uncertain, and the error rate that this promises for the others.
+    costs: tuple[float, ...] = ()
+    min_confidence: float = 0.0
+    max_error: float | None = None
+    # A summary of the training images' features, by which familiarity.py tells what is unlike them.
+    familiar: dict[str, Any] = field(default_factory=dict, repr=False)
     # Its images by split, so that it is never scored on those that it trained on. Each is a short
     # file hash and then, since format version 2, a fingerprint of the content.
     # Under "inherited" are those that its starting weights had trained on.
@@ -67,12 +75,16 @@ class ModelConfig:
             else f"resize the whole picture to {self.img_size} square"
         )
         fields = {
-            name: value for name, value in vars(self).items() if name not in ("seen", "origin")
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("seen", "origin", "familiar")
         }
         return {
             "format_version": FORMAT_VERSION,
             **fields,
             "resize": self.resize,
+            "channels": self.channels,
+            "reasons": REASONS,
             "preprocessing": "Apply the EXIF rotation, convert to sRGB, lay transparency over "
             f"white, {steps} "
             f"(Pillow, {self.interpolation}), divide by 255, subtract mean, divide by std; "
@@ -85,6 +97,6 @@ class ModelConfig:
         check_version(fields.pop("format_version", None), what)
         if "classes" not in fields:
             raise InputError(f"{what} is from transferlab, but is not a model or a checkpoint.")
-        for name in fields.keys() & {"classes", "mean", "std", "taps"}:
+        for name in fields.keys() & {"classes", "mean", "std", "taps", "costs"}:
             fields[name] = tuple(fields[name])
         return cls(**fields)

@@ -5,23 +5,29 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
-from . import models, onednn, tensorfile
+from . import decisions, models, onednn, tensorfile
 from .devices import Hardware
 from .errors import UnreadableImage
+from .familiarity import Inspector
 from .images import ImageSource, map_threads, preprocess
 from .model_config import ModelConfig
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """`label` is the class of least expected cost, which without costs is the likeliest."""
+
     label: str
     confidence: float
     probabilities: dict[str, float]  # Every class, the likeliest first.
+    review: bool  # Whether a person should look.
+    reason: str | None  # uncertain or unfamiliar.
 
 
 class Predictor:
@@ -38,6 +44,7 @@ class Predictor:
         if hardware.device.type == "cpu" and hardware.precision == "fp32" and onednn.pays():
             onednn.swap_in(self.model)
         self.normalise = models.Normalise(config).to(hardware.device)
+        self.inspector = Inspector(self.model, config).to(hardware.device)
 
     @classmethod
     def open(cls, file: Path, device: str = "auto", precision: str = "auto") -> "Predictor":
@@ -60,15 +67,30 @@ class Predictor:
                 parameter.div_(temperature)
         self.config = replace(self.config, temperature=self.config.temperature * temperature)
 
+    def adopt(self, **rules: Any) -> None:
+        """Take on these fields of the config."""
+        self.config = replace(self.config, **rules)
+        self.inspector = Inspector(self.model, self.config).to(self.hardware.device)
+
     def logits(self, pixels: np.ndarray) -> np.ndarray:
         """Logits of images that `preprocess` has prepared."""
+        return self.outputs(pixels)[0]
+
+    def outputs(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """The logits, and the novelty: above 1, an image is unfamiliar."""
+        return self.run(self.inspector, pixels)
+
+    @torch.no_grad()
+    def run(self, network: torch.nn.Module, pixels: np.ndarray) -> list[np.ndarray]:
+        """Each output of a network that wraps this one, computed a batch at a time."""
         chunk = self.hardware.chunk(self.config.img_size)
         batches = (
             torch.tensor(pixels[start : start + chunk], device=self.hardware.device)
             for start in range(0, len(pixels), chunk)
         )
-        logits = [models.infer(self.model, self.normalise, self.hardware, b) for b in batches]
-        return torch.cat(logits).cpu().numpy()
+        with self.hardware.autocast():
+            outputs = [network(self.normalise(batch)) for batch in batches]
+        return [torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True)]
 
     def stream(self, images: Iterable[ImageSource]) -> Iterator[Prediction | UnreadableImage]:
         """One answer an image, in order, holding only a few batches in memory."""
@@ -76,9 +98,9 @@ class Predictor:
         prepared = map_threads(self._prepare, images, ahead=2 * chunk)
         while batch := list(islice(prepared, chunk)):
             readable = [pixels for pixels in batch if isinstance(pixels, np.ndarray)]
-            rows = iter(self.logits(np.stack(readable)) if readable else ())
+            rows = zip(*self.outputs(np.stack(readable)) if readable else (), strict=True)
             for pixels in batch:
-                yield self._answer(next(rows)) if isinstance(pixels, np.ndarray) else pixels
+                yield self._answer(*next(rows)) if isinstance(pixels, np.ndarray) else pixels
 
     def predict(self, images: ImageSource | Iterable[ImageSource]) -> list[Prediction]:
         """Classify paths, encoded bytes or Pillow images. An unreadable one raises."""
@@ -100,7 +122,12 @@ class Predictor:
         except UnreadableImage as error:
             return error
 
-    def _answer(self, logits: np.ndarray) -> Prediction:
-        shares = torch.from_numpy(logits).double().softmax(0).tolist()
-        ranked = sorted(zip(self.classes, shares, strict=True), key=lambda pair: -pair[1])
-        return Prediction(*ranked[0], probabilities=dict(ranked))
+    def _answer(self, logits: np.ndarray, novelty: float) -> Prediction:
+        shares = torch.from_numpy(logits).double().softmax(0).numpy()
+        (answer,) = decisions.cheapest(shares[None], np.array(self.config.costs or 1))
+        reason = decisions.REASONS[
+            decisions.reasons(shares[answer], novelty, self.config.min_confidence)
+        ]
+        ranked = sorted(zip(self.classes, shares.tolist(), strict=True), key=lambda pair: -pair[1])
+        confidence = float(shares[answer])
+        return Prediction(self.classes[answer], confidence, dict(ranked), bool(reason), reason)

@@ -1,7 +1,7 @@
 """A linear probe: a frozen backbone's features from several depths, and a linear classifier."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,8 +17,7 @@ class ProbeNetwork(nn.Module):
         self.backbone, self.taps = backbone, tuple(taps)
         self.centre = nn.Parameter(torch.zeros(features), requires_grad=False)
         self.classifier = nn.Linear(features, classes)
-        for name in taps:
-            backbone.get_submodule(name).register_forward_hook(partial(_tap, name))
+        watch(backbone, taps)
 
     def get_classifier(self) -> nn.Module:
         return self.classifier
@@ -41,14 +40,30 @@ _pass = threading.local()
 
 
 def _tap(name: str, _block: nn.Module, _inputs: object, output: object) -> None:
-    _pass.outputs[name] = output
+    if hasattr(_pass, "outputs"):
+        _pass.outputs[name] = output
+
+
+def watch(network: nn.Module, taps: Sequence[str]) -> None:
+    for name in taps:
+        network.get_submodule(name).register_forward_hook(partial(_tap, name))
+
+
+def watch_input(layer: nn.Module, name: str) -> None:
+    layer.register_forward_pre_hook(lambda _, inputs: _tap(name, layer, inputs, inputs[0]))
+
+
+def watched(forward: Callable[..., Any], images: torch.Tensor) -> tuple[Any, dict[str, Any]]:
+    """The result of one pass, and what each watched block gave in it."""
+    _pass.outputs = {}
+    try:
+        return forward(images), _pass.outputs
+    finally:
+        del _pass.outputs
 
 
 def block_outputs(backbone: Any, images: torch.Tensor) -> dict[str, Any]:
-    """What each tapped block gives in one pass."""
-    _pass.outputs = {}
-    backbone.forward_features(images)
-    return vars(_pass).pop("outputs")
+    return watched(backbone.forward_features, images)[1]
 
 
 def tokens(output: torch.Tensor, backbone: Any) -> torch.Tensor:

@@ -66,7 +66,7 @@ def choose(probes: list[tuple[Job, TrainingResult]]) -> tuple[Job, Predictions]:
     for fold, place in enumerate(losses.argmin(0)):
         chosen = probes[place][1].scores[OUT_OF_FOLD]
         probabilities[folds == fold] = chosen.probabilities[folds == fold]
-    return job, replace(scores, probabilities=probabilities)
+    return job, replace(scores, probabilities=probabilities, answers=None)
 
 
 def run_name(settings: ResolvedSettings) -> str:
@@ -134,4 +134,5 @@ def result_fields(session: RunSession, report: ModelReport, dataset: Dataset) ->
         "classes": list(dataset.classes),
         "dataset_digest": dataset.digest,
         "advice": report.advice(),
+        "decisions": report.decisions,
     }

@@ -44,7 +44,14 @@ def save(predictor: Predictor, folder: Path) -> None:
             model_config={"runtime": package},
             signature=ModelSignature(
                 Schema([ColSpec("binary", "image")]),
-                Schema([ColSpec("string", "label"), ColSpec("double", "confidence")]),
+                Schema(
+                    [
+                        ColSpec("string", "label"),
+                        ColSpec("double", "confidence"),
+                        ColSpec("boolean", "review"),
+                        ColSpec("string", "reason", required=False),
+                    ]
+                ),
             ),
             input_example=pd.DataFrame({"image": [example.getvalue()]}),
             # Without a build label such as +cpu, which PyPI does not have.

@@ -36,8 +36,11 @@ class Classifier(PythonModel):
                     f"The image in row {row} cannot be read: {answer}. "
                     "Send an image file's bytes, in base64."
                 )
-            rows.append((answer.label, answer.confidence))
-        return pd.DataFrame(rows, columns=["label", "confidence"], index=model_input.index)
+            rows.append((answer.label, answer.confidence, answer.review, answer.reason))
+        columns = ["label", "confidence", "review", "reason"]
+        # As objects first, or pandas would turn a reason of None into NaN, which JSON lacks.
+        answers = pd.DataFrame(rows, model_input.index, columns, dtype=object)
+        return answers.astype({"label": str, "confidence": float, "review": bool})
 
 
 set_model(Classifier())

@@ -25,11 +25,11 @@ from transferlab.paths import results_folder, write_whole
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.formats import read_stored, stored_text
-from transferlab.tracking import direct
+from transferlab.tracking import direct, registry
 from transferlab.tracking.delivery import Uploader
 from transferlab.tracking.outbox import Outbox
 from transferlab.tracking.runs import DESCRIPTION, Run, own_tags
-from transferlab.tracking.store import KIND, PARENT, Store
+from transferlab.tracking.store import KIND, MODEL_URI, PARENT, Store
 
 R = TypeVar("R", bound=Tracked)
 RESULT = "result.json"
@@ -158,7 +158,15 @@ class RunSession:
                 f"To deliver it: {self.resume_command}"
             )
         ui = self.store.how_to_open(self._experiment, self.run_id)
-        return result.model_copy(update={"ui": ui, "delivered": delivered})
+        version = self._version() if delivered else None
+        return result.model_copy(update={"ui": ui, "delivered": delivered, "version": version})
+
+    def _version(self) -> int | None:
+        """In the registry, of this run's model, if the command asked for one."""
+        invocation = self.invocation()
+        name = invocation and invocation.options.get("register")
+        model_uri = name and self.store.run(self.run_id).data.tags.get(MODEL_URI)
+        return registry.version_of(self.store, model_uri, str(name)) if model_uri else None
 
     @property
     def resume_command(self) -> str:

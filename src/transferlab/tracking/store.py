@@ -233,8 +233,8 @@ class Store:
             )
         return any(file.path == artifact for file in listed)
 
-    def register(self, run_id: str, model_uri: str, name: str) -> None:
-        """Add a logged model to the registry, unless it is there."""
+    def register(self, run_id: str, model_uri: str, name: str) -> int:
+        """Add a logged model to the registry, unless it is there. Returns its version."""
         try:
             self.client.create_registered_model(name)
         except MlflowException as error:
@@ -253,17 +253,17 @@ class Store:
         listed = [v for v in json.loads(model.tags.get(_VERSIONS, "[]")) if v["name"] != name]
         listed.append({"name": name, "version": version.version})
         self.client.set_logged_model_tags(model.model_id, {_VERSIONS: json.dumps(listed)})
+        return int(version.version)
 
-    def share_results(self, run: Run, save_dir: Path | None, register: str | None) -> None:
+    def share_results(self, run: Run, save_dir: Path | None, register: str | None) -> int | None:
         """--save-dir and --register, for a run that has finished already."""
         model_uri = run.data.tags[MODEL_URI]
         if save_dir:
             for uri, target in ((run.info.artifact_uri, save_dir), (model_uri, save_dir / "model")):
                 with self.download(uri) as folder:
                     shutil.copytree(folder, target, dirs_exist_ok=True)
-        if register:
-            with self.reachable():
-                self.register(run.info.run_id, model_uri, register)
+        with self.reachable():
+            return self.register(run.info.run_id, model_uri, register) if register else None
 
     @property
     def _is_default(self) -> bool:

@@ -11,8 +11,8 @@ from transferlab.tracking.store import MODEL_URI, TRAINED_IN, Store
 NAME = "model"
 MARK = "transferlab.upload"
 _ABOUT = (
-    "Takes image files in the binary column `image`, and returns `label` and `confidence`. "
-    "`model.json`, among the artifacts, lists the classes and the preprocessing."
+    "Takes image files in the binary column `image`, and returns `label`, `confidence`, `review` "
+    "and `reason`. `model.json`, among the artifacts, lists the classes and the preprocessing."
 )
 
 

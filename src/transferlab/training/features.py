@@ -49,8 +49,8 @@ def _block_names(backbone: Any) -> list[str]:
 
 
 @torch.no_grad()
-def as_probe(config: ModelConfig, backbone_key: str) -> ModelConfig:
-    """The description of a probe on this backbone, with its own interpolation."""
+def choose_taps(config: ModelConfig) -> dict[str, int]:
+    """The blocks to pool, with how many numbers each gives; none if no block's output is a grid."""
     backbone = models.blank(config).eval()
     names = _block_names(backbone)
     images = torch.zeros(2, config.channels, config.img_size, config.img_size)
@@ -64,11 +64,18 @@ def as_probe(config: ModelConfig, backbone_key: str) -> ModelConfig:
     ]
     prefix = getattr(backbone, "num_prefix_tokens", 0)
     if not any(probe.tokens(outputs[name], backbone).shape[1] > 1 + prefix for name in usable):
+        return {}
+    taps = (usable[max(0, round(depth * len(usable)) - 1)] for depth in _DEPTHS)
+    return {name: probe.pool(outputs[name], backbone).shape[1] for name in taps}
+
+
+def as_probe(config: ModelConfig, backbone_key: str) -> ModelConfig:
+    """The description of a probe on this backbone, with its own interpolation."""
+    if not (taps := choose_taps(config)):
         raise InputError(
             f"{config.model_name} has no spatial features that a probe could pool at size "
             f"{config.img_size}. Choose another --model-name, or use `transferlab finetune`."
         )
-    taps = dict.fromkeys(usable[max(0, round(depth * len(usable)) - 1)] for depth in _DEPTHS)
     content = hashlib.sha256()
     for _, tensor in sorted(weights.read_backbone(backbone_key).items()):
         content.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
@@ -77,7 +84,7 @@ def as_probe(config: ModelConfig, backbone_key: str) -> ModelConfig:
         interpolation=models.defaults(config.model_name).interpolation,
         margin=1.0,
         taps=tuple(taps),
-        features=sum(probe.pool(outputs[name], backbone).shape[1] for name in taps),
+        features=sum(taps.values()),
         backbone_digest=content.hexdigest()[:32],
     )
 

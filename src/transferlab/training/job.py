@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, SkipValidation
 
 from transferlab.config import ProbeOptions, ResolvedSettings, as_params
 from transferlab.data.cached import CachedSplit
+from transferlab.evaluation import calibration
 from transferlab.evaluation.metrics import ACCURACY, LOSS, Metric
 from transferlab.evaluation.predictions import Predictions
 from transferlab.results import Record
@@ -46,6 +47,10 @@ class Job:
         if not self.model_config.is_probe:
             return params
         return {"method": "probe"} | {name: params[name] for name in ProbeOptions.model_fields}
+
+    def decided(self, scores: dict[str, Predictions]) -> dict[str, Predictions]:
+        """With the answers that the finished model will give, under its costs."""
+        return calibration.decided(scores, self.model_config.costs)
 
     @property
     def cache_keys(self) -> list[str]:

@@ -15,8 +15,7 @@ from torch import nn
 from transferlab import console
 from transferlab.data import augment
 from transferlab.data.cached import CachedSplit
-from transferlab.evaluation.metrics import all_metrics
-from transferlab.evaluation.predictions import softmax
+from transferlab.evaluation.predictions import all_metrics, softmax
 from transferlab.runtime import models
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import TrainingFailed
@@ -84,7 +83,7 @@ class Trainer:
         if self.job.settings.rescore_train:
             scores = all_metrics(self.job.train.labels, softmax(self.score(self.job.train)))
             loss, accuracy = scores["loss"], scores["accuracy"]
-        val = all_metrics(self.job.val.labels, softmax(logits))
+        val = self.job.decided({"val": self.job.val.predictions(logits)})["val"].metrics
         record = Epoch(
             epoch=number,
             frozen=phase.frozen,
@@ -155,6 +154,7 @@ class Trainer:
         scores = {"val": val.predictions(self.best_logits if exact else self.score(val, True))}
         if test is not None:
             scores["test"] = test.predictions(self.score(test, in_fp32=True))
+        scores = self.job.decided(scores)
         moved = [(self.best_weights[k].cpu() - v).abs_().max() for k, v in self._start.items()]
         trained = self.model if self.job.settings.epochs else models.classifier(self.model)
         return TrainingResult(

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from transferlab.data.cached import CachedSplit
-from transferlab.evaluation.metrics import TINY, all_metrics
-from transferlab.evaluation.predictions import softmax
+from transferlab.evaluation.predictions import all_metrics, softmax
+from transferlab.evaluation.tally import TINY
 from transferlab.paths import digest
 from transferlab.runtime.tensorfile import Tensors
 from transferlab.training import features, logistic
@@ -67,6 +67,7 @@ class ProbeTrainer:
         held_out = {"val": job.val, "test": job.test}
         self._scores = {OUT_OF_FOLD: job.train.predictions(out_of_fold)}
         self._scores |= {name: s.predictions(self._logits(s)) for name, s in held_out.items() if s}
+        self._scores = job.decided(self._scores)
         train = all_metrics(labels, softmax(fit.logits(0, everything)))
         val = self._scores.get("val", self._scores[OUT_OF_FOLD])
         seconds = time.perf_counter() - began

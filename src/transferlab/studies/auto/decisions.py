@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from transferlab.evaluation import statistics
-from transferlab.evaluation.metrics import ACCURACY, Metric
+from transferlab.evaluation.metrics import ACCURACY, LOSS, Metric
 from transferlab.evaluation.predictions import Predictions
 from transferlab.training.timing import Pace
 
@@ -21,8 +21,10 @@ def could_show_a_gain(val: Predictions, metric: Metric) -> bool:
     mended = np.flatnonzero(~val.correct)[::2]
     probabilities = val.probabilities.copy()
     probabilities[mended] = np.eye(len(val.classes))[val.labels[mended]]
-    better = replace(val, probabilities=probabilities)
-    metric = metric if metric.is_share else ACCURACY
+    answers = val.predicted.copy()
+    answers[mended] = val.labels[mended]
+    better = replace(val, probabilities=probabilities, answers=answers)
+    metric = ACCURACY if metric == LOSS else metric
     sides = [statistics.SeedRuns("", {0: each}, metric) for each in (better, val)]
     return statistics.compare([(sides[0], sides[1])])[0].verdict == "better"
 
@@ -33,7 +35,8 @@ def far_short(scores: Predictions) -> bool:
     The images are then unlike what backbones were trained on, so another frozen one will not help.
     """
     sizes = scores.tally().actual
-    return bool(1 - scores.metrics["accuracy"] > (1 - sizes.max() / sizes.sum()) / 3)
+    mistakes = np.mean(scores.probabilities.argmax(1) != scores.labels)  # Whatever the costs.
+    return bool(mistakes > (1 - sizes.max() / sizes.sum()) / 3)
 
 
 def size_and_epochs(

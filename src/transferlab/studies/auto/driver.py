@@ -5,7 +5,7 @@ from transferlab.data.options import DataOptions
 from transferlab.evaluation import statistics
 from transferlab.evaluation.verdicts import Comparison
 from transferlab.reports import pages
-from transferlab.runs import publishing, records
+from transferlab.runs import publishing, records, rules
 from transferlab.runs.planner import Planner
 from transferlab.runs.runner import Runner
 from transferlab.studies import probing
@@ -26,6 +26,7 @@ def auto(
 ) -> AutoResult:
     url = storage.storage_url(None, target.store)
     dataset = probing.load(data, "pretrained")
+    rules.check(dataset, model)
     search = Search(Planner(dataset, data), options, target.began, output.dry_run)
     if not target.resume:
         search.announce(output.dry_run)

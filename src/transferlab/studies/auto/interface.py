@@ -2,8 +2,18 @@
 
 from typing import Annotated, Literal
 
-from transferlab.config import Auto, DeviceOptions, TrainingOptions, setting
+from pydantic import model_validator
+
+from transferlab.config import (
+    Auto,
+    Costs,
+    DeviceOptions,
+    TrainingOptions,
+    monitoring_costs,
+    setting,
+)
 from transferlab.evaluation.metrics import METRICS, Interval, MetricName
+from transferlab.evaluation.outcomes import Decisions
 from transferlab.evaluation.verdicts import Comparison
 from transferlab.results import Record, Tracked
 
@@ -20,7 +30,10 @@ class AutoOptions(DeviceOptions):
     flip: bool = _TRAINING["flip"]  # type: ignore[assignment]
     crop: Literal["center", "none"] = _TRAINING["crop"]  # type: ignore[assignment]
     class_weight: Literal["none", "balanced"] = _TRAINING["class_weight"]  # type: ignore[assignment]
+    costs: Costs = _TRAINING["costs"]  # type: ignore[assignment]
     seed: int = setting(42, "Seed of the folds and of any fine-tune.", ge=0, lt=2**32)
+
+    _monitor = model_validator(mode="before")(monitoring_costs)
 
 
 class Score(Record):
@@ -47,6 +60,7 @@ class ModelResult(Tracked):
     classes: list[str]
     dataset_digest: str
     advice: list[str]
+    decisions: Decisions | None = None
 
     def text(self) -> str:
         metric = METRICS[self.monitor]
@@ -55,6 +69,7 @@ class ModelResult(Tracked):
             f"on {each.images:,} images."
             for split, each in reversed(self.scores.items())
         ]
+        lines += self.decisions.lines(self.monitor) if self.decisions else []
         return "\n".join([*lines, *self.advice, f"Model: {self.model_uri}"])
 
 

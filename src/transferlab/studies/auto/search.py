@@ -20,7 +20,7 @@ from transferlab.studies import probing
 from transferlab.studies.auto import decisions
 from transferlab.studies.auto.interface import AutoOptions, Candidate
 from transferlab.studies.sweep.storage import RUN_ID, STATE_TAG, TRIAL_TAG
-from transferlab.training import timing
+from transferlab.training import familiarity, timing
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.training.timing import Pace
 
@@ -151,12 +151,13 @@ class Search:
             }
             return resolve(Settings(**fields, model_name=backbone, img_size=size, **more))
 
-        held_out = len(val) + len(self._splits.get("test", []))
+        profiled = min(len(self._splits["train"]), familiarity.SAMPLE)
+        scored = profiled + len(val) + len(self._splits.get("test", []))
         # Where the probe may well win, there must be time left to score it instead.
         for_probe = 0 if decisions.far_short(val) else self._test_seconds[backbone]
 
         def seconds_left(pace: Pace) -> float:
-            return self.seconds_left() - decoding - max(for_probe, held_out * pace.final_scoring)
+            return self.seconds_left() - decoding - max(for_probe, scored * pace.final_scoring)
 
         sizes = len(self._splits["train"]), len(val)
         try:

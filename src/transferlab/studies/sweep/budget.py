@@ -41,7 +41,8 @@ class Budget:
             else int(bool(spec.screen))
         )
         self._seeds = spec.confirm_seeds if spec.finalists else 1
-        clock.closing += 3 * clock.scoring(resolve(plan.base, False), 0)
+        base = resolve(plan.base, False)
+        clock.closing += 2 * clock.scoring(base, 0) + clock.publishing(base, test)
 
     def _training(self, params: Params) -> float:
         return self.clock.training(self._resolve(self._plan.settings(params), False))

@@ -12,7 +12,7 @@ from transferlab import console
 from transferlab.config import DeviceOptions, ModelOptions, TrainingRunOptions, as_params
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset, images_digest
-from transferlab.runs import estimates, publishing, records
+from transferlab.runs import estimates, publishing, records, rules
 from transferlab.runs.planner import Planner, load_data, resolve
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import InputError
@@ -56,6 +56,7 @@ def sweep(
     networks = [resolve(settings, here) for settings in plan.networks]
     begun = [target.resume, *storage.earlier_runs(url, plan, options.study)]
     dataset = load_data(plan.data, (settings.weights for settings in networks), begun=begun)
+    rules.check(dataset, model)
     planner = Planner(dataset, plan.data)
     # An impossible size or absent weights are refused before the first trial.
     for settings in networks:
@@ -145,7 +146,7 @@ def sweep(
             result = report.conclude(search, selection, job.settings, dataset, url)
             study.set_user_attr("seconds", clock.spent())
             study.set_user_attr("minutes_used_up", plan.spec.minutes if search.out_of_time else 0)
-            session.run.log(tags={_CONCLUDED: _extent(study, plan)})
+            session.run.log(tags={_CONCLUDED: _extent(study, plan, model)})
             return session.finish(result)
 
 
@@ -177,9 +178,12 @@ def _link_to_parent(store: Store, study: optuna.Study, parent: str) -> None:
     end_launcher_run(store, "FINISHED", description, {"transferlab.continues": parent})
 
 
-def _extent(study: optuna.Study, plan: Plan) -> str:
+def _extent(study: optuna.Study, plan: Plan, model: ModelOptions) -> str:
+    """Under other rules for marking images, the winner must be published again."""
+    marks = model.model_dump(include={"max_error", "unfamiliar_share"}, exclude_defaults=True)
     trials = storage.filled(study)
-    return f"{trials} trials, {plan.spec.finalists} finalists, {plan.spec.confirm_seeds} seeds"
+    done = f"{trials} trials, {plan.spec.finalists} finalists, {plan.spec.confirm_seeds} seeds"
+    return done + "".join(f", {name} {value}" for name, value in marks.items())
 
 
 def _already_concluded(
@@ -196,7 +200,7 @@ def _already_concluded(
     spent = used >= (plan.spec.minutes or math.inf)
     left = not spent and next(open_slots(plan, study), None) is not None
     concluded = run.info.status == "FINISHED" and run.data.tags.get(_CONCLUDED) == _extent(
-        study, plan
+        study, plan, model
     )
     if left or not concluded:
         return None
@@ -204,5 +208,6 @@ def _already_concluded(
     store.active_run(result.best.run_id or parent, _ANOTHER)
     more = " Raise --trials to extend it." if plan.searches else ""
     console.say(f"The study {study.study_name} is complete already.{more}")
-    store.share_results(run, output.save_dir, model.register_as)
-    return result.model_copy(update={"ui": store.how_to_open(run.info.experiment_id, parent)})
+    version = store.share_results(run, output.save_dir, model.register_as)
+    ui = store.how_to_open(run.info.experiment_id, parent)
+    return result.model_copy(update={"ui": ui, "version": version})

@@ -28,7 +28,12 @@ from transferlab.studies.sweep.interface import SweepOptions
 # A wheel carries the specs here; a checkout keeps them at its top.
 _SHIPPED = (Path(__file__).parent / "shipped", Path(__file__).parents[4] / "sweeps")
 _MOST_BYTES, _MOST_VALUES, _DEEPEST = 1_000_000, 20_000, 20
-_NOT_SEARCHED = {"seed": "`seeds`", "monitor": "`objective`", "device": "--device"}
+_NOT_SEARCHED = {
+    "seed": "`seeds`",
+    "monitor": "`objective`",
+    "device": "--device",
+    "costs": "--costs",
+}
 _MOST_POINTS = 10_000
 _SMALLEST_SCREEN = 64
 Params = dict[str, Any]

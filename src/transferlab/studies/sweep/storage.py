@@ -44,6 +44,8 @@ def storage_url(given: str | None, store: Store) -> str:
 def definition(plan: Plan, data_digest: str, weights: dict[str, str]) -> dict[str, Any]:
     """All that must stay the same for trials to belong to one study."""
     fixed = plan.settings({}).model_dump(exclude={"device", "compile", *plan.distributions})
+    if fixed["costs"] is None:  # So that a study without them keeps the identity that it had.
+        del fixed["costs"]
     return {
         **{f"settings.{key}": value for key, value in fixed.items()},
         **{f"space.{key}": distribution_to_json(each) for key, each in plan.distributions.items()},

@@ -1,0 +1,49 @@
+"""Reading --costs: what it costs to miss an image of each class."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from transferlab.console import abbreviate
+from transferlab.runtime.errors import InputError, suggestion
+
+# A name may hold commas and equals signs, so an entry ends only at a number before a comma.
+_ENTRY = re.compile(r"\s*(.+?)\s*=\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*(?:,|$)")
+
+
+def _entries(text: str) -> dict[str, float]:
+    entries: dict[str, float] = {}
+    place = 0
+    while place < len(text):
+        if not (entry := _ENTRY.match(text, place)):
+            raise ValueError("write it as CLASS=COST, such as defect=10,crack=2.5")
+        name, cost, place = entry[1], float(entry[2]), entry.end()
+        if not 0 < cost < math.inf:
+            raise ValueError(
+                f"the cost of missing {name!r} must be above 0. A class that is not named costs 1"
+            )
+        if entries.setdefault(name, cost) != cost:
+            raise ValueError(f"{name!r} is given two costs")
+    return entries
+
+
+def as_text(given: Any) -> str | None:
+    """Costs from text or a mapping, in one spelling, so that equal costs are one setting."""
+    if isinstance(given, Mapping):
+        given = ",".join(f"{name}={cost}" for name, cost in given.items())
+    if given in (None, "", "auto", "none", "None"):
+        return None
+    return ",".join(f"{name}={cost:.12g}" for name, cost in sorted(_entries(str(given)).items()))
+
+
+def by_class(text: str | None, classes: Sequence[str]) -> tuple[float, ...]:
+    """A cost for each class, or nothing if none was given."""
+    entries = _entries(text or "")
+    for name in entries:
+        if name not in classes:
+            raise InputError(
+                f"--costs names the class {name!r}, and the classes are "
+                f"{abbreviate(list(classes), 20)}.{suggestion(name, classes)}"
+            )
+    return tuple(entries.get(name, 1.0) for name in classes) if entries else ()

@@ -1,0 +1,1 @@
+"""Help with labels: which to check (`review`), and which to add (`select`)."""

@@ -1,0 +1,101 @@
+"""The options and results of `review` and `select`."""
+
+from typing import Annotated, Literal
+
+from transferlab.config import PROBE_BACKBONE, Auto, DeviceOptions, ProbeOptions, UserPath, setting
+from transferlab.console import count
+from transferlab.results import Record, Result
+
+_PROBE = ProbeOptions.model_fields
+_LISTED = 10
+TEST_WARNING = (
+    "Correct a test label only if you would have done so without the model's opinion. Mending "
+    "just those that it disputes makes it, and any model like it, look better than it is."
+)
+
+
+class BackboneOptions(DeviceOptions):
+    """The probe whose opinion is asked. It shares its cached features with `probe`."""
+
+    model_name: str = setting(PROBE_BACKBONE, "Any timm backbone.")
+    weights: str = _PROBE["weights"]  # type: ignore[assignment]
+    img_size: Annotated[int | None, Auto] = _PROBE["img_size"]  # type: ignore[assignment]
+    crop: Literal["center", "none"] = _PROBE["crop"]  # type: ignore[assignment]
+    seed: int = _PROBE["seed"]  # type: ignore[assignment]
+
+
+class ReviewOptions(BackboneOptions):
+    count: int = setting(50, "How many suspects to list.", ge=1)
+    save_dir: UserPath | None = setting(None, "Where the page and the CSV go. [review]")
+
+
+class SelectOptions(BackboneOptions):
+    count: int = setting(100, "How many images to choose.", ge=1, le=2000)
+    save_dir: UserPath | None = setting(None, "Where the page and the CSV go. [to-label]")
+
+
+class Suspect(Record):
+    """`score` is the probability that a probe which never saw the image gives to other classes."""
+
+    path: str
+    label: str
+    suggested: str
+    score: float
+    split: str
+
+
+class ReviewResult(Result):
+    suspects: list[Suspect]
+    test_suspects: list[Suspect]
+    images: int  # How many were ranked, beside the test images.
+    disputed: int  # How many of those the probe takes for another class.
+    page: str
+    manifest: str
+
+    def summary(self) -> str:
+        return (
+            f"A probe that had not seen them disputes {self.disputed:,} of "
+            f"{count(self.images, 'label')}. It is often the probe that is wrong."
+        )
+
+    def text(self) -> str:
+        lines = [self.summary()] + [
+            f"  {each.score:.1%}  {each.path}: labelled {each.label}, may be {each.suggested}"
+            for each in self.suspects[:_LISTED]
+        ]
+        if self.test_suspects:
+            apart = count(len(self.test_suspects), "disputed test image")
+            lines.append(f"Listed apart: {apart}. {TEST_WARNING}")
+        lines += [
+            f"Look at the {len(self.suspects):,} likeliest in {self.page}",
+            f"Correct the labels in {self.manifest}, and give that file as --data-root.",
+        ]
+        return "\n".join(lines)
+
+
+class Selected(Record):
+    path: str
+    suggested: str
+    confidence: float
+
+
+class SelectResult(Result):
+    selected: list[Selected]  # The most useful first.
+    pool: int
+    already_labelled: int
+    unreadable: list[str]
+    page: str
+    manifest: str
+
+    def summary(self) -> str:
+        return (
+            f"Chose {len(self.selected):,} of {count(self.pool, 'image')}. Passed over "
+            f"{self.already_labelled:,} as labelled already, and {len(self.unreadable):,} as "
+            "unreadable."
+        )
+
+    def text(self) -> str:
+        return (
+            f"{self.summary()}\nLook at them in {self.page}\n"
+            f"Fill in the empty labels in {self.manifest}, and give that file as --data-root."
+        )

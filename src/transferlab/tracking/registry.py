@@ -1,0 +1,54 @@
+"""The model registry: a model's version under a name, and the aliases that point to versions."""
+
+from collections.abc import Mapping
+
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model
+
+from transferlab.runtime.errors import InputError
+from transferlab.tracking.store import MODEL_URI, Store
+
+
+def logged_model(store: Store, reference: str) -> str:
+    """The URI of the logged model behind a run id or a model URI. Unlike an alias, it stays put."""
+    if reference.startswith("models:/"):
+        with store.download(reference) as folder:
+            if model_id := Model.load(str(folder)).model_id:
+                return f"models:/{model_id}"
+    run = store.source_run(reference)
+    if run and MODEL_URI in run.data.tags:
+        return str(run.data.tags[MODEL_URI])
+    raise InputError(
+        f"{reference} has no logged model in this store, so it cannot be registered. "
+        "Name a finished probe, fine-tune, auto or sweep, by its run id or model URI."
+    )
+
+
+def version_of(store: Store, model_uri: str, name: str) -> int:
+    """A logged model's version under this name. It is registered if it has none."""
+    with store.reachable():
+        model = store.client.get_logged_model(model_uri.removeprefix("models:/"))
+        return store.register(str(model.source_run_id), model_uri, name)
+
+
+def holder(store: Store, name: str, alias: str) -> int | None:
+    """The version that an alias points to."""
+    with store.reachable():
+        try:
+            version = store.client.get_registered_model(name).aliases.get(alias)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            return None
+    return None if version is None else int(version)
+
+
+def tag(store: Store, name: str, version: int, tags: Mapping[str, str]) -> None:
+    with store.reachable():
+        for key, value in tags.items():
+            store.client.set_model_version_tag(name, str(version), key, value)
+
+
+def move(store: Store, name: str, alias: str, version: int) -> None:
+    with store.reachable():
+        store.client.set_registered_model_alias(name, alias, str(version))
