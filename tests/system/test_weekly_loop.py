@@ -1,0 +1,45 @@
+"""Runs the commands of docs/decisions.md in their order, as each needs what the last one wrote."""
+
+import csv
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from click.testing import CliRunner
+from support import ROOT, flags, run, write_classes
+
+from transferlab.cli.main import cli
+
+CLASSES = ["glass", "metal", "paper"]
+
+
+def fill_in(manifest):
+    rows = list(csv.DictReader(manifest.read_text().splitlines()))
+    with manifest.open("w", newline="") as stream:
+        writer = csv.DictWriter(stream, rows[0])
+        writer.writeheader()
+        writer.writerows(row | {"label": Path(row["path"]).parent.name} for row in rows)
+
+
+def test_the_weekly_loop(client, backbone_file):
+    folders = {"waste/train": 6, "waste/val": 25, "waste/test": 5, "unlabelled": 40, "today": 1}
+    for seed, (folder, count) in enumerate(folders.items()):
+        write_classes(Path(folder), CLASSES, count, seed)
+    Path("today/paper/4-2-0.png").rename("today/paper396.jpg")
+    small = flags(model_name="test_resnet", weights=backbone_file, img_size=32)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/decisions.md").read_text("utf-8"), re.S)
+    *commands, script = map(shlex.split, "".join(blocks).splitlines())
+    results = {}
+    for _, name, *words in commands:
+        more = small if name in ("probe", "review", "select") else []
+        done = CliRunner().invoke(cli, [name, *words, *more, "--json"], catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        results[name] = json.loads(done.stdout)
+        if name == "select":
+            fill_in(Path(results[name]["manifest"]))
+    assert (results["probe"]["version"], results["probe"]["scores"]["cv"]["images"]) == (2, 118)
+    assert (results["promote"]["version"], results["promote"]["holder_version"]) == (2, 1)
+    assert results["promote"]["comparison"]["metric"] == "cost"
+    assert json.loads(run(sys.executable, *script[1:]).stdout)["label"] == "paper"
