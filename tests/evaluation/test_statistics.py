@@ -137,3 +137,10 @@ def test_a_perfect_validation_set_supports_only_so_much_confidence(size):
 def test_a_score_that_a_constant_answer_could_match_is_pointed_out(right, constant):
     model = statistics.SeedRuns("", {0: answers(np.arange(100) < right)}, ACCURACY)
     assert statistics.guessing(model) == constant
+
+
+@pytest.mark.parametrize("right", [60, 80, 100])
+def test_a_cross_validated_score_is_about_as_sure_as_one_from_half_the_images(right):
+    found = statistics.model_interval(answers(np.arange(100) < right), ACCURACY, True)
+    expected = scipy_stats.binomtest(right // 2, 50).proportion_ci(method="wilson")
+    assert found == pytest.approx(tuple(expected), abs=0.015)

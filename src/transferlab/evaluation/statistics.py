@@ -17,6 +17,8 @@ from transferlab.runtime.errors import InputError
 
 ALPHA = 0.05
 POWER = 0.8
+# The folds of a cross-validation share training images, so their errors are not independent.
+_CROSS_VALIDATION_VARIANCE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,29 +75,32 @@ def _combine(components: list[Component]) -> tuple[float, float]:
     return variance**0.5, variance**2 / spread if spread else 1.0
 
 
-def interval(side: SeedRuns) -> Interval:
+def interval(side: SeedRuns, cross_validated: bool = False) -> Interval:
     """A 95% interval for a setting's metric on new images and new seeds."""
     jackknife = side.jackknife(side.first.group_numbers)
     metric, mean, groups = side.metric, side.mean, len(jackknife)
     variance, freedom = _over_images(jackknife)
     if not metric.is_share:  # Wilson's interval is cautious already.
         variance += _one_disagreement_each_way(side, groups)
-    error, freedom = _combine([(variance, freedom), _over_seeds(side.values)])
+    inflation = _CROSS_VALIDATION_VARIANCE if cross_validated else 1
+    error, freedom = _combine([(inflation * variance, freedom), _over_seeds(side.values)])
     half = error * float(stats.t.isf(ALPHA / 2, freedom))
     if not metric.is_share:
         return max(metric.bounds[0], mean - half), min(metric.bounds[1], mean + half)
     # Wilson's interval, at the number of independent images that would be this precise.
-    size = len(side.first) if half else groups
+    size = len(side.first) if half else max(1, groups // inflation)
     independent = groups == size and len(side.runs) == 1 and metric.binomial
-    if half and not independent:
+    if half and (cross_validated or not independent):
         size = min(size, max(1, round(mean * (1 - mean) * (stats.norm.isf(ALPHA / 2) / half) ** 2)))
     low, high = stats.binomtest(round(mean * size), size).proportion_ci(1 - ALPHA, "wilson")
     return min(float(low), mean), max(float(high), mean)
 
 
-def model_interval(predictions: Predictions, metric: Metric) -> Interval:
+def model_interval(
+    predictions: Predictions, metric: Metric, cross_validated: bool = False
+) -> Interval:
     """A 95% interval for one trained model's metric on new images."""
-    return interval(SeedRuns("", {0: predictions}, metric))
+    return interval(SeedRuns("", {0: predictions}, metric), cross_validated)
 
 
 def guessing(side: SeedRuns) -> float | None:

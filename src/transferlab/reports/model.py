@@ -95,7 +95,7 @@ class ModelReport:
 
     def estimate(self, split: str, metric: Metric) -> str:
         scores = self.scores[split]
-        interval = statistics.model_interval(scores, metric)
+        interval = statistics.model_interval(scores, metric, cross_validated=split == "cv")
         return metric.with_interval(scores.metrics[metric.name], interval)
 
     def advice(self) -> list[str]:

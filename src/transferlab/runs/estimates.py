@@ -14,7 +14,7 @@ from transferlab.training.job import Job
 from transferlab.training.timing import Pace
 
 # Opening the store, drawing the figures and logging the model, apart from copying its weights.
-CLOSING_SECONDS = 4.0
+CLOSING_SECONDS = 2.5
 _PER_TRAINING_SECONDS = 0.15
 _MOST_TIMINGS = 6
 

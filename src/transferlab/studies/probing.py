@@ -112,7 +112,7 @@ def result_fields(session: RunSession, report: ModelReport, dataset: Dataset) ->
         split: Score(
             images=len(each),
             value=each.metrics[report.metric.name],
-            interval=model_interval(each, report.metric),
+            interval=model_interval(each, report.metric, split == OUT_OF_FOLD),
         )
         for split, each in report.scores.items()
     }
@@ -124,7 +124,7 @@ def result_fields(session: RunSession, report: ModelReport, dataset: Dataset) ->
         "model_name": report.params["model_name"],
         "scored_on": split,
         "accuracy": final.metrics["accuracy"],
-        "accuracy_interval": model_interval(final, ACCURACY),
+        "accuracy_interval": model_interval(final, ACCURACY, split == OUT_OF_FOLD),
         **{
             f"{n}_accuracy": each.metrics["accuracy"] if each else None
             for n, each in accuracies.items()

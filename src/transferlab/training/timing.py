@@ -11,7 +11,7 @@ import torch
 
 from transferlab.config import ResolvedSettings
 from transferlab.paths import cache_dir, digest, write_whole
-from transferlab.runtime import models
+from transferlab.runtime import models, onednn
 from transferlab.runtime.devices import Hardware
 from transferlab.training import schedule
 from transferlab.training.job import Job
@@ -101,6 +101,8 @@ def measure(job: Job) -> Pace:
     exact, few = Hardware.choose(settings.device, "fp32"), val.rows[: max(4, count // 4)]
     pixels = torch.tensor(val.pixels[few], device=exact.device)
     normalise = models.Normalise(job.model_config).to(exact.device)
+    if exact.device.type == "cpu" and onednn.pays():
+        onednn.swap_in(trainer.model)
     for _ in range(2):
         began = time.perf_counter()
         models.infer(trainer.model, normalise, exact, pixels).cpu()
