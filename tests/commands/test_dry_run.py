@@ -44,11 +44,12 @@ def test_the_estimate_follows_the_work_and_the_time_left_is_shown(
     client, photos, monkeypatch, capsys
 ):
     monkeypatch.setattr(Clock, "pace", lambda *_: Pace(training=100, scoring=10))
-    estimate = transferlab.finetune(photos, **TINY, epochs=3, dry_run=True)
-    assert estimate.estimated_seconds == pytest.approx(3 * (3300 + 180) + 330, rel=0.02)
+    estimate = transferlab.finetune(photos, **TINY, epochs=3, precision="bf16", dry_run=True)
+    epochs, in_fp32, publishing = 3 * (33 * 100 + 18 * 10), 18 * 10, (33 + 18 + 15) * 10
+    assert estimate.estimated_seconds == pytest.approx(epochs + in_fp32 + publishing, abs=60)
     transferlab.finetune(photos, **TINY, epochs=3)
     said = capsys.readouterr().err
-    assert "Plan: 1 training, in about 3.0 hours on this machine." in said
+    assert "Plan: 1 training, in about 3.1 hours on this machine." in said
     assert [line.endswith(" left") for line in said.splitlines() if line.startswith("epoch")] == [
         True
     ] * 3

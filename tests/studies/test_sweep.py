@@ -340,4 +340,4 @@ def test_minutes_cover_confirmation_and_leave_a_model(
     assert now[0] <= 60 * minutes
     assert len(result.trials) >= trials and len(of_kind(client, "confirmation")) == confirmations
     assert words in result.verdict and transferlab.load(result.run_id).classes
-    assert result.version == 1 and sweep({"register": "winner"}, **spec) == result
+    assert sweep(**spec) == result

@@ -11,6 +11,7 @@ from transferlab.config import ResolvedSettings
 from transferlab.data.cached import cache_array
 from transferlab.data.dataset import Item
 from transferlab.evaluation.predictions import softmax
+from transferlab.runtime.model_config import ModelConfig
 from transferlab.studies import probing
 from transferlab.training import logistic
 from transferlab.training.job import Job
@@ -67,7 +68,11 @@ def fitted(features, labels, groups=None, **settings):
     ]
     train = cache_array(features, items, tuple("abc")[: labels.max() + 1])
     job = Job(
-        ResolvedSettings(img_size=8, **settings), None, None, train, train.subset(np.arange(0))
+        ResolvedSettings(img_size=8, **settings),
+        ModelConfig("made up", 8, train.classes, (0,), (1,), "none"),
+        None,
+        train,
+        train.subset(np.arange(0)),
     )
     trainer = ProbeTrainer(job)
     trainer.best_weights = {}

@@ -23,7 +23,7 @@ from transferlab.runtime.errors import InputError
 from transferlab.runtime.images import map_threads, preprocess
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.tracking.store import DATASET_DIGEST, WEIGHTS_DIGEST
-from transferlab.training import checkpoints, timing, weights
+from transferlab.training import checkpoints, familiarity, timing, weights
 from transferlab.training.features import FeatureCache, as_probe
 from transferlab.training.job import Job
 
@@ -166,12 +166,15 @@ class Planner:
 
     def job(self, settings: ResolvedSettings, test: bool = False) -> Job:
         config, splits = self.network(settings)[0], self.dataset.splits
-        # Decoded even if it is scored only later, so that no file is needed after the training.
+        # The test split and the images that a published model is profiled on are decoded now too,
+        # so that no file is needed after the training.
+        train = cached.cache_images(splits["train"], config, whole=settings.augment)
+        cached.cache_images(train.subset(familiarity.sample(train.labels)).items, config)
         held_out = cached.cache_images(splits["test"], config) if "test" in splits else None
         return self._job(
             settings,
             config,
-            cached.cache_images(splits["train"], config, whole=settings.augment),
+            train,
             cached.cache_images(splits["val"], config),
             held_out if test else None,
         )

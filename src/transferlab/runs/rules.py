@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from transferlab.config import ModelOptions
+from transferlab.data import cached
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import thresholds
 from transferlab.evaluation.predictions import Predictions
@@ -12,7 +13,6 @@ from transferlab.runs import answering
 from transferlab.runtime.decisions import CONFIDENCE
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.familiarity import FeatureReader, describe
-from transferlab.runtime.images import map_threads, preprocess
 from transferlab.runtime.predictor import Predictor
 from transferlab.training import familiarity
 from transferlab.training.features import choose_taps
@@ -62,7 +62,7 @@ class RuleFitter:
         if config.is_probe:
             features = sample.pixels[sample.rows]
         else:
-            pixels = np.stack(list(map_threads(lambda i: preprocess(config, i.path), sample.items)))
+            pixels = cached.cache_images(sample.items, config).pixels
             features = predictor.run(FeatureReader(predictor.model, taps), pixels)[1]
         # At a limit of 1, novelty is the plain distance.
         predictor.adopt(familiar=describe(taps, familiarity.profile(features), limit=1))
