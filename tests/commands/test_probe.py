@@ -99,6 +99,8 @@ def test_a_small_set_is_cross_validated_and_trained_on_whole(client, small, tmp_
     assert len(transferlab.load(result.run_id).config.trained_on) == 45
     with pytest.raises(InputError, match="trained on every one"):
         transferlab.evaluate(result.run_id, data_root=root, split="all")
+    other = transferlab.probe(root, **small, crop="none")
+    assert transferlab.compare(result.run_id, other.run_id).split == "cv"
     assert transferlab.probe(root, **small, test_fraction=0.2).scored_on == "test"
 
 

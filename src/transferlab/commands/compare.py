@@ -41,7 +41,7 @@ class JudgingOptions(DeviceOptions):
 
 
 class CompareOptions(JudgingOptions):
-    split: Literal["auto", "train", "val", "test", "all"] = setting(
+    split: Literal["auto", "train", "val", "cv", "test", "all"] = setting(
         "auto", "The predictions to compare. auto prefers val, to spare the test split."
     )
     save_dir: UserPath | None = setting(
@@ -186,7 +186,7 @@ def _file(split: str) -> str:
 
 
 def _split(store: "Store", runs: list["StoredRun"], wanted: str) -> str:
-    choices = ("val", "test", "all", "train") if wanted == "auto" else (wanted,)
+    choices = ("val", "cv", "test", "all", "train") if wanted == "auto" else (wanted,)
     for split in choices:
         if all(store.has(run, _file(split)) for run in runs):
             return split

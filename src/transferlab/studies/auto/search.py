@@ -29,6 +29,8 @@ BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_reg4_dinov2.lvd142m")
 GPU_BACKBONES = (*BACKBONES, "vit_base_patch14_dinov2.lvd142m")
 # For saving a model, drawing its report and logging it.
 _CLOSING_SECONDS = 8
+# The share by which a fine-tune may overrun the time. Whole epochs mostly leave some unused.
+_OVERRUN = 0.05
 _FINETUNE = "finetune"
 
 
@@ -157,7 +159,11 @@ class Search:
         for_probe = 0 if decisions.far_short(val) else self._test_seconds[backbone]
 
         def seconds_left(pace: Pace) -> float:
-            return self.seconds_left() - decoding - max(for_probe, scored * pace.final_scoring)
+            return (
+                (self.seconds_left() + _OVERRUN * self._seconds)
+                - decoding
+                - max(for_probe, scored * pace.final_scoring)
+            )
 
         sizes = len(self._splits["train"]), len(val)
         try:
@@ -200,7 +206,7 @@ class Search:
             scoring = self.clock.scoring(
                 job.settings, len(job.val) + len(self._splits.get("test", []))
             )
-        late = epoch.epoch_seconds + scoring > self.seconds_left() + 0.05 * self._seconds
+        late = epoch.epoch_seconds + scoring > self.seconds_left() + _OVERRUN * self._seconds
         if late:
             self.notes.append(f"The fine-tune ran out of time after epoch {epoch.epoch}.")
         return late
