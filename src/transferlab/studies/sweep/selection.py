@@ -128,7 +128,9 @@ def select(search: Search, test: list[Item] | None, earlier_scorings: int = 0) -
         raise TrainingFailed(f"Every trial failed. {max(errors, key=bool, default='')}")
 
     is_baseline, spec = search.is_baseline, plan.spec
-    best = [each.params for each in searched[: spec.finalists or int(bool(spec.screen))]]
+    # Screening is too rough to settle it, so the baseline meets its best rivals even if it led.
+    rivals = [each for each in searched if not (spec.screen and spec.finalists and is_baseline(each))]
+    best = [each.params for each in rivals[: spec.finalists or int(bool(spec.screen))]]
     wanted = [*best[:1], *[plan.baseline] * bool(spec.finalists), *best[1:]]
     confirmation = confirm(search, list({setting_id(each): each for each in wanted}.values()))
     finalists = confirmation.finalists
