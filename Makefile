@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow test-lowest lint bench gpu-check
+.PHONY: install demo test test-slow test-lowest lint stubs bench gpu-check
 
 install: .venv/installed
 
@@ -34,6 +34,13 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# For editors. Run it after changing a command's options; a test fails until you do.
+stubs: install
+	$(BIN)/python -c 'from transferlab.commands.signatures import stub; print(stub())' \
+		> src/transferlab/__init__.pyi
+	$(BIN)/ruff check --quiet --fix src/transferlab/__init__.pyi
+	$(BIN)/ruff format --quiet src/transferlab/__init__.pyi
 
 bench: install
 	$(BIN)/python benchmarks/run.py $(ARGS)

@@ -25,7 +25,9 @@ def sweep(words: list[object], home: Path) -> list[str]:
     client = MlflowClient(f"sqlite:///{home}/mlflow.db")
     runs = client.search_runs(["0"])
     epochs = (client.get_metric_history(run.info.run_id, "epoch_seconds") for run in runs)
-    winner = {f"config.{name}": str(value) for name, value in done.printed["best"]["params"].items()}
+    winner = {
+        f"config.{name}": str(value) for name, value in done.printed["best"]["params"].items()
+    }
     scores = [
         run.data.metrics["test_accuracy"]
         for run in runs
@@ -40,7 +42,9 @@ def sweep(words: list[object], home: Path) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to the sweeps.")
-    parser.add_argument("--data", type=Path, nargs="+", required=True, help="Sets with a test split.")
+    parser.add_argument(
+        "--data", type=Path, nargs="+", required=True, help="Sets with a test split."
+    )
     parser.add_argument("--against", required=True, help="A commit of this repository.")
     (args, more), rows = parser.parse_known_args(), []
     with tempfile.TemporaryDirectory() as scratch:
@@ -53,7 +57,16 @@ def main() -> None:
             for split, items in audit.load(DataOptions(data_root=data)).splits.items():
                 link(items, IMAGES[split], images / split)
             for version, prefix in versions.items():
-                words = [*prefix, *PRODUCT, "sweep", "quick", "--data-root", images, "--json", *more]
+                words = [
+                    *prefix,
+                    *PRODUCT,
+                    "sweep",
+                    "quick",
+                    "--data-root",
+                    images,
+                    "--json",
+                    *more,
+                ]
                 rows.append([data.name, version, *sweep(words, folder / f"home-{len(rows)}")])
     table(["set", "code", "training", "whole command", "the winner's test accuracy"], rows)
 

@@ -94,6 +94,7 @@ def interrupted_at(words):
     pressed = []
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(console, "say", interrupt)
+        patch.setattr(console, "LOG_SECONDS", 0)
         yield
 
 

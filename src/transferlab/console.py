@@ -3,6 +3,7 @@
 import functools
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -11,6 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 T = TypeVar("T")
+LOG_SECONDS = 10.0
+_last_said = 0.0
 
 _USER_INFO = re.compile(r"(?<=://)(?:([^\s/:@]*:)\S*|[^\s/:@]+)@")
 _SECRET_QUERY = re.compile(
@@ -30,6 +33,8 @@ def printable(text: str) -> str:
 
 
 def say(text: str) -> None:
+    global _last_said
+    _last_said = time.monotonic()
     # While a bar shows, rich stands in for sys.stderr and keeps these lines above it.
     print(printable(text), file=sys.stderr, flush=True)
 
@@ -39,8 +44,8 @@ def _on_a_terminal() -> bool:
 
 
 def say_in_log(text: str) -> None:
-    """A line that stands in for a bar where there is no terminal."""
-    if not _on_a_terminal():
+    """A line that stands in for a bar where there is no terminal, unless one was just written."""
+    if not _on_a_terminal() and time.monotonic() - _last_said >= LOG_SECONDS:
         say(text)
 
 

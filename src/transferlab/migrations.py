@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 WEIGHTS_CONTENT = "weights content"
+# Of every model that version 1 left waiting for a server, whose result gives its URI by this name.
+MODEL_NAME = "model"
 
 
 def study_definition(stored: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,15 @@
 """What all results share. A command's result is also the JSON that `--json` prints."""
 
+import html
+from typing import TYPE_CHECKING, Any
+
 from pydantic import BaseModel, ConfigDict
 
+from transferlab.console import redact
 from transferlab.wording import duration
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Record(BaseModel):
@@ -10,15 +17,45 @@ class Record(BaseModel):
 
 
 class Result(Record):
-    """What a command returns."""
+    """What a command returns. It prints as on the command line, and shows a table in a notebook."""
+
+    def headline(self) -> str:
+        """At most three sentences, a line each: what was found, how sure that is, and what next."""
+        return ""
+
+    def details(self) -> list[str]:
+        return []
 
     def text(self) -> str:
-        """The findings, for the terminal and for a run's description."""
-        return ""
+        """For the terminal and for a run's description."""
+        return "\n\n".join(filter(None, [self.headline(), "\n".join(self.details())]))
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The main table. Unless a result has one of its own, it is one row of the plain fields."""
+        plain = str | int | float | None
+        return [{name: value for name, value in self if isinstance(value, plain)}]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The result's main table, as a pandas DataFrame."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows())
+
+    def __str__(self) -> str:
+        return self.text() or self.to_frame().to_string(max_rows=60, index=False)
+
+    def _repr_html_(self) -> str:
+        words = html.escape(redact(self.headline())).replace("\n", "<br>")
+        return f"<p>{words}</p>{as_html(self.to_frame())}"
 
     def blockers(self) -> list[str]:
         """What makes the command line exit with 2, after it has printed the result."""
         return []
+
+
+def as_html(frame: "pd.DataFrame") -> str:
+    """A table for a notebook. Its class keeps a $ in a name from being typeset."""
+    return frame.to_html(max_rows=60, max_cols=20, classes="tex2jax_ignore mathjax_ignore")
 
 
 class Tracked(Result):
@@ -36,7 +73,7 @@ class Written(Result):
     path: str
     summary: str
 
-    def text(self) -> str:
+    def headline(self) -> str:
         return self.summary
 
 
@@ -47,10 +84,12 @@ class Estimate(Result):
     estimated_seconds: float
     notes: list[str] = []
 
-    def text(self) -> str:
+    def headline(self) -> str:
         what = f"{self.trainings:,} training{'s' * (self.trainings != 1)}"
-        plan = f"Plan: {what}, in about {duration(self.estimated_seconds)} on this machine."
-        return "\n".join([plan, *self.notes])
+        return f"Plan: {what}, in about {duration(self.estimated_seconds)} on this machine."
+
+    def details(self) -> list[str]:
+        return self.notes
 
 
 class DryRun(Exception):

@@ -1,6 +1,7 @@
-"""Settings and times in few words, for the names of runs and for reports."""
+"""Settings and times in words, for sentences and for the names of runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 _SHORT = {
@@ -9,6 +10,14 @@ _SHORT = {
     "label_smoothing": "ls",
     "crop_scale": "crop",
     "freeze_epochs": "frozen",
+}
+_SPELT = {
+    "lr": "learning rate",
+    "img_size": "image size",
+    "model_name": "model",
+    "freeze_epochs": "frozen epochs",
+    "head_lr_factor": "classifier's learning rate factor",
+    "unfrozen_lr_factor": "unfrozen learning rate factor",
 }
 
 
@@ -22,8 +31,34 @@ def number(value: Any) -> str:
     return f"{digits.rstrip('0').rstrip('.')}e{int(exponent)}"
 
 
+def decimal(value: Any) -> str:
+    """A setting's value for a sentence: 0.0001 rather than 1e-4."""
+    if isinstance(value, float) and 1e-7 <= abs(value) < 1e6:
+        return f"{Decimal(f'{value:.3g}'):f}"
+    return "auto" if value is None else number(value)
+
+
+def setting_label(name: str) -> str:
+    return _SPELT.get(name, name.replace("_", " "))
+
+
+def spelt_out(params: Mapping[str, Any]) -> str:
+    """A setting in words, such as "batch size 8, learning rate 0.0025"."""
+    parts = (f"{setting_label(name)} {decimal(value)}" for name, value in params.items())
+    return ", ".join(parts) or "the defaults"
+
+
+def capital(sentence: str) -> str:
+    return sentence[:1].upper() + sentence[1:]
+
+
+def joined(parts: Sequence[str]) -> str:
+    """a, b and c."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
 def setting_name(params: Mapping[str, Any]) -> str:
-    """A name that says what differs, such as bs16-lr1e-4."""
+    """A run's name, which says what differs, such as bs16-lr1e-4."""
     parts = [
         value
         if isinstance(value, str) and value != "none"

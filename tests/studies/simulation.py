@@ -1,5 +1,6 @@
 """A stand-in for the runner, so that thousands of trainings can go through the real selection."""
 
+from collections import defaultdict
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,6 +22,7 @@ class SimulatedRunner:
 
     def __init__(self, correct):
         self.correct, self.results, self.jobs, self.kept = correct, {}, {}, set()
+        self.runs = defaultdict(lambda: SimpleNamespace(mark=lambda *_: None))
 
     def run(self, jobs, label, total, keep, log_weights=True, stop=lambda *_: False):
         for job in jobs:

@@ -1,6 +1,5 @@
 """Click options, made from the settings' declarations. Values stay text until those parse them."""
 
-from collections.abc import Sequence
 from inspect import Parameter
 from typing import Any, Literal, get_args, get_origin
 
@@ -9,6 +8,7 @@ from pydantic.fields import FieldInfo
 
 from transferlab import wording
 from transferlab.commands.base import Command
+from transferlab.data.in_memory import Images
 from transferlab.data.options import Repeatable
 
 _REPEATED: dict[str, Any] = {
@@ -39,8 +39,7 @@ def _help(field: FieldInfo) -> str:
 
 
 def _takes_many(argument: Parameter) -> bool:
-    kinds: list[Any] = [get_origin(kind) for kind in get_args(argument.annotation)]
-    return argument.kind == Parameter.VAR_POSITIONAL or Sequence in kinds
+    return argument.kind == Parameter.VAR_POSITIONAL or argument.annotation == Images
 
 
 def for_command(command: Command[Any]) -> list[click.Parameter]:

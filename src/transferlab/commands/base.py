@@ -1,24 +1,59 @@
 """What turns a function with typed groups of options into a command."""
 
 import inspect
+import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import Parameter
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
+import numpy as np
 from pydantic.fields import FieldInfo
 
 from transferlab import interrupts, process
 from transferlab.config import Options, parse, split_by_group
 from transferlab.data import leases
-from transferlab.results import DryRun, Result
+from transferlab.paths import user_path
+from transferlab.results import DryRun, Result, Tracked
+from transferlab.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
 
 R = TypeVar("R", bound=Result)
 COMMANDS: dict[str, "Command[Any]"] = {}
+RunLike = str | os.PathLike[str] | Tracked
+RUNS = ("run", "weights", "split_from")  # The arguments and options that can name a run.
+
+
+def as_reference(run: RunLike) -> str:
+    """A result as its run's id, and the first eight or more digits of an id as the whole."""
+    if isinstance(run, Tracked):
+        return run.run_id
+    if not isinstance(run, str | os.PathLike):
+        raise InputError(f"A {type(run).__name__} does not name a run. Give a result or a run id.")
+    if (
+        isinstance(run, str)
+        and re.fullmatch(r"[0-9a-f]{8,31}", run)
+        and not user_path(run).exists()
+    ):
+        from transferlab.tracking.store import Store
+
+        return Store().full_id(run)
+    return os.fspath(run)
+
+
+def _with_data(data_root: Any = None, labels: Any = None, **options: Any) -> dict[str, Any]:
+    if labels is not None:
+        from transferlab.data.reading import frames
+
+        data_root = frames.labelled(data_root, labels)
+    elif isinstance(data_root, list | tuple | np.ndarray):
+        raise InputError("A list or an array of images needs its labels as the second argument.")
+    return options | {"data_root": data_root}
 
 
 class Command(Generic[R]):
@@ -49,8 +84,16 @@ class Command(Generic[R]):
         groups = self._groups.values()
         return {f.alias or name: f for group in groups for name, f in group.model_fields.items()}
 
+    @property
+    def takes_data_first(self) -> bool:
+        """Whether Python may give it the data, and then any labels, as arguments."""
+        return not self.arguments and "data_root" in self.fields
+
     def parse(self, options: dict[str, Any]) -> dict[str, Any]:
         """The function's keyword arguments, with each group of options validated."""
+        options = {
+            k: as_reference(v) if k in RUNS and v is not None else v for k, v in options.items()
+        }
         named = {p.name: options[p.name] for p in self.arguments if p.name in options}
         rest = {name: value for name, value in options.items() if name not in named}
         shares = split_by_group(rest, *self._groups.values())
@@ -58,8 +101,13 @@ class Command(Generic[R]):
         return named | {name: parse(group, share) for (name, group), share in groups}
 
     def __call__(self, *arguments: Any, **options: Any) -> R:
-        if len(arguments) == 1 and not self.arguments and "data_root" in self.fields:
-            return self(data_root=arguments[0], **options)
+        if self.takes_data_first:
+            options, arguments = _with_data(*arguments, **options), ()
+        elif self.arguments and self.arguments[0].name == "runs":
+            many = (each if isinstance(each, list | tuple) else [each] for each in arguments)
+            arguments = tuple(map(as_reference, chain.from_iterable(many)))
+        elif arguments and self.arguments and self.arguments[0].name == "run":
+            arguments = (as_reference(arguments[0]), *arguments[1:])
         parsed = self.parse(options)
         with process.borrowed(), leases.holding():
             if not self._tracked:

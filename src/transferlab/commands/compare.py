@@ -15,17 +15,19 @@ import numpy as np
 from transferlab import migrations
 from transferlab.commands.base import command
 from transferlab.config import Costs, DeviceOptions, TrainingOptions, UserPath, setting
-from transferlab.console import count
+from transferlab.console import abbreviate, count
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import MetricName
+from transferlab.evaluation.outcomes import images_of
 from transferlab.evaluation.predictions import Predictions
-from transferlab.evaluation.verdicts import Comparison, caveats
+from transferlab.evaluation.verdicts import Comparison, could_be_missed, one_seed
 from transferlab.paths import results_folder, user_path
 from transferlab.reports import tables
 from transferlab.results import Result
 from transferlab.runtime.errors import InputError
 
 if TYPE_CHECKING:
+    from transferlab.evaluation.statistics import SeedRuns
     from transferlab.tracking.session import RunTarget
     from transferlab.tracking.store import Store, StoredRun
 
@@ -55,10 +57,17 @@ class CompareResult(Result):
     settings: dict[str, list[str]]  # The runs behind each side, under the id of the first.
     comparisons: list[Comparison]
     verdict: str
+    notes: list[str]
     page: str | None = None
 
-    def text(self) -> str:
-        return f"{self.verdict}\nPage: {self.page}" if self.page else self.verdict
+    def headline(self) -> str:
+        return self.verdict
+
+    def details(self) -> list[str]:
+        return self.notes + ([f"Page: {self.page}"] if self.page else [])
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [each.model_dump() for each in self.comparisons]
 
 
 @dataclass(frozen=True)
@@ -129,18 +138,18 @@ def compare(
     for key, group in groups.items():
         name = group[0].name
         name += f" ({key[:8]})" if counts[name] > 1 else ""
-        name += f" with {len(group) - 1} more seeds" if len(group) > 1 else ""
+        name += f" ({len(group)} seeds)" if len(group) > 1 else ""
         sides[key] = statistics.SeedRuns(name, {e.seed: predictions[e.key] for e in group}, metric)
     pairs = list(combinations(sides, 2))
     comparisons = statistics.compare([(sides[a], sides[b]) for a, b in pairs])
-    lines = [each.sentence() for each in comparisons]
-    lines += [*caveats(comparisons, f"{len(scores[0]):,} images ({split})"), selection]
+    verdict = _verdict(list(sides.values()), comparisons, images_of(split, len(scores[0])))
+    notes = [*one_seed(comparisons), selection]
     if split == "val":
-        lines.append("This is exploratory: the same validation images chose each run's best epoch.")
+        notes.append("These images also chose each run's best epoch, so test images are fairer.")
     if page:
         from transferlab.reports import comparison
 
-        comparison.write(page, list(sides.values()), comparisons, "\n".join(lines), split, items)
+        comparison.write(page, list(sides.values()), comparisons, verdict, notes, items)
     return CompareResult(
         split=split,
         count=len(scores[0]),
@@ -149,9 +158,31 @@ def compare(
             each.model_copy(update={"a": a, "b": b})
             for each, (a, b) in zip(comparisons, pairs, strict=True)
         ],
-        verdict="\n".join(lines),
+        verdict=verdict,
+        notes=[each.sentence() for each in comparisons if len(pairs) > 1] + notes,
         page=str(page) if page else None,
     )
+
+
+def _verdict(sides: list["SeedRuns"], comparisons: list[Comparison], images: str) -> str:
+    metric = sides[0].metric
+    best = max(sides, key=lambda side: metric.signed(side.mean))
+    own = [each for each in comparisons if best.name in (each.a, each.b)]
+    close = [each for each in own if each.verdict == "unclear"]
+    found = (
+        f"The best {metric.label} on the {images} is {metric.format(best.mean)}, from {best.name}."
+    )
+    if len(own) == 1:
+        sure = own[0].sentence()
+    elif close:
+        rivals = abbreviate([each.b if each.a == best.name else each.a for each in close], 3)
+        sure = f"It is unclear whether it is better than {rivals}: that lead may be chance."
+    else:
+        sure = f"It is better than each of the other {len(own)}, by more than chance."
+    if not close:
+        return f"{found}\n{sure}\nPrefer {best.name}."
+    missed = could_be_missed(close, "these images").removesuffix(".")
+    return f"{found}\n{sure}\n{missed}, so take the cheaper model or compare on more images."
 
 
 def _on_shared_images(stored: dict[str, Predictions]) -> tuple[dict[str, Predictions], str]:
@@ -217,11 +248,12 @@ def _training_run(store: "Store", run: "StoredRun") -> "StoredRun":
 
 
 def _describe(store: "Store", run: "StoredRun") -> _Scored:
-    data = _training_run(store, run).data
+    trained = _training_run(store, run)
+    data = trained.data
     settings = {name: data.params.get(f"config.{name}") for name in TrainingOptions.model_fields}
     # An evaluation may have priced its model's answers at other costs.
     settings["costs"] = run.data.params.get("config.costs", settings["costs"])
-    return _Scored(run.info.run_id, run.info.run_name, settings, data.tags)
+    return _Scored(run.info.run_id, trained.info.run_name, settings, data.tags)
 
 
 def _describe_folder(reference: str) -> _Scored:

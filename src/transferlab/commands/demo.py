@@ -1,5 +1,6 @@
-"""Three small jobs under one parent run, on generated images."""
+"""Four small jobs under one parent run, on generated images."""
 
+import textwrap
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -7,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from transferlab import console
 from transferlab.commands.base import Command, command
 from transferlab.commands.finetune import FinetuneResult, finetune
+from transferlab.commands.probe import ProbeResult, probe
 from transferlab.commands.sweep import sweep
 from transferlab.commands.transfer import synthetic
-from transferlab.config import DeviceOptions, TrainingRunOptions
+from transferlab.config import DeviceOptions, Settings, TrainingRunOptions
 from transferlab.data.options import BUILT_IN_LINES
 from transferlab.results import DryRun, Estimate, Tracked
 from transferlab.studies.sweep.interface import SweepResult
@@ -18,31 +20,69 @@ from transferlab.studies.transfer.interface import TransferResult
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
 
-_SWIN = {
-    "data_root": BUILT_IN_LINES,
-    "img_size": 64,
+_IMAGES = {"data_root": BUILT_IN_LINES, "img_size": 64}
+_SWIN = _IMAGES | {
     "epochs": 5,
     "lr": 2e-4,
     "flip": False,  # A flip would turn one diagonal class into the other.
     "crop_scale": 0.8,
 }
+_PARTS: dict[str, tuple[Command[Any], dict[str, Any], str]] = {
+    "synthetic": (synthetic, {}, "Does pretraining help a small network when labels are few?"),
+    "probe": (
+        probe,
+        _IMAGES | {"model_name": Settings().model_name},
+        "How good is a linear classifier on a frozen, pretrained Swin-T?",
+    ),
+    "finetune": (finetune, _SWIN, "How good is that Swin-T when all its weights are trained?"),
+    "sweep": (
+        sweep,
+        {"spec": "synthetic"},
+        "Which batch size and learning rate suit the small network?",
+    ),
+}
 
 
 class DemoResult(Tracked):
     synthetic: TransferResult
+    probe: ProbeResult | None = None
     finetune: FinetuneResult
     sweep: SweepResult
 
-    def text(self) -> str:
-        parts = [(name, part) for name, part in self if isinstance(part, Tracked)]
-        return "\n".join(f"== {name}\n{part.text()}" for name, part in parts)
+    def parts(self) -> dict[str, Tracked]:
+        return {name: part for name, part in self if isinstance(part, Tracked)}
+
+    def headline(self) -> str:
+        return (
+            "The demo learnt which of four directions a line runs in, from small noisy images "
+            "that it generated.\n"
+            "Each part below says what it found, how sure that is, and what you could do next.\n"
+            "For a model of your own images, run `transferlab auto --data-root FOLDER`."
+        )
+
+    def details(self) -> list[str]:
+        lines = []
+        for name, part in self.parts().items():
+            lines += [
+                "",
+                f"{name}: {_PARTS[name][2]}",
+                *textwrap.indent(part.headline(), "  ").split("\n"),
+            ]
+            if isinstance(part, TransferResult | SweepResult):
+                lines += [f"  {line}" for line in part.notes[:1]]
+        return [*lines[1:], ""]
+
+    def rows(self) -> list[dict[str, Any]]:
+        parts = self.parts().items()
+        return [{"part": n, "verdict": part.headline(), "run_id": part.run_id} for n, part in parts]
 
 
-def _added_up(target: "RunTarget", parts: list[tuple[Command[Any], Any]]) -> Estimate:
+def _added_up(target: "RunTarget", device: DeviceOptions) -> Estimate:
     trainings, seconds = 0, 0.0
-    for part, options in parts:
+    for part, options, _ in _PARTS.values():
         try:
-            part.within(replace(target, began=time.monotonic()), options | {"dry_run": True})
+            dry = device.given() | options | {"dry_run": True}
+            part.within(replace(target, began=time.monotonic()), dry)
         except DryRun as stop:
             trainings += stop.estimate.trainings
             seconds += stop.estimate.estimated_seconds
@@ -51,33 +91,20 @@ def _added_up(target: "RunTarget", parts: list[tuple[Command[Any], Any]]) -> Est
 
 @command("demo")
 def demo(*, target: "RunTarget", device: DeviceOptions, output: TrainingRunOptions) -> DemoResult:
-    """The synthetic study, a small Swin-T fine-tune and a small sweep, on generated images."""
+    """Run the synthetic study, a probe, a Swin-T fine-tune and a sweep, on generated images."""
     from transferlab.tracking.session import Invocation, record
 
-    def part(name: str, **options: Any) -> dict[str, Any]:
-        console.say(f"\nDemo: {name}")
-        folder = output.save_dir and output.save_dir / name
-        return device.given() | output.given() | {"save_dir": folder, **options}
-
     if output.dry_run:
-        parts: dict[Command[Any], Any] = {
-            synthetic: {},
-            finetune: _SWIN,
-            sweep: {"spec": "synthetic"},
-        }
-        raise DryRun(
-            _added_up(target, [(each, device.given() | own) for each, own in parts.items()])
-        )
+        raise DryRun(_added_up(target, device))
     with record(target, "demo", Invocation("demo", {}, resumable=False), output) as session:
-        study = f"demo-{session.run_id[:8]}"
-
-        def child() -> "RunTarget":
-            return replace(target, parent=session.run_id, began=time.monotonic())
-
-        result = DemoResult(
-            run_id=session.run_id,
-            synthetic=synthetic.within(child(), part("synthetic")),
-            finetune=finetune.within(child(), part("finetune", **_SWIN)),
-            sweep=sweep.within(child(), part("sweep", spec="synthetic", study=study)),
-        )
-        return session.finish(result)
+        results: dict[str, Any] = {}
+        for number, (name, (part, own, question)) in enumerate(_PARTS.items(), 1):
+            console.say(f"\nPart {number} of {len(_PARTS)}, {name}: {question}")
+            options = device.given() | output.given() | own
+            options["save_dir"] = output.save_dir and output.save_dir / name
+            options |= {"study": f"demo-{session.run_id[:8]}"} if part is sweep else {}
+            child = replace(target, parent=session.run_id, began=time.monotonic())
+            results[name] = part.within(child, options)
+            session.links[f"Report of {name}"] = session.page(results[name].run_id, "report.html")
+        console.say("")
+        return session.finish(DemoResult(run_id=session.run_id, **results), report=None)

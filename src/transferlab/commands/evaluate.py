@@ -12,11 +12,10 @@ from transferlab.config import Costs, DeviceOptions, RunOptions, UserPath, as_pa
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import costs
 from transferlab.evaluation.metrics import ACCURACY, COST, METRICS, Interval
-from transferlab.evaluation.outcomes import Decisions
+from transferlab.evaluation.outcomes import Assessed
 from transferlab.evaluation.predictions import Predictions
 from transferlab.paths import Location, writable_folder
 from transferlab.reports import tables
-from transferlab.results import Tracked
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
@@ -35,7 +34,7 @@ class EvaluateOptions(DeviceOptions):
     figure: UserPath | None = setting(None, "Draw images with their answers, in this .png file.")
 
 
-class EvaluateResult(Tracked):
+class EvaluateResult(Assessed):
     """Beside these fields, it has each metric that applies, under its name."""
 
     model_config = ConfigDict(extra="allow")
@@ -49,22 +48,14 @@ class EvaluateResult(Tracked):
     loss: float
     uncalibrated_loss: float
     calibration_error: float
-    decisions: Decisions | None = None
 
-    def text(self) -> str:
+    def details(self) -> list[str]:
         others = [
             f"{METRICS[name].label} {METRICS[name].format(value)}"
             for name, value in self
-            if name in METRICS and name not in (ACCURACY.name, COST.name)
+            if name in METRICS and name not in (self.monitor, COST.name)
         ]
-        lines = [
-            f"Accuracy on {self.count:,} images ({self.split}): "
-            f"{ACCURACY.with_interval(self.accuracy, self.accuracy_interval)}.",
-            f"Also: {', '.join(others)}, calibration error {self.calibration_error:.1%}.",
-            *(self.decisions.lines() if self.decisions else []),
-            self.selection,
-        ]
-        return "\n".join(lines).strip()
+        return [f"Other metrics: {', '.join(others)}.", *super().details(), self.selection]
 
 
 @command("evaluate RUN --split test")
@@ -79,7 +70,8 @@ def evaluate(
     """Score a model on its own held-out images, or on those in `data_root`."""
     from transferlab.data import cached
     from transferlab.evaluation.statistics import model_interval
-    from transferlab.reports.model import Calibration, ModelReport, galleries
+    from transferlab.reports import galleries
+    from transferlab.reports.model import Calibration, ModelReport
     from transferlab.runs import answering, records, references, scoring
     from transferlab.tracking.session import Invocation, record
 
@@ -105,7 +97,10 @@ def evaluate(
         before = scores.tempered(1 / temperature)
         report = ModelReport(f"Evaluation of {console.redact(reference)}", {split: scores}, params)
         report.model_config = predictor.config
-        basis = "on the split that it was fitted to" if split == "val" else "on these images"
+        report.otherwise = "The report shows each mistake, and how each class does."
+        basis = (
+            "the validation images, which it was fitted to" if split == "val" else "these images"
+        )
         report.calibration = Calibration.of(basis, temperature, before, scores)
         session.run.log(scores.metrics, origin.get("tags"), params)
         records.log_scores(session.run, split, scores, items)
@@ -118,7 +113,7 @@ def evaluate(
             tables.write_predictions(folder, split, scores)
             if output.report_images:
                 (folder / "predictions.png").write_bytes(sheet)
-                report.galleries = galleries(scores, items, predictor)
+                report.galleries = galleries.draw(scores, items, predictor)
             report.write(folder)
         told: dict[str, Any] = {
             each.name: scores.metrics[each.name] for each in scores.telling_metrics(report.metric)
@@ -130,7 +125,7 @@ def evaluate(
             left_out=sum(selection.left_out.values()),
             selection=selection.text(),
             **told,
-            decisions=report.decisions,
+            **report.fields(),
             accuracy_interval=model_interval(scores, ACCURACY),
             uncalibrated_loss=before.metrics["loss"],
             calibration_error=report.calibration.after,

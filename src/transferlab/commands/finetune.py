@@ -15,8 +15,7 @@ from transferlab.config import (
 )
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import ACCURACY, LOSS, Interval
-from transferlab.evaluation.outcomes import Decisions
-from transferlab.results import Tracked
+from transferlab.evaluation.outcomes import Assessed
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
@@ -28,7 +27,7 @@ class FinetuneOptions(Options):
     )
 
 
-class FinetuneResult(Tracked):
+class FinetuneResult(Assessed):
     model_uri: str
     best_epoch: int
     best_val_accuracy: float
@@ -40,20 +39,15 @@ class FinetuneResult(Tracked):
     temperature: float
     classes: list[str]
     dataset_digest: str
-    advice: list[str]
-    decisions: Decisions | None = None
 
-    def text(self) -> str:
-        accuracy = ACCURACY.with_interval(self.best_val_accuracy, self.val_accuracy_interval)
-        lines = [
-            f"Best epoch {self.best_epoch}: validation accuracy {accuracy}, "
-            f"loss {self.best_val_loss:.4f}."
-        ]
-        if self.test_accuracy is not None and self.test_accuracy_interval:
-            accuracy = ACCURACY.with_interval(self.test_accuracy, self.test_accuracy_interval)
-            lines.append(f"Test accuracy {accuracy}, loss {self.test_loss:.4f}.")
-        lines += self.decisions.lines() if self.decisions else []
-        return "\n".join([*lines, *self.advice, f"Model: {self.model_uri}"])
+    def details(self) -> list[str]:
+        kept = f"Epoch {self.best_epoch} did best on the validation images, and was kept."
+        if self.monitor != ACCURACY.name or not self.scores:
+            kept += f" Its plain accuracy is {self.best_val_accuracy:.1%} there"
+            kept += (
+                "." if self.test_accuracy is None else f", and {self.test_accuracy:.1%} on test."
+            )
+        return [kept, *super().details(), f"Model: {self.model_uri}"]
 
 
 @command("finetune --data-root photos --flip false")
@@ -108,7 +102,7 @@ def finetune(
         test = report.scores.get("test")
         result = FinetuneResult(
             run_id=session.run_id,
-            model_uri=publishing.model_uri(session),
+            model_uri=publishing.model_uri(session, job, dataset),
             best_epoch=best.epoch,
             best_val_accuracy=best.value(ACCURACY),
             best_val_loss=best.value(LOSS),
@@ -119,8 +113,7 @@ def finetune(
             temperature=report.calibration.temperature if report.calibration else 1.0,
             classes=list(dataset.classes),
             dataset_digest=dataset.digest,
-            advice=report.advice(),
-            decisions=report.decisions,
+            **report.fields(),
         )
         return session.finish(result)
 

@@ -3,7 +3,8 @@
 import os
 
 from transferlab.commands.base import command
-from transferlab.commands.predict import Locations, image_files
+from transferlab.data import in_memory
+from transferlab.data.in_memory import Images
 from transferlab.data.options import DataOptions
 from transferlab.paths import user_path
 from transferlab.runtime.errors import InputError
@@ -24,9 +25,12 @@ def review(*, data: DataOptions, options: ReviewOptions) -> ReviewResult:
 
 
 @command("select new-photos --data-root photos --count 5")
-def select(images: Locations, *, data: DataOptions, options: SelectOptions) -> SelectResult:
+def select(images: Images, *, data: DataOptions, options: SelectOptions) -> SelectResult:
     """Choose the unlabelled images that are most worth labelling next."""
-    files = image_files(images)
+    found = in_memory.named(images)
+    if not all(isinstance(source, os.PathLike) for _, source in found):
+        raise InputError("`select` lists files for someone to label, so give it paths or folders.")
+    files = [name for name, _ in found]
     if absent := next((file for file in files if not os.path.lexists(user_path(file))), None):
         raise InputError(f"{absent} does not exist.")
     from transferlab.studies.labelling.select import select

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,21 +10,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from transferlab import console, process
-from transferlab.commands.base import command
+from transferlab.commands.base import RunLike, as_reference, command
 from transferlab.config import DeviceOptions, RunOptions, UserPath, parse, setting
-from transferlab.data.files import as_text, images_under
+from transferlab.data import in_memory
+from transferlab.data.files import as_text
+from transferlab.data.in_memory import Images
 from transferlab.paths import Location, user_path, writable_folder
 from transferlab.reports import answers
 from transferlab.reports.answers import Classified, Unreadable
 from transferlab.results import Result, Tracked
 from transferlab.runtime.errors import InputError, UnreadableImage
-from transferlab.runtime.images import preprocess
+from transferlab.runtime.images import ImageSource, preprocess
 
 if TYPE_CHECKING:
+    from transferlab.runs.classifier import Classifier
     from transferlab.runtime.predictor import Predictor
 
 _DRAWN = 96
-Locations = Location | Sequence[Location]
 
 
 class PredictOptions(DeviceOptions):
@@ -39,9 +41,13 @@ class PredictResult(Result):
     predictions: list[Classified]
     unreadable: list[Unreadable]
 
+    def rows(self) -> list[dict[str, Any]]:
+        answered = [answers.as_row(each.path, each) for each in self.predictions]
+        return answered + [each.model_dump() for each in self.unreadable]
+
 
 @command("predict RUN photos --output answers.csv")
-def predict(run: Location, images: Locations, *, options: PredictOptions) -> PredictResult:
+def predict(run: Location, images: Images, *, options: PredictOptions) -> PredictResult:
     """Classify files and folders. Unreadable files are listed, and do not stop the rest."""
     found = list(_answers(run, images, options))
     return PredictResult(
@@ -50,9 +56,7 @@ def predict(run: Location, images: Locations, *, options: PredictOptions) -> Pre
     )
 
 
-def _print_as_they_come(
-    as_json: bool, run: str, images: Locations, options: PredictOptions
-) -> None:
+def _print_as_they_come(as_json: bool, run: str, images: Images, options: PredictOptions) -> None:
     stream, unreadable = _answers(run, images, options), 0
     writer = answers.as_json if as_json else answers.as_text
     with closing(stream), writer(sys.stdout, options.top_k) as write:
@@ -68,46 +72,40 @@ def _print_as_they_come(
 predict.streaming = _print_as_they_come
 
 
-def classify(run: Location, images: Locations, **options: Any) -> Iterator[Classified | Unreadable]:
-    """`predict`, one answer at a time, for folders too large to hold."""
-    return _answers(run, images, **predict.parse(options))
+def classify(run: RunLike, images: Images, **options: Any) -> Iterator[Classified | Unreadable]:
+    """`predict`, with the same options, but one answer at a time, for folders too large to hold."""
+    return _answers(images=images, **predict.parse(options | {"run": run}))
 
 
-def load(run: Location, device: str = "auto", precision: str = "auto") -> "Predictor":
-    """The model of a run, a model URI or a folder. Only safetensors and JSON are read."""
+def load(run: RunLike, device: str = "auto", precision: str = "auto") -> "Classifier":
+    """Load a trained model. Only safetensors and JSON are read.
+
+    Args:
+        run: A result, a run id, a model URI, or a model's folder or file.
+        device: auto, cpu, cuda or mps.
+        precision: auto, which is fp32, or bf16 or fp16.
+    """
     hardware = parse(DeviceOptions, {"device": device, "precision": precision})
     with process.borrowed():
         from transferlab.runs import references
 
-        return references.load(os.fspath(run), hardware.device, hardware.precision)
-
-
-def image_files(images: Locations) -> list[str]:
-    """The files as given, and the images in the folders."""
-    named = [images] if isinstance(images, str | os.PathLike) else images
-    given = [os.fspath(each) for each in named]
-    files = []
-    for each in given:
-        path = user_path(each)
-        if path.is_dir():
-            files += [os.path.join(each, file.relative_to(path)) for file in images_under(path)]
-        else:
-            files.append(each)
-    if not files:
-        raise InputError(f"There are no images in {', '.join(given)}.")
-    return files
+        return references.load(as_reference(run), hardware.device, hardware.precision)
 
 
 def _answers(
-    run: Location, images: Locations, options: PredictOptions
+    run: Location, images: Images, options: PredictOptions
 ) -> Generator[Classified | Unreadable, None, None]:
     """Checks its input at once, then yields each answer as it comes."""
-    reference, files = os.fspath(run), image_files(images)
+    reference, files = os.fspath(run), in_memory.named(images)
     figure = options.figure or (user_path("predictions.png") if options.explain else None)
     for file, endings in ((options.output, (".csv", ".json")), (figure, (".png",))):
         if file and file.suffix.lower() not in endings:
             raise InputError(f"{file} must end in {' or '.join(endings)}.")
-        if file and file.exists() and file in map(user_path, files):
+        if (
+            file
+            and file.exists()
+            and any(file == source for _, source in files if isinstance(source, Path))
+        ):
             raise InputError(f"{file} is one of the images to classify, and would be overwritten.")
         if file:
             writable_folder(file.parent)
@@ -118,26 +116,26 @@ def _answers(
 def _stream(
     reference: str,
     predictor: "Predictor",
-    files: list[str],
+    files: list[tuple[str, ImageSource]],
     figure: Path | None,
     options: PredictOptions,
 ) -> Generator[Classified | Unreadable, None, None]:
-    drawn: dict[Path, Classified] = {}
+    drawn: list[tuple[ImageSource, Classified]] = []
     with ExitStack() as stack:
         logged = stack.enter_context(_launcher_folder(reference))
         outputs = [options.output, logged and logged / "predictions.csv"]
         top_k = min(options.top_k, len(predictor.classes))
         columns = predictor.classes if options.class_columns else ()
         writers = [stack.enter_context(answers.to_file(f, top_k, columns)) for f in outputs if f]
-        streamed = console.track(predictor.stream(map(user_path, files)), "Classifying", len(files))
-        for file, found in zip(files, streamed, strict=True):
+        streamed = console.track(predictor.stream(s for _, s in files), "Classifying", len(files))
+        for (file, source), found in zip(files, streamed, strict=True):
             answer: Classified | Unreadable
             if isinstance(found, UnreadableImage):
                 answer = Unreadable(path=as_text(file), error=str(found))
             else:
                 answer = Classified(path=as_text(file), **vars(found))
                 if figure and len(drawn) < _DRAWN:
-                    drawn[user_path(file)] = answer
+                    drawn.append((source, answer))
             for write in writers:
                 write(answer)
             yield answer
@@ -161,25 +159,29 @@ def _launcher_folder(reference: str) -> Iterator[Path | None]:
         with session.run.artifacts() as folder:
             yield folder
         session.run.describe(f"Predictions of {reference}.")
-        done = session.finish(Tracked(run_id=session.run_id))
+        done = session.finish(Tracked(run_id=session.run_id), report=None)
         console.say(f"To see the predictions, {done.ui}")
 
 
-def _sheet(predictor: "Predictor", drawn: dict[Path, Classified], explain: bool) -> bytes:
+def _sheet(
+    predictor: "Predictor", drawn: list[tuple[ImageSource, Classified]], explain: bool
+) -> bytes:
     from transferlab.reports import sheets  # Matplotlib takes half a second to import.
-    from transferlab.runtime.explain import heat_maps
+    from transferlab.runtime.explain import FEWEST_CELLS, heat_maps
 
-    pixels = np.stack([preprocess(predictor.config, file) for file in drawn])
+    pixels = np.stack([preprocess(predictor.config, source) for source, _ in drawn])
     captions = [
         f"{each.label} {each.confidence:.1%}{f', {each.reason}' * each.review}\n"
         + Path(each.path).name
-        for each in drawn.values()
+        for _, each in drawn
     ]
     heat = heat_maps(predictor, pixels) if explain else None
     if heat is None:
         if explain:
             console.say(
-                f"{predictor.config.model_name} has no grid of features to draw heat maps from."
+                f"No heat maps are drawn. They need a fine-tuned model whose last features are a "
+                f"grid of {FEWEST_CELLS} by {FEWEST_CELLS} or more, which for Swin and ResNet "
+                "means --img-size 160 or more."
             )
         return sheets.contact_sheet(list(pixels), captions)
     pairs = [each for p, h in zip(pixels, heat, strict=True) for each in (p, sheets.overlay(p, h))]

@@ -7,6 +7,7 @@ from transferlab import console
 from transferlab.commands.base import command
 from transferlab.config import ModelOptions, ProbeOptions, TrainingRunOptions, as_params, listed
 from transferlab.data.options import DataOptions
+from transferlab.evaluation.metrics import LOSS
 from transferlab.runtime.errors import InputError
 from transferlab.studies.auto.interface import ModelResult
 
@@ -18,10 +19,10 @@ class ProbeResult(ModelResult):
     l2_strength: float
     cv_losses: dict[str, float]  # By backbone.
 
-    def text(self) -> str:
+    def details(self) -> list[str]:
         losses = ", ".join(f"{name} {loss:.3f}" for name, loss in self.cv_losses.items())
         chosen = [f"Chose {self.model_name}, by cross-validated loss: {losses}."]
-        return "\n".join([*chosen * (len(self.cv_losses) > 1), super().text()])
+        return chosen * (len(self.cv_losses) > 1) + super().details()
 
 
 @command("probe --data-root photos")
@@ -70,10 +71,12 @@ def probe(
         report = publishing.publish(runner, job, dataset, output, model, probing.tested(dataset))
         if several:
             publishing.show_on_parent(session, report)
+            runner.mark({job.key: ["winner"]})
+            session.link_children("Backbones, ranked", "candidate", LOSS, "cv")
         found = {j.settings.model_name: probing.cross_validation(each) for j, each in probes}
         result = ProbeResult(
-            **probing.result_fields(session, report, dataset),
+            **probing.result_fields(session, job, report, dataset),
             l2_strength=found[job.settings.model_name].strength,
             cv_losses={name: each.loss for name, each in found.items()},
         )
-        return session.finish(result)
+        return session.finish(result, "winner/report.html" if several else "report.html")

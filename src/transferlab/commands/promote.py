@@ -3,12 +3,13 @@
 import re
 from typing import TYPE_CHECKING, Literal
 
+from transferlab import wording
 from transferlab.commands.base import command
 from transferlab.commands.compare import JudgingOptions
 from transferlab.config import setting
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import METRICS
-from transferlab.evaluation.verdicts import Comparison, caveats
+from transferlab.evaluation.verdicts import Comparison, could_be_missed
 from transferlab.results import Result
 from transferlab.runtime.errors import InputError, TransferlabError
 
@@ -43,8 +44,11 @@ class PromoteResult(Result):
     comparison: Comparison | None
     explanation: str
 
-    def text(self) -> str:
-        return self.explanation
+    def headline(self) -> str:
+        return "\n".join(self.explanation.split("\n")[:2])
+
+    def details(self) -> list[str]:
+        return self.explanation.split("\n")[2:]
 
 
 def verdict_on(comparison: Comparison, margin: float | None) -> Verdict:
@@ -88,7 +92,7 @@ def promote(
         raise TransferlabError(f"{name}@{alias} moved during the comparison. Run this again.")
     version = registry.version_of(store, newcomer, name)
     promoted = verdict in _GROUNDS
-    outcome = f"Not promoted: {name}@{alias} stays version {holder}. This is version {version}."
+    outcome = f"Not promoted: {name}@{alias} stays version {holder}, and this is version {version}."
     if promoted:
         outcome = f"Promoted, as {_GROUNDS[verdict]}: {name}@{alias} is now version {version}."
     explanation = "\n".join([outcome, *lines])
@@ -121,12 +125,12 @@ def _contest(
     )
     if options.margin and options.margin >= metric.bounds[1]:
         raise InputError(f"--margin is in units of {metric.label}: one point is 0.01.")
-    names = ("The newcomer", held.removeprefix("models:/"))
+    names = ("the new model", held.removeprefix("models:/"))
     a, b = (statistics.SeedRuns(n, {0: s}, metric) for n, s in zip(names, sides, strict=True))
     (comparison,) = statistics.compare([(a, b)])
-    lines = [comparison.sentence(), found.selection.text()]
+    lines = [wording.capital(comparison.sentence()), found.selection.text()]
     if comparison.verdict == "unclear":
-        lines += caveats([comparison], f"{len(a.first):,} images")[:1]
+        lines.append(could_be_missed([comparison], f"{len(a.first):,} images"))
     if found.selection.split == "val":
         lines.append("These validation images also tuned the models. Test images would be fairer.")
     return comparison, lines

@@ -1,6 +1,8 @@
 """What the audit of a data set found, as `check` returns and prints it."""
 
-from transferlab.console import abbreviate
+from typing import Any
+
+from transferlab.console import abbreviate, count
 from transferlab.results import Result
 
 _SETS_SHOWN = 15
@@ -32,7 +34,28 @@ class CheckResult(Result):
     def blockers(self) -> list[str]:
         return self.problems
 
-    def text(self) -> str:
+    def headline(self) -> str:
+        images = count(sum(self.counts.values()), "image")
+        found = f"Found {images} in {count(len(self.classes), 'class')}, read from {self.layout}."
+        if self.problems:
+            return (
+                f"{found}\nThey cannot be trained on as they are.\n"
+                f"Mend the {count(len(self.problems), 'problem')} below, and check again."
+            )
+        dropped = count(len(self.dropped), "image")
+        leaks = (
+            f", and {dropped} that would flatter scores will be left out" if self.dropped else ""
+        )
+        return (
+            f"{found}\nNothing stands in the way of training{leaks}.\n"
+            "If the classes below are the ones that you meant, go on with `transferlab auto`."
+        )
+
+    def rows(self) -> list[dict[str, Any]]:
+        splits = self.class_counts.items()
+        return [{"class": name} | {s: sizes[name] for s, sizes in splits} for name in self.classes]
+
+    def details(self) -> list[str]:
         rows = [[*self.counts, "class"]]
         rows += [
             [*(str(c[name]) for c in self.class_counts.values()), name] for name in self.classes
@@ -40,13 +63,11 @@ class CheckResult(Result):
         rows.append([*map(str, self.counts.values()), "in all"])
         sets = list(zip(self.likeness, self.duplicates, strict=True))
         more = len(sets) - _SETS_SHOWN
-        return "\n".join(
-            [
-                f"{len(self.classes)} classes, read from {self.layout}. Digest {self.digest}.",
-                *("".join(f"{cell:>7}" for cell in row[:-1]) + f"  {row[-1]}" for row in rows),
-                f"Sets of duplicates: {len(self.duplicates)}",
-                *(f"  {kind}: {abbreviate(names, 4)}" for kind, names in sets[:_SETS_SHOWN]),
-                *([f"  and {more:,} more, which --json and --save-dir show"] if more > 0 else []),
-                *self.notes,
-            ]
-        )
+        return [
+            *("".join(f"{cell:>7}" for cell in row[:-1]) + f"  {row[-1]}" for row in rows),
+            f"Sets of duplicates: {len(self.duplicates)}",
+            *(f"  {kind}: {abbreviate(names, 4)}" for kind, names in sets[:_SETS_SHOWN]),
+            *([f"  and {more:,} more, which --json and --save-dir show"] if more > 0 else []),
+            *self.notes,
+            f"Its digest, which changes if any image or label does, is {self.digest}.",
+        ]

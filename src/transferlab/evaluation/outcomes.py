@@ -1,8 +1,25 @@
-"""What a model's decisions come to on labelled images: their cost, and the work left for people."""
+"""How a model did on labelled images: its scores, its cost, and the work left for people."""
 
-from transferlab.evaluation.metrics import ACCURACY, COST, Interval
-from transferlab.results import Record
+from typing import Any
+
+from transferlab.evaluation.metrics import ACCURACY, COST, METRICS, Interval
+from transferlab.results import Record, Tracked
 from transferlab.runtime.decisions import CONFIDENCE, EVERY_IMAGE
+
+SPLIT_NAMES = {
+    "train": "training",
+    "cv": "cross-validation",
+    "val": "validation",
+    "test": "test",
+    "new": "new",
+    "all": "all",
+}
+
+
+def images_of(split: str, number: int) -> str:
+    """Such as "378 test images"."""
+    kind = {"all": "", "cv": "cross-validated "}.get(split, f"{SPLIT_NAMES.get(split, split)} ")
+    return f"{number:,} {kind}image{'s' * (number != 1)}"
 
 
 class Cost(Record):
@@ -13,12 +30,12 @@ class Cost(Record):
     constant_answer: str
     constant_cost: float
 
-    def sentence(self, split: str, stated: bool) -> str:
-        own = f"Cost per image ({split}): {COST.with_interval(self.value, self.interval)}. "
+    def sentence(self, stated: bool) -> str:
+        own = f"The cost per image is {COST.with_interval(self.value, self.interval)}. "
         warning = " That is cheaper than this model." if self.constant_cost < self.value else ""
         return (
             f"{'' if stated else own}Always answering {self.constant_answer} would cost "
-            f"{COST.format(self.constant_cost)} ({split}).{warning}"
+            f"{COST.format(self.constant_cost)} per image.{warning}"
         )
 
 
@@ -34,8 +51,12 @@ class Review(Record):
     min_confidence: float
 
     def sentences(self, split: str) -> list[str]:
+        images = "the images" if split == "all" else f"the {SPLIT_NAMES.get(split, split)} images"
         if self.max_error is None:
-            return [f"Marked for a person as unfamiliar ({split}): {self.unfamiliar:.1%}."]
+            return [
+                f"It marks {self.unfamiliar:.1%} of {images} for a person, as unlike its "
+                "training images."
+            ]
         limit, level = f"{100 * self.max_error:g}%", f"{CONFIDENCE:.0%}"
         if self.min_confidence == EVERY_IMAGE:
             return [
@@ -44,14 +65,14 @@ class Review(Record):
                 "`transferlab review`, or hold out more images."
             ]
         lines = [
-            f"Marked for a person ({split}): {self.share:.1%}, being {self.uncertain:.1%} "
+            f"It marks {self.share:.1%} of {images} for a person: {self.uncertain:.1%} as "
             f"uncertain (confidence under {self.min_confidence:.1%}) and {self.unfamiliar:.1%} "
-            "unfamiliar."
+            "as unfamiliar."
         ]
         if self.error_of_rest is not None and self.error_interval:
             errors = ACCURACY.with_interval(self.error_of_rest, self.error_interval)
             promise = f"The promise is {limit} at most, with {level} confidence."
-            lines.append(f"Errors in the rest: {errors}. {promise}")
+            lines.append(f"It is wrong on {errors} of the rest. {promise}")
         return lines
 
 
@@ -67,5 +88,43 @@ class Decisions(Record):
 
     def lines(self, stated: str = "") -> list[str]:
         """`stated` names the metric that the reader has just been given."""
-        cost = [self.cost.sentence(self.split, stated == COST.name)] if self.cost else []
+        cost = [self.cost.sentence(stated == COST.name)] if self.cost else []
         return cost + (self.review.sentences(self.split) if self.review else [])
+
+
+class Score(Record):
+    """The monitored metric on one split, with its 95% interval."""
+
+    images: int
+    value: float
+    interval: Interval
+
+
+class Assessed(Tracked):
+    """The result of scoring one model. The last of `scores` is the best evidence."""
+
+    verdict: str = ""
+    monitor: str = ACCURACY.name
+    scores: dict[str, Score] = {}  # By split.
+    advice: list[str] = []
+    decisions: Decisions | None = None
+
+    def headline(self) -> str:
+        return self.verdict
+
+    def details(self) -> list[str]:
+        metric = METRICS[self.monitor]
+        lines = [
+            f"On the {images_of(split, each.images)}, its {metric.label} is "
+            f"{metric.with_interval(each.value, each.interval)}."
+            for split, each in list(self.scores.items())[:-1]
+        ]
+        lines += self.decisions.lines(self.monitor) if self.decisions else []
+        return lines + [line for line in self.advice if line not in self.verdict]
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {"split": split, "images": each.images, self.monitor: each.value}
+            | dict(zip(("95% low", "95% high"), each.interval, strict=True))
+            for split, each in self.scores.items()
+        ] or super().rows()

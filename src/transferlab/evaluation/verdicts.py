@@ -19,37 +19,43 @@ class Comparison(Record):
     detectable: float
     allows_for_seeds: bool
 
-    def sentence(self) -> str:
+    def gap(self) -> str:
+        """The difference in words, with its interval."""
         metric = METRICS[self.metric]
         size, low, high = map(metric.format_difference, (self.difference, *self.interval))
-        detail = f"{size} {metric.difference_unit} ({low} to {high})"
+        return f"{size} {metric.difference_unit} (95% interval {low} to {high})"
+
+    def sentence(self) -> str:
         if self.verdict == "unclear":
-            return f"{self.a} against {self.b} is unclear: {detail}."
-        return f"{self.a} is {self.verdict} than {self.b}: {detail}."
+            return f"It is unclear whether {self.a} or {self.b} is better: {self.gap()}."
+        return f"{self.a} is {self.verdict} than {self.b}: {self.gap()}."
 
 
-def caveats(comparisons: Sequence[Comparison], images: str) -> list[str]:
-    """What the comparisons could not have shown."""
-    if not comparisons:
-        return []
+def smallest_shown(comparisons: Sequence[Comparison]) -> str:
+    """The typical difference that these comparisons would have found four times in five."""
     metric = METRICS[comparisons[0].metric]
     typical = sorted(each.detectable for each in comparisons)[len(comparisons) // 2]
-    lines = [
-        f"With {images} and these seeds, a difference smaller than about "
-        f"{metric.format_difference(typical, '')} {metric.difference_unit} could well be missed."
+    return f"{metric.format_difference(typical, '')} {metric.difference_unit}"
+
+
+def could_be_missed(comparisons: Sequence[Comparison], images: str) -> str:
+    return f"With {images}, a difference below about {smallest_shown(comparisons)} could be missed."
+
+
+def one_seed(comparisons: Sequence[Comparison]) -> list[str]:
+    if all(each.allows_for_seeds for each in comparisons):
+        return []
+    return [
+        "Each side was trained with one seed, so this compares the trained models, and training "
+        "them again could give another result."
     ]
-    if not all(each.allows_for_seeds for each in comparisons):
-        lines.append(
-            "Each side ran with one seed, so this is about these trained models, "
-            "and not yet about their settings."
-        )
-    return lines
 
 
 def like_guessing(metric: Metric, constant: float | None) -> list[str]:
     if constant is None:
         return []
     return [
-        f"The {metric.label} is not clearly better than the {metric.format(constant)} "
-        "that one constant answer would get."
+        f"Do not rely on this model: its {metric.label} is not clearly better than the "
+        f"{metric.format(constant)} that one constant answer would get, so check the labels, "
+        "add images or train for longer."
     ]

@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING, Any
 
 from transferlab.console import printable
 from transferlab.paths import replacing
 from transferlab.reports.tables import write_rows
 from transferlab.results import Record
+
+if TYPE_CHECKING:
+    from transferlab.runtime.predictor import Prediction
 
 
 class Classified(Record):
@@ -26,6 +29,12 @@ class Classified(Record):
 class Unreadable(Record):
     path: str
     error: str
+
+
+def as_row(path: str, answer: "Prediction | Classified") -> dict[str, Any]:
+    row = {name: getattr(answer, name) for name in ("label", "confidence", "review", "reason")}
+    shares = {f"p({name})": share for name, share in sorted(answer.probabilities.items())}
+    return {"path": path} | row | shares
 
 
 Writer = Callable[[Classified | Unreadable], None]

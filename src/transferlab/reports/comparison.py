@@ -19,7 +19,7 @@ def write(
     sides: Sequence[statistics.SeedRuns],
     comparisons: Sequence[Comparison],
     verdict: str,
-    split: str,
+    notes: Sequence[str],
     items: Sequence[Item],
 ) -> None:
     """`items` are the images behind the rows, where they are at hand."""
@@ -31,7 +31,7 @@ def write(
         file,
         "compare",
         verdict=verdict,
-        split=split,
+        notes=notes,
         metric=metric,
         others=[each for each in first.telling_metrics(metric) if each != metric],
         sides=[(side, statistics.interval(side)) for side in sides],

@@ -4,26 +4,33 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from transferlab.evaluation.calibration import reliability
+from transferlab.evaluation.metrics import ACCURACY, LOSS, Metric
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports.canvas import grid, literal, png, shorten
 from transferlab.training.job import TrainingResult
 
 
-def curves(result: TrainingResult) -> bytes:
-    figure, axes = grid(1, 2, 4.6, 3.1)
+def curves(result: TrainingResult, monitor: Metric) -> bytes:
+    """The monitored metric, and then loss and accuracy, which training has too."""
+    metrics = list(dict.fromkeys((monitor, LOSS, ACCURACY)))
+    figure, axes = grid(1, len(metrics), 9.2 / len(metrics), 2.9)
     history = result.history
     epochs = [each.epoch for each in history]
     frozen = sum(each.frozen for each in history)
-    for plot, metric in zip(axes[0], ("loss", "accuracy"), strict=True):
-        for split in ("train", "val"):
-            plot.plot(epochs, [getattr(e, f"{split}_{metric}") for e in history], ".-", label=split)
+    for plot, metric in zip(axes[0], metrics, strict=True):
+        if metric in (LOSS, ACCURACY):
+            values = [getattr(each, f"train_{metric.name}") for each in history]
+            plot.plot(epochs, values, ".-", color="C0", label="training")
+        values = [each.value(metric) for each in history]
+        plot.plot(epochs, values, ".-", color="C1", label="validation")
+        if metric.is_share:
+            plot.yaxis.set_major_formatter(PercentFormatter(1))
         if frozen:
             plot.axvspan(0.5, frozen + 0.5, color="0.92", zorder=0, label="backbone frozen")
-        plot.axvline(result.best.epoch, color="0.4", linestyle=":", label="kept")
-        plot.set(xlabel="epoch", ylabel=metric, xlim=(0.5, len(epochs) + 0.5))
+        plot.axvline(result.best.epoch, color="0.4", linestyle=":", label="epoch kept")
+        plot.set(xlabel="epoch", ylabel=metric.label, xlim=(0.5, len(epochs) + 0.5))
         plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes[0, 1].yaxis.set_major_formatter(PercentFormatter(1))
-    axes[0, 0].legend(frameon=False)
+    axes[0, metrics.index(LOSS)].legend(frameon=False)
     return png(figure)
 
 
@@ -53,7 +60,7 @@ def precision_recall(scores: Predictions) -> bytes | None:
 
 def calibration(stages: dict[str, Predictions]) -> bytes:
     figure, ((plot,),) = grid(1, 1, 4.4, 3.6)
-    plot.plot([0, 1], [0, 1], ":", color="0.5", label="honest")
+    plot.plot([0, 1], [0, 1], ":", color="0.5", label="confidence = accuracy")
     for name, predictions in stages.items():
         sizes, confidence, accuracy = reliability(predictions).T
         plot.scatter(confidence, accuracy, 10 + 300 * sizes / sizes.sum(), alpha=0.7, label=name)

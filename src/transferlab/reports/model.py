@@ -1,4 +1,4 @@
-"""The report on one model, and the pictures in it."""
+"""The report on one model: its verdict, its advice and its page."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,36 +7,25 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy import stats
 
 from transferlab.console import abbreviate
 from transferlab.data import augment, cached
-from transferlab.data.dataset import Item
 from transferlab.evaluation import deciding, statistics, verdicts
 from transferlab.evaluation.calibration import calibration_error
 from transferlab.evaluation.metrics import ACCURACY, METRICS, Metric
-from transferlab.evaluation.outcomes import Decisions
+from transferlab.evaluation.outcomes import Decisions, Score, images_of
 from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.tally import grades_of
 from transferlab.reports import figures, pages
-from transferlab.reports.sheets import contact_sheet, overlay
-from transferlab.runtime.explain import heat_maps
-from transferlab.runtime.images import preprocess
+from transferlab.reports.galleries import Galleries, confused_pairs
+from transferlab.reports.sheets import contact_sheet
 from transferlab.runtime.model_config import ModelConfig
-from transferlab.runtime.predictor import Predictor
 from transferlab.training.job import Job, TrainingResult
 
-_GALLERY = 8
-SPLIT_WORDS = {"cv": "the out-of-fold predictions", "val": "the validation split"}
-
-
-@dataclass(frozen=True)
-class Shown:
-    path: str
-    label: str
-    predicted: str
-    confidence: float
-    pixels: np.ndarray
-    heat: np.ndarray | None
+SPLIT_WORDS = {"cv": "the cross-validated predictions", "val": "the validation images"}
+# Fewer images of a class than this cannot single it out.
+_FEWEST_TO_JUDGE = 10
 
 
 @dataclass(frozen=True)
@@ -73,9 +62,12 @@ class ModelReport:
     training: TrainingResult | None = None
     curves: bytes | None = None
     calibration: Calibration | None = None
-    galleries: dict[str, list[Shown]] = field(default_factory=dict)
+    galleries: Galleries = field(default_factory=Galleries)
     commands: dict[str, str] = field(default_factory=dict)
     model_config: ModelConfig | None = None  # Of a finished model, which has its rules.
+    otherwise: str = ""  # What to do next, if there is no advice.
+    in_study: bool = False  # Whether it is one training among many, which needs no advice.
+    stopped: str = ""  # Why its study ended it before its last epoch.
 
     @cached_property
     def outcomes(self) -> list[Decisions]:
@@ -93,95 +85,110 @@ class ModelReport:
     def metric(self) -> Metric:
         return METRICS[self.params.get("monitor", ACCURACY.name)]
 
-    def estimate(self, split: str, metric: Metric) -> str:
+    def score(self, split: str) -> Score:
         scores = self.scores[split]
-        interval = statistics.model_interval(scores, metric, cross_validated=split == "cv")
-        return metric.with_interval(scores.metrics[metric.name], interval)
+        interval = statistics.model_interval(scores, self.metric, cross_validated=split == "cv")
+        return Score(images=len(scores), value=scores.metrics[self.metric.name], interval=interval)
+
+    @cached_property
+    def summary(self) -> dict[str, Score]:
+        return {split: self.score(split) for split in self.scores}
+
+    def verdict(self) -> str:
+        """The score on the last split, how sure it is, and what to do next."""
+        (split, score), metric = list(self.summary.items())[-1], self.metric
+        low, high = map(metric.format, score.interval)
+        chose = "epoch" if self.training and not self.training.cross_validation else "model"
+        flattered = f", or a little worse, as these images also chose the {chose}"
+        sure = f"On new images of the same kind, expect {low} to {high} (the 95% interval)"
+        sure += flattered if split == "val" else ""
+        if split == "train":
+            sure = "The model has learnt these images, so this says little about new ones"
+        lines = [
+            f"The model's {metric.label} is {metric.format(score.value)} on the "
+            f"{images_of(split, score.images)}.",
+            f"{sure}.",
+        ]
+        if self.stopped and self.training:
+            ended = f"This training was stopped after epoch {len(self.training.history)}"
+            lines = [f"{ended}, as {self.stopped}.", lines[0]]
+        return "\n".join(filter(None, [*lines, next(iter(self._steps), self.otherwise)]))
+
+    def fields(self) -> dict[str, Any]:
+        """Those of an `Assessed` result."""
+        return {
+            "verdict": self.verdict(),
+            "monitor": self.metric.name,
+            "scores": self.summary,
+            "advice": self.advice(),
+            "decisions": self.decisions,
+        }
 
     def advice(self) -> list[str]:
-        split, detail = next(iter(self.scores.items()))
-        training = None if split == "cv" else self.training  # A probe has no epochs to advise on.
-        constant = statistics.guessing(statistics.SeedRuns("", {0: detail}, self.metric))
-        advice = verdicts.like_guessing(self.metric, constant)
-        if self.metric.needs == "grades":
-            order = [detail.classes[place] for place in np.argsort(grades_of(detail.classes))]
-            advice.append(f"Kappa takes the classes in this order: {abbreviate(order, 20)}.")
-        if training and "test" not in self.scores:
-            advice.append(
-                "These validation images also chose the epoch, so the score is a little flattering."
-            )
-        if training and training.best.epoch == len(training.history):
-            advice.append("The last epoch was the best, so more epochs may still help.")
+        classes = next(iter(self.scores.values())).classes
+        if self.metric.needs != "grades":
+            return self._steps
+        order = abbreviate([classes[place] for place in np.argsort(grades_of(classes))], 20)
+        return [*self._steps, f"Kappa takes the classes in this order: {order}."]
+
+    @cached_property
+    def _steps(self) -> list[str]:
+        """What would improve the model, the most pressing first. Each is one sentence."""
+        if self.in_study:
+            return []
+        (split, detail), final = next(iter(self.scores.items())), list(self.scores.values())[-1]
+        constant = statistics.guessing(statistics.SeedRuns("", {0: final}, self.metric))
+        steps = verdicts.like_guessing(self.metric, constant)
+        # Costs trade one class's recall for another's on purpose.
+        if split != "test" and detail.miss_costs is None:
+            steps += _weakest_class(detail)
+        if split == "cv" or not self.training:  # A probe has no epochs to advise on.
+            return steps
         likeliest = np.mean(detail.probabilities.argmax(1) == detail.labels)  # As training counts.
-        if training and training.history[-1].train_accuracy - likeliest > 0.1:
-            advice.append(
-                "Training accuracy is far above validation accuracy. More labels are the usual "
-                "cure, and `transferlab transfer` shows whether they would pay."
+        if self.training.history[-1].train_accuracy - likeliest > 0.1:
+            steps.append(
+                "It does far better on its training images than on others, so more labels would "
+                "probably help, which `transferlab transfer` can test."
             )
-        tally = detail.tally()
-        weakest = int(np.where(tally.actual > 0, tally.recall, np.inf).argmin())
-        on_purpose = detail.miss_costs is not None  # Costs trade one class's recall for another's.
-        if (
-            split != "test"
-            and not on_purpose
-            and tally.recall[weakest] < detail.metrics["accuracy"] - 0.1
-        ):
-            advice.append(
-                f"The weakest class is {detail.classes[weakest]}, with {tally.hits[weakest]:.0f} "
-                f"of {tally.actual[weakest]} right. Check its labels, and add images of it first."
-            )
-        return advice
+        if self.training.best.epoch == len(self.training.history):
+            steps.append("The last epoch was the best, so more epochs (--epochs) may still help.")
+        return steps
 
     def write(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
         if self.curves:
             (folder / "curves.png").write_bytes(self.curves)
         split, detail = next(iter(self.scores.items()))
-        confusion = detail.confusion()
-        mistakes = confusion * (1 - np.eye(len(confusion), dtype=int))
-        worst = np.argsort(-mistakes, axis=None, kind="stable")[:10]
-        pairs = [divmod(int(cell), len(confusion)) for cell in worst if mistakes.flat[cell]]
+        others = [each for each in detail.telling_metrics(self.metric) if each != self.metric]
         pages.write(
             folder / "report.html",
             "model",
             report=self,
             split=split,
+            detail=detail,
             classes=detail.classes,
             tally=detail.tally(),
-            confusion=confusion.tolist(),
-            confused=pairs,
-            advice=self.advice(),
-            metrics=detail.telling_metrics(self.metric),
+            confusion=detail.confusion().tolist(),
+            pairs=confused_pairs(detail),
+            others=others,
             precision_recall=figures.precision_recall(detail),
         )
 
 
-def galleries(
-    predictions: Predictions, items: list[Item], predictor: Predictor
-) -> dict[str, list[Shown]]:
-    p, by_confidence = predictions, np.argsort(predictions.confidence, kind="stable")
-    chosen = {
-        "Most confident mistakes": by_confidence[~p.correct[by_confidence]][::-1][:_GALLERY],
-        "Least confident images": by_confidence[:_GALLERY],
-    }
-    shown = {}
-    for title, ranked in chosen.items():
-        # A file that was moved during the training costs its picture, and not the run.
-        if rows := [row for row in ranked if items[row].path.is_file()]:
-            pixels = np.stack([preprocess(predictor.config, items[row].path) for row in rows])
-            heat = heat_maps(predictor, pixels)
-            shown[title] = [
-                Shown(
-                    p.paths[row],
-                    p.classes[p.labels[row]],
-                    p.classes[p.predicted[row]],
-                    float(p.confidence[row]),
-                    pixels[place],
-                    None if heat is None else overlay(pixels[place], heat[place]),
-                )
-                for place, row in enumerate(rows)
-            ]
-    return shown
+def _weakest_class(scores: Predictions) -> list[str]:
+    """Advice on a class that does worse than the rest by more than chance, among so many."""
+    tally = scores.tally()
+    others = (tally.hits.sum() - tally.hits) / np.maximum(len(scores) - tally.actual, 1)
+    chance = stats.binom.cdf(tally.hits, tally.actual, others) * len(scores.classes)
+    weak = (tally.actual >= _FEWEST_TO_JUDGE) & (chance < statistics.ALPHA)
+    weak &= tally.recall < others - 0.1
+    if not weak.any():
+        return []
+    place = int(np.where(weak, tally.recall, np.inf).argmin())
+    return [
+        f"The weakest class is {scores.classes[place]}, with {tally.hits[place]:.0f} of "
+        f"{tally.actual[place]} right, so check its labels and add images of it first."
+    ]
 
 
 def augmented(job: Job) -> bytes:

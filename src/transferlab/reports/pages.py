@@ -3,16 +3,19 @@
 import base64
 import functools
 import io
+import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
+from markupsafe import Markup, escape
 from PIL import Image
 
 from transferlab import wording
 from transferlab.console import redact
 from transferlab.evaluation.metrics import METRICS
+from transferlab.evaluation.outcomes import SPLIT_NAMES, images_of
 from transferlab.runtime.images import decode
 
 
@@ -20,16 +23,21 @@ def _inline(content: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _inline_picture(pixels: np.ndarray) -> str:
+def _inline_picture(pixels: np.ndarray, side: int = 224) -> str:
     rgb = np.broadcast_to(pixels, (3, *pixels.shape[1:])).transpose(1, 2, 0)
-    return _inline_image(Image.fromarray(rgb))
+    return _inline_image(Image.fromarray(rgb), side)
 
 
-def _inline_image(image: Image.Image) -> str:
-    image.thumbnail((224, 224))
+def _inline_image(image: Image.Image, side: int = 224) -> str:
+    image.thumbnail((side, side))
     stream = io.BytesIO()
     image.save(stream, "JPEG", quality=90)
     return _inline(stream.getvalue(), "jpeg")
+
+
+def _prose(text: str) -> Markup:
+    """The terminal's sentences, with the commands that they quote set as code."""
+    return Markup(re.sub(r"`(transferlab [^`]+)`", r"<code>\1</code>", escape(redact(text))))
 
 
 @functools.cache
@@ -45,6 +53,8 @@ def _environment() -> jinja2.Environment:
     environment.filters["thumbnail"] = lambda path: _inline_image(decode(path, 224))
     environment.filters["percent"] = "{:.1%}".format
     environment.globals |= {"wording": wording, "METRICS": METRICS, "zip": zip}
+    environment.globals |= {"SPLIT_NAMES": SPLIT_NAMES, "images_of": images_of}
+    environment.filters["prose"] = _prose
     return environment
 
 

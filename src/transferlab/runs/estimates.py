@@ -24,7 +24,7 @@ def announce(trainings: int, seconds: float, dry_run: bool, notes: Sequence[str]
     estimate = Estimate(trainings=trainings, estimated_seconds=seconds, notes=list(notes))
     if dry_run:
         raise DryRun(estimate)
-    console.say(estimate.text())
+    console.say("\n".join([estimate.headline(), *notes]))
 
 
 def side_by_side(workers: int | None, device: str) -> int:

@@ -1,6 +1,7 @@
 """What a final model goes through: calibration, its rules, its report, and logging it to MLflow."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,20 +9,34 @@ from dataclasses import replace
 from transferlab.config import ModelOptions, RunOptions
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import calibration
-from transferlab.reports import figures, tables
-from transferlab.reports.model import SPLIT_WORDS, Calibration, ModelReport, galleries
+from transferlab.reports import figures, galleries, tables
+from transferlab.reports.model import SPLIT_WORDS, Calibration, ModelReport
 from transferlab.runs import records
 from transferlab.runs.rules import RuleFitter
 from transferlab.runs.runner import Runner
 from transferlab.runtime.predictor import Predictor
-from transferlab.tracking import models, upload
+from transferlab.tracking import models
 from transferlab.tracking.runs import Run
 from transferlab.tracking.session import RunSession
 from transferlab.training.job import Job
 
 
-def model_uri(session: RunSession) -> str:
-    return f"runs:/{session.run_id}/{upload.NAME}"
+def model_name(job: Job, dataset: Dataset) -> str:
+    """Such as flowers-resnet18-finetune, in the characters that MLflow allows."""
+    network = "_".join(job.settings.model_name.partition(".")[0].split("_")[:2])
+    method = "probe" if job.model_config.is_probe else "finetune"
+    parts = (dataset.root.stem[:60], network, method)
+    return "-".join(
+        filter(None, (re.sub(r"[^\w-]+", "_", p, flags=re.ASCII).strip("_") for p in parts))
+    )
+
+
+def model_uri(session: RunSession, job: Job, dataset: Dataset) -> str:
+    return f"runs:/{session.run_id}/{model_name(job, dataset)}"
+
+
+def how_to_predict(run_id: str) -> str:
+    return f"To classify new images, run `transferlab predict {run_id[:8]} FOLDER`."
 
 
 def publish(
@@ -52,9 +67,12 @@ def publish(
     scores = rules.finish({name: s.tempered(temperature) for name, s in result.scores.items()})
     for name, each in scores.items():
         result.scores[name] = replace(each, probabilities=result.scores[name].probabilities)
-    report = ModelReport(job.name, scores, job.params, result, model_config=predictor.config)
+    name = model_name(job, dataset)
+    title = f"{'Probe' if result.cross_validation else 'Fine-tune'} of {job.settings.model_name}"
+    report = ModelReport(f"{title} on {dataset.root.name}", scores, job.params, result)
+    report.model_config, report.otherwise = predictor.config, how_to_predict(session.run_id)
     if options.calibrate:
-        basis = f"cross-fitted on {SPLIT_WORDS[split]}"
+        basis = SPLIT_WORDS[split]
         report.calibration = Calibration.of(basis, temperature, val, calibration.cross_fitted(val))
     with run.artifacts() as folder:
         records.write_result(folder, result, temperature)
@@ -65,16 +83,19 @@ def publish(
     with ThreadPoolExecutor(1) as meanwhile, run.artifacts() as folder:
         if output.report_images:
             items = dataset.splits.get(split, job.train.items)
-            report.galleries = galleries(scores[split], items, predictor)
+            report.galleries = galleries.draw(scores[split], items, predictor)
         # Only now, as MPS aborts if two threads use the device.
-        logging = meanwhile.submit(_log_model, session, run, predictor, options.register_as)
-        report.curves = None if result.cross_validation else figures.curves(result)
+        logging = meanwhile.submit(_log_model, session, run, predictor, name, options.register_as)
+        report.curves = None if result.cross_validation else figures.curves(result, report.metric)
+        uri = model_uri(session, job, dataset)
         report.commands = {
             "Classify images": f"transferlab predict {session.run_id} IMAGE_OR_FOLDER",
-            "Serve it": f"mlflow models serve -m {model_uri(session)} --env-manager local",
+            "Serve it": f"mlflow models serve -m {uri} --env-manager local",
         }
         report.write(folder)
         logging.result()
+    if job.kind:
+        run.describe(f"{job.title}:\n{report.verdict()}", {"Its study": session.page()})
     return report
 
 
@@ -98,7 +119,9 @@ def show_on_parent(session: RunSession, winner: ModelReport, before: Iterable[st
             tables.write_predictions(folder, split, scores)
 
 
-def _log_model(session: RunSession, run: Run, predictor: Predictor, register: str | None) -> None:
-    with session.run.model(register, trained_in=run) as folder:
+def _log_model(
+    session: RunSession, run: Run, predictor: Predictor, name: str, register: str | None
+) -> None:
+    with session.run.model(name, register, trained_in=run) as folder:
         models.save(predictor, folder)
     session.uploader.hurry()

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from transferlab import console
 from transferlab.paths import user_path
+from transferlab.runs.classifier import Classifier
 from transferlab.runtime import tensorfile
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import ModelConfig
-from transferlab.runtime.predictor import Predictor
 from transferlab.training.checkpoints import WEIGHT_FILES
 
 CHECKPOINT = "checkpoints/best.safetensors"
@@ -58,11 +58,11 @@ def weights_file(reference: str) -> Iterator[Path]:
         yield _file_in(found, reference)
 
 
-def load(reference: str, device: str = "auto", precision: str = "auto") -> Predictor:
+def load(reference: str, device: str = "auto", precision: str = "auto") -> Classifier:
     if precision not in ("auto", "fp32"):
         console.say(f"In {precision}, answers can differ from the served or exported model's.")
     with weights_file(reference) as file:
-        return Predictor.open(file, device, precision)
+        return Classifier.open(file, device, precision)
 
 
 def model_config(reference: str) -> ModelConfig:

@@ -1,10 +1,11 @@
 """The one way in which anything is trained: jobs in, results out, and each recorded as a run."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from transferlab import console
 from transferlab.config import DeviceOptions
@@ -21,7 +22,7 @@ from transferlab.runtime.errors import TransferlabError, first_line
 from transferlab.runtime.predictor import Predictor
 from transferlab.runtime.tensorfile import Tensors
 from transferlab.tracking import system
-from transferlab.tracking.runs import Run
+from transferlab.tracking.runs import ROLE, Run
 from transferlab.tracking.session import RunSession
 from transferlab.tracking.store import SETTING_TAGS, WEIGHTS_DIGEST
 from transferlab.training import saver
@@ -31,8 +32,9 @@ from transferlab.workers.pool import Ended, Pool, Steps
 from transferlab.workers.worker import WorkerDied
 
 _KEY = "transferlab.task"
+_IN_STUDY = "This is one training of a study, whose own run has the verdict."
 Keep = Callable[[Job, TrainingResult], bool]
-Stop = Callable[[Job, Epoch], bool]
+Stop = Callable[[Job, Epoch], str | None]  # Gives the reason, as in "it was behind".
 
 
 def always(*_: object) -> bool:
@@ -41,6 +43,10 @@ def always(*_: object) -> bool:
 
 def never(*_: object) -> bool:
     return False
+
+
+def go_on(*_: object) -> None:
+    return None
 
 
 class Runner:
@@ -86,7 +92,7 @@ class Runner:
         total: int | None,
         keep: Keep = never,
         log_weights: bool = True,
-        stop: Stop = never,
+        stop: Stop = go_on,
     ) -> Iterator[Ended]:
         """Each job with its result, or with the error that made it fail alone, as it ends.
 
@@ -111,7 +117,7 @@ class Runner:
         with console.bar(label, total) as advance:
             for job, result in self._pool.run(not_done(), steps):
                 if isinstance(result, TransferlabError) and job.kind:
-                    console.say(f"{job.name} failed. {result}")
+                    console.say(f"{job.title} failed. {result}")
                 advance()
                 yield job, result
         yield from reused
@@ -129,16 +135,16 @@ class Runner:
         self.runs[job.key] = run
         run.log(config=job.params, tags=None if job.kind else job.tags)
         try:
-            result = yield from self._train(job, run, stop)
+            result, stopped = yield from self._train(job, run, stop)
             if keep(job, result):
                 self._save_weights(job, (yield ("best_weights",)))
                 if log_weights:
                     self.log_weights(job.key)
-            self._log_result(job, run, result)
+            self._log_result(job, run, result, stopped)
             yield ("release",)
         except Exception as error:
             if job.kind:  # The session ends the command's own run.
-                run.describe(first_line(error))
+                run.describe(f"Failed: {first_line(error)}", self._to_study)
                 run.set_status("KILLED" if isinstance(error, WorkerDied) else "FAILED")
             raise
         if job.kind:
@@ -146,13 +152,15 @@ class Runner:
         self.results[job.key] = result
         return result
 
-    def _train(self, job: Job, run: Run, stop: Stop) -> Steps:
+    def _train(
+        self, job: Job, run: Run, stop: Stop
+    ) -> Generator[Any, Any, tuple[TrainingResult, str | None]]:
         total, metric = job.settings.total_epochs, job.settings.metric
-        say, prefix = (console.say_in_log, f"{job.name} ") if job.kind else (console.say, "")
+        say, prefix = (console.say_in_log, f"{job.title}, ") if job.kind else (console.say, "")
         saved: list[Epoch] = yield ("start", replace(job, state_file=self._state_file(job)))
         if saved:
-            console.say(f"{job.name} goes on after epoch {len(saved)}.")
-        stopped, restored = False, len(saved)
+            console.say(f"{job.title} goes on after epoch {len(saved)}.")
+        stopped, restored = None, len(saved)
         with console.bar(job.name, total) as advance:
             while not stopped and (epoch := saved.pop(0) if saved else (yield ("advance",))):
                 left = self._tick(job, epoch, worked=epoch.epoch > restored)
@@ -165,13 +173,14 @@ class Runner:
                 stopped = stop(job, epoch)
         result: TrainingResult = yield ("result",)
         left = self._tick(job, None, done=result.history)
-        early = f"stopped early after epoch {len(result.history)}"
+        early = f"stopped early after epoch {len(result.history)}" + f", as {stopped}" * bool(stopped)
         ending = early if len(result.history) < total else "complete"
         value = metric.format(result.best.value(metric))
-        (say if self._quiet else console.say)(
-            f"{job.name}: {ending}, validation {metric.label} {value}{left if job.kind else ''}"
-        )
-        return result
+        if job.kind:
+            (say if self._quiet else console.say)(
+                f"{job.title}: {ending}; validation {metric.label} {value}{left}"
+            )
+        return result, stopped
 
     def _tick(
         self, job: Job, epoch: Epoch | None, worked: bool = True, done: Sequence[Epoch] = ()
@@ -197,11 +206,19 @@ class Runner:
         name = f"state-{digest(job.params, job.cache_keys, job.name)}" if job.kind else "state"
         return self.session.folder / f"{name}.safetensors"
 
-    def _log_result(self, job: Job, run: Run, result: TrainingResult) -> None:
+    @property
+    def _to_study(self) -> dict[str, str]:
+        return {"Its study": self.session.page()}
+
+    def _log_result(self, job: Job, run: Run, result: TrainingResult, stopped: str | None) -> None:
+        report = ModelReport(job.title, result.scores, job.params, result, stopped=stopped or "")
+        if job.kind:
+            report.in_study, report.otherwise = True, _IN_STUDY
+            run.describe(f"{job.title}:\n{report.verdict()}", self._to_study)
         with run.artifacts() as folder:
             records.write_config(folder, job.params)
             records.write_result(folder, result)
-            ModelReport(job.name, result.scores, job.params, result).write(folder)
+            report.write(folder)
         run.log(result.metrics())
         if job.test is not None:
             records.log_scores(run, "test", result.scores["test"], job.test.items)
@@ -228,6 +245,18 @@ class Runner:
     def tag(self, key: str, tags: dict[str, object]) -> None:
         if run := self.runs.get(key):
             run.log(tags=tags)
+
+    def mark(self, roles: Mapping[str, Sequence[str]]) -> None:
+        """Give the children these roles, by job key, in place of any that they had."""
+        if not self.session.settle():
+            return
+        for child in self.session.store.children(self.session.run_id):
+            own = roles.get(child.data.tags.get(_KEY, ""), ())
+            if ", ".join(own) != child.data.tags.get(ROLE, ""):
+                self.session.run.relative(child.info.run_id).mark(child.info.run_name, own)
+
+    def url(self, run_id: str) -> str:
+        return self.session.store.url(self.session.page(run_id))
 
     def _file(self, key: str) -> Path:
         return self.session.folder / f"{key}.safetensors"

@@ -8,9 +8,12 @@ from torch import nn
 
 from .predictor import Predictor
 
+# With fewer cells a side than this, a map peaks in the same corner whatever the picture shows.
+FEWEST_CELLS = 5
+
 
 def heat_maps(predictor: Predictor, pixels: np.ndarray) -> np.ndarray | None:
-    """Maps in 0 to 1, one (size, size) an image; None if the features form no grid."""
+    """Maps in 0 to 1, one (size, size) an image; None without a fine enough grid of features."""
     if predictor.config.is_probe:  # It pools several depths, so no one grid explains it.
         return None
     maps = []
@@ -18,7 +21,7 @@ def heat_maps(predictor: Predictor, pixels: np.ndarray) -> np.ndarray | None:
         coarse = _grad_cam(
             predictor.model, predictor.normalise(batch.to(predictor.hardware.device))
         )
-        if coarse is None:
+        if coarse is None or coarse.shape[-1] < FEWEST_CELLS:
             return None
         maps.append(nn.functional.interpolate(coarse[:, None], pixels.shape[2:], mode="bilinear"))
     heat = torch.cat(maps)[:, 0].cpu()

@@ -1,15 +1,13 @@
 """A trained model, ready to classify."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
-from PIL import Image
 
 from . import decisions, models, onednn, tensorfile
 from .devices import Hardware
@@ -47,7 +45,7 @@ class Predictor:
         self.inspector = Inspector(self.model, config).to(hardware.device)
 
     @classmethod
-    def open(cls, file: Path, device: str = "auto", precision: str = "auto") -> "Predictor":
+    def open(cls, file: Path, device: str = "auto", precision: str = "auto") -> Self:
         """`auto` is fp32 here, so that a model answers alike wherever it runs."""
         hardware = Hardware.choose(device, "fp32" if precision == "auto" else precision)
         weights, header = tensorfile.read(file)
@@ -101,20 +99,6 @@ class Predictor:
             rows = zip(*self.outputs(np.stack(readable)) if readable else (), strict=True)
             for pixels in batch:
                 yield self._answer(*next(rows)) if isinstance(pixels, np.ndarray) else pixels
-
-    def predict(self, images: ImageSource | Iterable[ImageSource]) -> list[Prediction]:
-        """Classify paths, encoded bytes or Pillow images. An unreadable one raises."""
-        if isinstance(images, str | os.PathLike | bytes | Image.Image):
-            images = [images]
-        sources = list(images)
-        predictions = []
-        for index, answer in enumerate(self.stream(sources)):
-            if isinstance(answer, UnreadableImage):
-                source = sources[index]
-                name = source if isinstance(source, str | os.PathLike) else f"Image {index}"
-                raise UnreadableImage(f"{name}: {answer}.")
-            predictions.append(answer)
-        return predictions
 
     def _prepare(self, source: ImageSource) -> np.ndarray | UnreadableImage:
         try:

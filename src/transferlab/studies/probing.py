@@ -16,7 +16,6 @@ from transferlab.paths import digest
 from transferlab.reports.model import ModelReport
 from transferlab.runs import publishing
 from transferlab.runs.planner import Planner, load_data
-from transferlab.studies.auto.interface import Score
 from transferlab.tracking.session import RunSession
 from transferlab.training.job import CrossValidation, Job, TrainingResult
 from transferlab.training.probe import OUT_OF_FOLD, folds_of
@@ -88,7 +87,14 @@ def job(planner: Planner, settings: ResolvedSettings, kind: str | None) -> Job:
     """A probe that has no test images: only the chosen model is scored on them."""
     splits = {name: items for name, items in planner.dataset.splits.items() if name != "test"}
     made = planner.probe_job(settings, splits, exact=kind is None)
-    return replace(made, key=key(settings) if kind else Job.key, name=run_name(settings), kind=kind)
+    label = f"The probe of {settings.model_name}"
+    return replace(
+        made,
+        key=key(settings) if kind else Job.key,
+        name=run_name(settings),
+        label=label,
+        kind=kind,
+    )
 
 
 def seconds(planner: Planner, settings: ResolvedSettings, alone: bool) -> tuple[float, float]:
@@ -106,21 +112,15 @@ def tested(dataset: Dataset) -> list[str]:
     return ["test"] if "test" in dataset.splits else []
 
 
-def result_fields(session: RunSession, report: ModelReport, dataset: Dataset) -> dict[str, Any]:
+def result_fields(
+    session: RunSession, job: Job, report: ModelReport, dataset: Dataset
+) -> dict[str, Any]:
     """The fields of a ModelResult."""
-    scores = {
-        split: Score(
-            images=len(each),
-            value=each.metrics[report.metric.name],
-            interval=model_interval(each, report.metric, split == OUT_OF_FOLD),
-        )
-        for split, each in report.scores.items()
-    }
     split, final = list(report.scores.items())[-1]
     accuracies = {name: report.scores.get(name) for name in (OUT_OF_FOLD, "val", "test")}
     return {
         "run_id": session.run_id,
-        "model_uri": publishing.model_uri(session),
+        "model_uri": publishing.model_uri(session, job, dataset),
         "model_name": report.params["model_name"],
         "scored_on": split,
         "accuracy": final.metrics["accuracy"],
@@ -129,10 +129,7 @@ def result_fields(session: RunSession, report: ModelReport, dataset: Dataset) ->
             f"{n}_accuracy": each.metrics["accuracy"] if each else None
             for n, each in accuracies.items()
         },
-        "monitor": report.metric.name,
-        "scores": scores,
         "classes": list(dataset.classes),
         "dataset_digest": dataset.digest,
-        "advice": report.advice(),
-        "decisions": report.decisions,
+        **report.fields(),
     }

@@ -12,7 +12,7 @@ from typing import Any
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
 
-from transferlab import console
+from transferlab import console, migrations
 from transferlab.runtime.errors import TransferlabError, first_line
 from transferlab.tracking import failures
 from transferlab.tracking.outbox import Outbox, Record
@@ -185,7 +185,8 @@ class Uploader:
         else:
             folder = self._outbox.folder / body["folder"]
             trained_in = self._id(body.get("trained_in", key))
-            upload(self._store, self._experiment, run_id, trained_in, folder, body["register"])
+            name, register = body.get("name", migrations.MODEL_NAME), body["register"]
+            upload(self._store, self._experiment, run_id, trained_in, folder, name, register)
 
     def _create(self, key: str, body: dict[str, Any]) -> str:
         if self._unsure:

@@ -6,7 +6,7 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from transferlab.tracking.outbox import Outbox
 from transferlab.tracking.store import KIND
 
 DESCRIPTION = "mlflow.note.content"
+ROLE = "transferlab.role"
 
 
 def _now() -> int:
@@ -31,10 +32,20 @@ def _texts(values: Mapping[str, Any] | None) -> dict[str, str]:
     return {name: _text(value) for name, value in (values or {}).items()}
 
 
-def markdown(text: str) -> str:
-    """Lines of plain text as a list for a run's description, with no character taken as markup."""
-    escaped = re.sub(r"([\\`*_\[\]<>#|~&$])", r"\\\1", redact(text))
-    return re.sub(r"(?m)^( *)", r"\1- ", escaped)
+def markdown(text: str, links: Mapping[str, str]) -> str:
+    """A run's description: the opening sentences, the links, and any details as a list.
+
+    No character of the text is taken as markup, but for the quotes around one of our commands.
+    """
+    pieces = re.split(r"(`transferlab [\w /:@.-]+`)", redact(text))
+    pieces[::2] = [re.sub(r"([\\`*_\[\]<>#|~&$])", r"\\\1", piece) for piece in pieces[::2]]
+    opening, _, details = "".join(pieces).partition("\n\n")
+    parts = [
+        opening.replace("\n", " "),
+        " · ".join(f"[{label}]({address})" for label, address in links.items()),
+        re.sub(r"(?m)^( *)(?=\S)", r"\1- ", details),
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
 def own_tags(kind: str) -> dict[str, str]:
@@ -90,8 +101,14 @@ class Run:
         }
         self._outbox.add(self.key, "log", body, epoch)
 
-    def describe(self, text: str) -> None:
-        self.log(tags={DESCRIPTION: markdown(text)})
+    def describe(self, text: str, links: Mapping[str, str] | None = None) -> None:
+        self.log(tags={DESCRIPTION: markdown(text, links or {})})
+
+    def mark(self, name: str, roles: Sequence[str]) -> None:
+        """Show a run's roles in its study, such as winner, in front of its name and as a tag."""
+        plain = re.sub(r"^\[[a-z, ]+\] ", "", name)
+        shown = f"[{', '.join(roles)}] {plain}"[:250] if roles else plain
+        self.log(tags={"mlflow.runName": shown, ROLE: ", ".join(roles)})
 
     def log_dataset(self, source: Path, digest: str, counts: Mapping[str, int]) -> None:
         dataset = {
@@ -120,9 +137,12 @@ class Run:
         """A context that gives a folder, whose files become artifacts as it ends."""
         return self._staged("artifacts", "")
 
-    def model(self, register: str | None, trained_in: "Run") -> AbstractContextManager[Path]:
+    def model(
+        self, name: str, register: str | None, trained_in: "Run"
+    ) -> AbstractContextManager[Path]:
         """A context that gives a folder to save an MLflow model in."""
-        return self._staged("model", "model", register=register, trained_in=trained_in.key)
+        body = {"name": name, "register": register, "trained_in": trained_in.key}
+        return self._staged("model", "model", **body)
 
     def discard(self, artifact: str, harmless: bool = False) -> None:
         """`harmless` means that it only takes up space, should the store refuse to delete it."""

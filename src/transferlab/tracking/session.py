@@ -21,11 +21,12 @@ from filelock import FileLock, Timeout
 from transferlab import console, migrations, shell
 from transferlab.config import RunOptions
 from transferlab.data.files import as_text
+from transferlab.evaluation.metrics import Metric
 from transferlab.paths import results_folder, write_whole
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.formats import read_stored, stored_text
-from transferlab.tracking import direct, registry
+from transferlab.tracking import direct, links, registry
 from transferlab.tracking.delivery import Uploader
 from transferlab.tracking.outbox import Outbox
 from transferlab.tracking.runs import DESCRIPTION, Run, own_tags
@@ -80,6 +81,7 @@ class RunSession:
         self.run = Run(self._outbox, run_id, save_dir)
         self._uploader: Uploader | None = None
         self._experiment = ""
+        self.links: dict[str, str] = {}  # For the run's description, however it ends.
         self.resumed = False  # Whether an earlier command may have left results in this run.
 
     def invocation(self) -> Invocation | None:
@@ -100,6 +102,13 @@ class RunSession:
     def connect(self, experiment_id: str) -> None:
         self._experiment = experiment_id
         self._uploader = Uploader(self.store, self._outbox, experiment_id)
+
+    def page(self, run_id: str | None = None, artifact: str = "") -> str:
+        """The address in the UI of this run or another, or of one of its artifacts."""
+        return links.run_page(self._experiment, run_id or self.run_id, artifact)
+
+    def link_children(self, label: str, kind: str, metric: Metric, by: str = "best_val") -> None:
+        self.links[label] = links.children(self._experiment, self.run_id, kind, metric, by)
 
     @property
     def uploader(self) -> Uploader:
@@ -134,10 +143,11 @@ class RunSession:
                 "MLflow cannot be reached, and earlier results are needed from it."
             )
 
-    def finish(self, result: R) -> R:
+    def finish(self, result: R, report: str | None = "report.html") -> R:
         stored = stored_text(result.model_dump(mode="json"))
         if result.text():
-            self.run.describe(result.text())
+            page = {"Report": self.page(artifact=report)} if report else {}
+            self.run.describe(result.text(), page | self.links)
         with self.run.artifacts() as folder:
             (folder / RESULT).write_text(stored)
         write_whole(self.folder / RESULT, stored)
@@ -157,7 +167,7 @@ class RunSession:
                 f"MLflow is still away. Everything is kept in {self.folder}.\n"
                 f"To deliver it: {self.resume_command}"
             )
-        ui = self.store.how_to_open(self._experiment, self.run_id)
+        ui = self.store.how_to_open(self.page())
         version = self._version() if delivered else None
         return result.model_copy(update={"ui": ui, "delivered": delivered, "version": version})
 
@@ -284,8 +294,10 @@ def _abandon(session: RunSession, error: BaseException, resumable: bool) -> bool
         console.say(f"To go on from here: {session.resume_command}")
     status = "KILLED" if killed else "FAILED"
     try:
-        if not killed:
-            session.run.describe(f"Failed: {first_line(error)}")
+        ending = "This run was interrupted." if killed else f"Failed: {first_line(error)}"
+        again = f" To go on from here, run `transferlab resume {session.run_id}`." * resumable
+        if session.result() is None:
+            session.run.describe(ending + again, session.links)
         session.close_open_runs(status)
     except sqlite3.OperationalError:
         session.close_directly(status)

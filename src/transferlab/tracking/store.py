@@ -144,6 +144,17 @@ class Store:
             + "Go to the folder that it was started in, or set MLFLOW_TRACKING_URI."
         )
 
+    def full_id(self, start: str) -> str:
+        """The id of the one run whose id starts with these hexadecimal digits."""
+        runs = []
+        if self.exists:
+            with self.reachable():
+                experiments = [each.experiment_id for each in self.client.search_experiments()]
+            runs = list(self._search(experiments, f"attributes.run_id LIKE '{start}%'"))
+        if len(runs) > 1:
+            raise InputError(f"{len(runs)} runs have ids that start with {start}. Give more of it.")
+        return runs[0].info.run_id if runs else self.run(start).info.run_id
+
     def active_run(self, run_id: str, otherwise: str = "") -> Run:
         """A run that has not been deleted. `otherwise` is a remedy besides restoring it."""
         run = self.run(run_id)
@@ -173,10 +184,14 @@ class Store:
         return self.find_run(run_id[1]) if run_id else None
 
     def search(self, experiments: list[str], tag: str, value: str, view: int) -> Iterator[Run]:
+        return self._search(experiments, f"tags.`{tag}` = '{value}'", view)
+
+    def _search(
+        self, experiments: list[str], query: str, view: int = ViewType.ACTIVE_ONLY
+    ) -> Iterator[Run]:
         with self.reachable():
             for first in range(0, len(experiments), _EXPERIMENTS_A_SEARCH):
                 some = experiments[first : first + _EXPERIMENTS_A_SEARCH]
-                query = f"tags.`{tag}` = '{value}'"
                 yield from _all_pages(partial(self.client.search_runs, some, query, view))
 
     def children(self, run_id: str) -> list[Run]:
@@ -276,10 +291,13 @@ class Store:
             return words
         return shell.with_variable("MLFLOW_TRACKING_URI", self.uri, words)
 
-    def how_to_open(self, experiment_id: str, run_id: str) -> str:
-        # Without the query, a new browser gets the UI's menus for language models.
-        page = f"#/experiments/{experiment_id}/runs/{run_id}?workflowType=machine_learning"
+    def url(self, page: str) -> str:
+        """A page of the UI: on the server, or where a bare `mlflow ui` serves it."""
+        root = redact(self.uri) if self.uri.startswith("http") else "http://127.0.0.1:5000"
+        return f"{root.rstrip('/')}/{page}"
+
+    def how_to_open(self, page: str) -> str:
         if self.uri.startswith("http"):
-            return f"open {redact(self.uri).rstrip('/')}/{page}"
+            return f"open {self.url(page)}"
         option = "" if self._is_default else f" --backend-store-uri {shell.quote(redact(self.uri))}"
-        return f"run `{shell.program('mlflow')} ui{option}` and open http://127.0.0.1:5000/{page}"
+        return f"run `{shell.program('mlflow')} ui{option}` and open {self.url(page)}"

@@ -8,7 +8,6 @@ from mlflow.models import Model
 from transferlab.tracking.runs import DESCRIPTION
 from transferlab.tracking.store import MODEL_URI, TRAINED_IN, Store
 
-NAME = "model"
 MARK = "transferlab.upload"
 _ABOUT = (
     "Takes image files in the binary column `image`, and returns `label`, `confidence`, `review` "
@@ -17,7 +16,13 @@ _ABOUT = (
 
 
 def upload(
-    store: Store, experiment: str, run_id: str, trained_in: str, folder: Path, register: str | None
+    store: Store,
+    experiment: str,
+    run_id: str,
+    trained_in: str,
+    folder: Path,
+    name: str,
+    register: str | None,
 ) -> None:
     """Log a saved model to a run. Doing it twice gives one model and one version.
 
@@ -32,7 +37,7 @@ def upload(
     model = (
         found[0]
         if found
-        else client.create_logged_model(experiment, NAME, run_id, tags, run.data.params)
+        else client.create_logged_model(experiment, name, run_id, tags, run.data.params)
     )
     description.model_id, description.run_id = model.model_id, run_id
     description.artifact_path = model.artifact_location

@@ -28,13 +28,18 @@ class Job:
     repeats: int = 1  # How many such jobs this worker can expect, which compiling must repay.
 
     key: str = "model"  # Tells it from the other jobs of its study, across restarts.
-    name: str = ""
+    name: str = ""  # Of its run, where there is little room.
+    label: str = ""  # For sentences, if the name will not do.
     kind: str | None = None  # Of its child run. With none, it is logged to the command's own run.
     tags: dict[str, Any] = field(default_factory=dict)
     data_params: dict[str, Any] = field(default_factory=dict)
 
     state_file: Path | None = None  # Where the worker saves and finds the state for resuming.
     checkpoint_seconds: float = 60
+
+    @property
+    def title(self) -> str:
+        return self.label or self.name
 
     @property
     def params(self) -> dict[str, Any]:
@@ -82,11 +87,11 @@ class Epoch(Record):
         return metric.signed(self.value(metric)), -self.value(LOSS)
 
     def line(self, total: int, monitor: Metric) -> str:
-        shown = dict.fromkeys((LOSS, ACCURACY, monitor))
+        shown = dict.fromkeys((monitor, ACCURACY, LOSS))
+        scores = ", ".join(f"{each.label} {each.format(self.value(each))}" for each in shown)
         return (
-            f"epoch {self.epoch}/{total}{' (frozen)' if self.frozen else ''}: "
-            f"train loss {self.train_loss:.4f}, accuracy {self.train_accuracy:.1%}; "
-            f"val {', '.join(f'{each.label} {each.format(self.value(each))}' for each in shown)}; "
+            f"epoch {self.epoch}/{total}{' (frozen)' if self.frozen else ''}: validation {scores}; "
+            f"training accuracy {self.train_accuracy:.1%}, loss {self.train_loss:.4f}; "
             f"{self.epoch_seconds:.1f} s"
         )
 

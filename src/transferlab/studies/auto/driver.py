@@ -3,8 +3,10 @@
 from transferlab.config import ModelOptions, TrainingRunOptions, as_params
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import statistics
+from transferlab.evaluation.outcomes import images_of
 from transferlab.evaluation.verdicts import Comparison
 from transferlab.reports import pages
+from transferlab.reports.model import ModelReport
 from transferlab.runs import publishing, records, rules
 from transferlab.runs.planner import Planner
 from transferlab.runs.runner import Runner
@@ -42,6 +44,8 @@ def auto(
         records.announce_pictures(session, output)
         records.log_start(session, dataset, params)
         runner = Runner(session, workers, search.device, search.clock)
+        basis = "best_val" if "val" in dataset.splits else "cv"
+        session.link_children("Candidates, ranked", "candidate", metric, basis)
         search.run(runner, study)
 
         ranked = search.best()
@@ -56,8 +60,12 @@ def auto(
         session.settle()
         candidates = search.candidates()
         winner = candidates[job.key]
+        session.links["The saved model's report"] = session.page(artifact="winner/report.html")
+        runner.mark({job.key: ["winner"]})
+        fields = probing.result_fields(session, job, report, dataset)
+        fields["verdict"] = _verdict(report, winner, comparison)
         result = AutoResult(
-            **probing.result_fields(session, report, dataset),
+            **fields,
             method=winner.method,
             candidates=list(candidates.values()),
             skipped=search.skipped,
@@ -65,7 +73,7 @@ def auto(
             command=records.command_line(winner.method, data, job.settings),
             study=study.study_name,
             winner_run_id=winner.run_id,
-            verdict=_verdict(search, winner, comparison, "val" in dataset.splits),
+            notes=search.notes,
         )
         with session.run.artifacts() as folder:
             pages.write(folder / "report.html", "auto", result=result, metric=metric, config=params)
@@ -85,23 +93,17 @@ def _lead(
     return statistics.compare([(sides[0], sides[1])], pairs)[0] if sides[1:] else None
 
 
-def _verdict(search: Search, winner: Candidate, lead: Comparison | None, validated: bool) -> str:
-    metric, candidates = search.device.metric, search.candidates().values()
-    lines = [f"The best model is {winner.name}."]
+def _verdict(report: ModelReport, winner: Candidate, lead: Comparison | None) -> str:
+    (split, score), metric = list(report.summary.items())[-1], report.metric
+    _, sure, then = report.verdict().split("\n", 2)
+    found = (
+        f"The best model is {winner.name}, whose {metric.label} is {metric.format(score.value)} "
+        f"on the {images_of(split, score.images)}."
+    )
     if lead:
-        size, low, high = map(metric.format_difference, (lead.difference, *lead.interval))
-        detail = f"{size} {metric.difference_unit} on validation ({low} to {high})"
-        if lead.verdict == "better":
-            lines.append(f"Its lead over {lead.b} is real: {detail}.")
-        elif lead.difference:
-            lines.append(f"Its lead over {lead.b} may be chance: {detail}.")
-        else:
-            lines.append(f"It ties with {lead.b} on validation, and is the cheaper of the two.")
-    lines += search.notes
-    lines.append(f"Tried, with {'validation' if validated else 'cross-validated'} {metric.label}:")
-    lines += [
-        f"  {each.name}: {'failed' if each.value is None else metric.format(each.value)}, "
-        f"in {each.seconds:.0f} s"
-        for each in candidates
-    ]
-    return "\n".join(lines + [f"Skipped {name}. {why}" for name, why in search.skipped.items()])
+        chance = "is real" if lead.verdict == "better" else "may be chance"
+        standing = f"its lead over {lead.b} {chance}"
+        if not lead.difference:
+            standing = f"it ties with {lead.b}, and is the cheaper of the two"
+        sure = f"{sure.removesuffix('.')}; {standing}."
+    return "\n".join([found, sure, then])

@@ -1,6 +1,6 @@
 """The options and the result of `auto`, and the part of that result that `probe` shares."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import model_validator
 
@@ -13,12 +13,11 @@ from transferlab.config import (
     setting,
 )
 from transferlab.evaluation.metrics import METRICS, Interval, MetricName
-from transferlab.evaluation.outcomes import Decisions
+from transferlab.evaluation.outcomes import Assessed
 from transferlab.evaluation.verdicts import Comparison
-from transferlab.results import Record, Tracked
+from transferlab.results import Record
 
 _TRAINING = TrainingOptions.model_fields
-_SPLITS = {"cv": "Cross-validated", "val": "Validation", "test": "Test"}
 
 
 class AutoOptions(DeviceOptions):
@@ -36,15 +35,7 @@ class AutoOptions(DeviceOptions):
     _monitor = model_validator(mode="before")(monitoring_costs)
 
 
-class Score(Record):
-    """The monitored metric on one split, with its 95% interval."""
-
-    images: int
-    value: float
-    interval: Interval
-
-
-class ModelResult(Tracked):
+class ModelResult(Assessed):
     """A model and its scores. `accuracy` is on `scored_on`, the best evidence there is."""
 
     model_uri: str
@@ -55,22 +46,11 @@ class ModelResult(Tracked):
     cv_accuracy: float | None
     val_accuracy: float | None
     test_accuracy: float | None
-    monitor: str
-    scores: dict[str, Score]
     classes: list[str]
     dataset_digest: str
-    advice: list[str]
-    decisions: Decisions | None = None
 
-    def text(self) -> str:
-        metric = METRICS[self.monitor]
-        lines = [
-            f"{_SPLITS[split]} {metric.label} {metric.with_interval(each.value, each.interval)}, "
-            f"on {each.images:,} images."
-            for split, each in reversed(self.scores.items())
-        ]
-        lines += self.decisions.lines(self.monitor) if self.decisions else []
-        return "\n".join([*lines, *self.advice, f"Model: {self.model_uri}"])
+    def details(self) -> list[str]:
+        return [*super().details(), f"Model: {self.model_uri}"]
 
 
 class Candidate(Record):
@@ -99,7 +79,29 @@ class AutoResult(ModelResult):
     command: str
     study: str
     winner_run_id: str | None
-    verdict: str
+    notes: list[str]  # Why the search stopped where it did.
 
-    def text(self) -> str:
-        return f"{self.verdict}\n{super().text()}\nTo train it again: {self.command}"
+    def details(self) -> list[str]:
+        metric = METRICS[self.monitor]
+        basis = "validation" if "val" in self.scores else "cross-validated"
+        tried = [
+            f"  {each.name}: {'failed' if each.value is None else metric.format(each.value)}, "
+            f"in {each.seconds:.0f} s"
+            for each in self.candidates
+        ]
+        return [
+            f"Tried, with {basis} {metric.label}:",
+            *tried,
+            *self.reasons(),
+            *super().details(),
+            f"To train it again: {self.command}",
+        ]
+
+    def reasons(self) -> list[str]:
+        lead = self.comparison
+        lines = [f"On validation, the winner leads the next by {lead.gap()}."] if lead else []
+        lines += [f"Skipped {name}. {why}" for name, why in self.skipped.items()]
+        return lines + self.notes
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [each.model_dump() for each in self.candidates]

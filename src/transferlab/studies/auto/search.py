@@ -19,7 +19,8 @@ from transferlab.runtime.errors import InputError, TransferlabError, first_line
 from transferlab.studies import probing
 from transferlab.studies.auto import decisions
 from transferlab.studies.auto.interface import AutoOptions, Candidate
-from transferlab.studies.sweep.storage import RUN_ID, STATE_TAG, TRIAL_TAG
+from transferlab.studies.sweep.search import links_to_run
+from transferlab.studies.sweep.storage import STATE_TAG, TRIAL_TAG
 from transferlab.training import familiarity, timing
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.training.timing import Pace
@@ -139,8 +140,8 @@ class Search:
         val, backbone = self._best_scores(), self.best()[0][0].settings.model_name
         if not decisions.could_show_a_gain(val, self.device.metric):
             self.notes.append(
-                f"No fine-tune was tried: with {(~val.correct).sum()} mistakes in {len(val):,} "
-                "validation images, even half as many would not be clearly fewer."
+                f"No fine-tune was tried: the probe gets only {(~val.correct).sum()} of "
+                f"{len(val):,} validation images wrong, too few to show another model to be better."
             )
             return None
 
@@ -190,15 +191,16 @@ class Search:
         )
         began, name = time.monotonic(), f"finetune-{settings.model_name.partition('.')[0]}"
         job = replace(self._planner.job(settings), key=_FINETUNE, name=name, kind="candidate")
+        job = replace(job, label=f"The fine-tune of {settings.model_name}")
         self.clock.planned = self.clock.training(settings)
         self.clock.start()
         self._train(job, began)
 
-    def _out_of_time(self, job: Job, epoch: Epoch) -> bool:
-        """Whether one more epoch, and scoring the model that leads, would overrun the time."""
+    def _out_of_time(self, job: Job, epoch: Epoch) -> str | None:
+        """Stops if one more epoch, and scoring the model that leads, would overrun the time."""
         self._save_time()
         if epoch.epoch >= job.settings.total_epochs:
-            return False
+            return None
         metric, (probe, probed) = job.settings.metric, self.best()[0]
         self._ahead |= metric.signed(epoch.value(metric) - probed.best.value(metric)) > 0
         scoring = self._test_seconds[probe.settings.model_name]
@@ -209,7 +211,7 @@ class Search:
         late = epoch.epoch_seconds + scoring > self.seconds_left() + _OVERRUN * self._seconds
         if late:
             self.notes.append(f"The fine-tune ran out of time after epoch {epoch.epoch}.")
-        return late
+        return "the time ran out" if late else None
 
     def _save_time(self) -> None:
         self.study.set_user_attr("seconds", self.clock.spent())
@@ -238,7 +240,7 @@ class Search:
             )
             attrs: dict[str, Any] = {
                 "key": job.key,
-                RUN_ID: self.runner.run_id(job.key, wait=2),
+                **links_to_run(self.runner, job.key),
                 "img_size": settings.img_size,
             }
             attrs |= {

@@ -1,6 +1,6 @@
 """The options and results of `review` and `select`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from transferlab.config import PROBE_BACKBONE, Auto, DeviceOptions, ProbeOptions, UserPath, setting
 from transferlab.console import count
@@ -52,25 +52,26 @@ class ReviewResult(Result):
     page: str
     manifest: str
 
-    def summary(self) -> str:
+    def headline(self) -> str:
         return (
-            f"A probe that had not seen them disputes {self.disputed:,} of "
-            f"{count(self.images, 'label')}. It is often the probe that is wrong."
+            f"A model that had not seen them disputes {self.disputed:,} of "
+            f"{count(self.images, 'label')}.\n"
+            "It is often the model that is wrong, so look at a picture before changing its label.\n"
+            f"Correct the labels in {self.manifest}, and give that file as --data-root."
         )
 
-    def text(self) -> str:
-        lines = [self.summary()] + [
+    def rows(self) -> list[dict[str, Any]]:
+        return [each.model_dump() for each in self.suspects]
+
+    def details(self) -> list[str]:
+        lines = ["The likeliest to be wrong, with the model's probability that they are:"] + [
             f"  {each.score:.1%}  {each.path}: labelled {each.label}, may be {each.suggested}"
             for each in self.suspects[:_LISTED]
         ]
         if self.test_suspects:
             apart = count(len(self.test_suspects), "disputed test image")
             lines.append(f"Listed apart: {apart}. {TEST_WARNING}")
-        lines += [
-            f"Look at the {len(self.suspects):,} likeliest in {self.page}",
-            f"Correct the labels in {self.manifest}, and give that file as --data-root.",
-        ]
-        return "\n".join(lines)
+        return [*lines, f"Look at the {len(self.suspects):,} likeliest in {self.page}"]
 
 
 class Selected(Record):
@@ -87,15 +88,21 @@ class SelectResult(Result):
     page: str
     manifest: str
 
-    def summary(self) -> str:
+    def headline(self) -> str:
         return (
-            f"Chose {len(self.selected):,} of {count(self.pool, 'image')}. Passed over "
-            f"{self.already_labelled:,} as labelled already, and {len(self.unreadable):,} as "
-            "unreadable."
-        )
-
-    def text(self) -> str:
-        return (
-            f"{self.summary()}\nLook at them in {self.page}\n"
+            f"Chose {len(self.selected):,} of {count(self.pool, 'image')} to label next.\n"
+            "They are varied, and a model is unsure of them, so its guesses are often wrong.\n"
             f"Fill in the empty labels in {self.manifest}, and give that file as --data-root."
         )
+
+    def passed_over(self) -> str:
+        return (
+            f"Passed over {self.already_labelled:,} as labelled already, and "
+            f"{len(self.unreadable):,} as unreadable."
+        )
+
+    def details(self) -> list[str]:
+        return [self.passed_over(), f"Look at them in {self.page}"]
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [each.model_dump() for each in self.selected]

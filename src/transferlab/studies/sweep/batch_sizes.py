@@ -50,11 +50,14 @@ def analyse(
 def in_words(rows: list[BestRate], comparisons: list[Comparison]) -> list[str]:
     if not rows:
         return []
-    rates = ", ".join(f"{wording.number(row.lr)} at {row.batch_size}" for row in rows)
+    rates = wording.joined(
+        [f"{wording.decimal(row.lr)} at batch size {row.batch_size}" for row in rows]
+    )
     clear = [each for each in comparisons if each.verdict == "better"]
-    widest = max(comparisons, key=lambda each: abs(each.difference))
+    widest = max(clear or comparisons, key=lambda each: abs(each.difference))
     finding = "still matters" if clear else "makes no clear difference"
     return [
-        f"The best learning rate by batch size is {rates} (exploratory).",
-        f"With the learning rate tuned, batch size {finding}: {(clear or [widest])[-1].sentence()}",
+        f"On validation, the best learning rate is {rates}.",
+        f"With the learning rate tuned, batch size {finding}: the widest gap, between "
+        f"({widest.a}) and ({widest.b}), is {widest.gap()}.",
     ]

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from transferlab import console
+from transferlab import console, wording
 from transferlab.evaluation import statistics
 from transferlab.paths import digest
 from transferlab.runs.runner import always
 from transferlab.studies.sweep import storage
 from transferlab.studies.sweep.search import Candidate, Search
-from transferlab.studies.sweep.spec import Params
+from transferlab.studies.sweep.spec import Params, setting_id
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,16 @@ def _done(search: Search, params: Params, seeds: range) -> int:
 
 def _train(search: Search, settings: list[Params], new: range, seeds: range) -> list[Candidate]:
     """Train the new seeds. Returns the settings that have all of `seeds`, the best first."""
+
+    def role(params: Params) -> str:
+        return "Baseline" if setting_id(params) == setting_id(search.plan.baseline) else "Finalist"
+
     jobs = (
         replace(
             search.jobs.make(search.plan.settings(params, seed=seed), searching=False),
             key=_key(params, seed),
-            name=f"confirm-{search.candidate(params, {}).name}-seed{seed}",
+            name=f"confirm-{wording.setting_name(params | {'seed': seed})}",
+            label=f"{role(params)} ({wording.spelt_out(params | {'seed': seed})})",
             kind="confirmation",
             repeats=search.plan.spec.confirm_seeds,
         )
@@ -101,5 +106,5 @@ def _hopeless(search: Search, ranked: list[Candidate]) -> list[Candidate]:
         beaten += [each for each in ranked if each.metric.signed(each.mean) <= bar]
     hopeless = [each for each in ranked if each in beaten and each is not baseline]
     for each in hopeless:
-        console.say(f"{each.name} is dropped, as it is behind on validation.")
+        console.say(f"The finalist ({each.name}) is dropped, as it is behind on validation.")
     return hopeless

@@ -24,6 +24,7 @@ from transferlab.studies.sweep.jobs import Jobs
 from transferlab.studies.sweep.search import Search, open_slots
 from transferlab.studies.sweep.selection import select
 from transferlab.studies.sweep.spec import Plan
+from transferlab.tracking import links
 from transferlab.tracking.session import (
     RESULT,
     Invocation,
@@ -77,10 +78,9 @@ def sweep(
     clock = estimates.Clock(target.began, jobs.sample, train, val, output.dry_run, parallel)
     done, seconds = storage.progress(url, name)
     clock.began -= seconds
-    budget, known = (
-        Budget(plan, clock, jobs.resolve, train, len(test)),
-        store.best_accuracy(dataset.digest),
-    )
+    budget = Budget(plan, clock, jobs.resolve, train, len(test))
+    # What a pretrained model has reached says nothing of what random weights will.
+    known = None if base.weights == "none" else store.best_accuracy(dataset.digest)
     trainings, notes = budget.plan_search(done)
     notes += power.can_show(dataset, known) + power.little_to_gain(dataset, known)
     decoding = sum(
@@ -118,6 +118,9 @@ def sweep(
                 session.run.log(tags={"optuna.study": name, "optuna.storage": url})
                 records.log_start(session, dataset, plan.fixed_params | design)
             runner = Runner(session, workers, base if here else DeviceOptions(), clock)
+            session.link_children("Trials, ranked", "trial", base.metric)
+            if plan.spec.finalists:
+                session.link_children("Finalists, ranked", "confirmation", base.metric)
             storage.close_dead_trials(study, store)
             search = Search(
                 plan,
@@ -138,12 +141,14 @@ def sweep(
             job = jobs.make(
                 plan.settings(winner.params, seed=seed), searching=not selection.finalists
             )
-            job = replace(job, key=winner.keys[seed], name=f"{winner.name}, seed {seed}")
+            job = replace(job, key=winner.keys[seed], kind="winner")
+            job = replace(job, label=f"The winner ({winner.name}, seed {seed})")
             if selection.finalists:
                 runner.log_weights(job.key)
             published = publishing.publish(runner, job, dataset, output, model)
             publishing.show_on_parent(session, published, before.metrics)
-            result = report.conclude(search, selection, job.settings, dataset, url)
+            session.links["The saved model's report"] = session.page(artifact="winner/report.html")
+            result = report.conclude(search, selection, job, dataset, url)
             study.set_user_attr("seconds", clock.spent())
             study.set_user_attr("minutes_used_up", plan.spec.minutes if search.out_of_time else 0)
             session.run.log(tags={_CONCLUDED: _extent(study, plan, model)})
@@ -173,7 +178,7 @@ def _link_to_parent(store: Store, study: optuna.Study, parent: str) -> None:
             "Use its tracking store, or begin another study with --study."
         )
     experiment = store.active_run(parent, _ANOTHER).info.experiment_id
-    link = f"#/experiments/{experiment}/runs/{parent}"
+    link = links.run_page(experiment, parent)
     description = f"Continues the study in run [{parent}]({link})."
     end_launcher_run(store, "FINISHED", description, {"transferlab.continues": parent})
 
@@ -209,5 +214,5 @@ def _already_concluded(
     more = " Raise --trials to extend it." if plan.searches else ""
     console.say(f"The study {study.study_name} is complete already.{more}")
     version = store.share_results(run, output.save_dir, model.register_as)
-    ui = store.how_to_open(run.info.experiment_id, parent)
+    ui = store.how_to_open(links.run_page(run.info.experiment_id, parent))
     return result.model_copy(update={"ui": ui, "version": version})

@@ -20,7 +20,7 @@ def ranking(ranked: Sequence[Ranked], metric: Metric) -> bytes:
     values = np.array([each.value for each in shown])
     errors = np.abs(np.array([each.interval for each in shown]).T - values)
     plot.errorbar(values, range(len(shown)), xerr=errors, fmt="o", capsize=3)
-    text, options = literal("\n".join(shorten(each.name, 60) for each in shown))
+    text, options = literal("\n".join(shorten(each.name, 75) for each in shown))
     plot.set_yticks(range(len(shown)), text.split("\n"), size=8, **options)
     plot.set(xlabel=f"validation {metric.label}, with 95% intervals", ylim=(-0.6, len(shown) - 0.4))
     return png(figure)
@@ -57,7 +57,7 @@ def batch_by_rate(points: Sequence[tuple[int, float, float]], metric: Metric) ->
     for axis, values in ((plot.xaxis, sorted(set(rates))), (plot.yaxis, sorted(set(batches)))):
         # Each value gets a tick of its own only where no two labels would meet.
         if all(np.diff(np.log(values)) > np.log(values[-1] / values[0]) / 7):
-            axis.set_ticks(values, [wording.number(float(value)) for value in values], size=8)
+            axis.set_ticks(values, [wording.decimal(float(value)) for value in values], size=8)
             axis.minorticks_off()
     plot.margins(0.12)
     return png(figure)
@@ -65,6 +65,6 @@ def batch_by_rate(points: Sequence[tuple[int, float, float]], metric: Metric) ->
 
 def importance(shares: Mapping[str, float]) -> bytes:
     figure, ((plot,),) = grid(1, 1, 4.8, 1 + 0.3 * len(shares))
-    plot.barh(list(shares)[::-1], list(shares.values())[::-1])
-    plot.set(xlabel="importance (PED-ANOVA; rough with few trials)")
+    plot.barh([wording.setting_label(name) for name in shares][::-1], list(shares.values())[::-1])
+    plot.set(xlabel="share of the effect on the score (rough with few trials)")
     return png(figure)

@@ -87,10 +87,22 @@ class SweepResult(Tracked):
     dropped: list[Ranked] = []  # Finalists that stopped before their last seed.
     best_rates: list[BestRate] = []
     batch_size_comparisons: list[Comparison] = []
+    notes: list[str] = []
 
-    def text(self) -> str:
-        return (
-            f"{self.verdict}\nModel: {self.best.model_uri}\n"
-            f"To train it again: {self.best.command}\n"
-            f"To browse the trials: optuna-dashboard {shell.quote(self.storage)}"
-        )
+    def headline(self) -> str:
+        return self.verdict
+
+    def details(self) -> list[str]:
+        return [
+            *self.notes,
+            f"Model: {self.best.model_uri}",
+            f"To train it again: {self.best.command}",
+            f"To browse the trials: optuna-dashboard {shell.quote(self.storage)}",
+        ]
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {"trial": each.number, **each.params, self.objective: each.value}
+            | each.model_dump(include={"seed", "state", "run_id"})
+            for each in self.trials
+        ]

@@ -25,7 +25,7 @@ def can_show(dataset: Dataset, accuracy: float | None) -> list[str]:
         for split, gap in _gaps(dataset, accuracy).items()
     )
     untested = [] if "test" in dataset.splits else ["With no test split, nothing can be confirmed."]
-    return [f"A difference in accuracy has to be about {gaps} to show.", *untested]
+    return [f"To be told from chance, a difference in accuracy has to be about {gaps}.", *untested]
 
 
 def little_to_gain(dataset: Dataset, accuracy: float | None) -> list[str]:
@@ -34,8 +34,8 @@ def little_to_gain(dataset: Dataset, accuracy: float | None) -> list[str]:
     if accuracy is None or gap < 1 - accuracy:
         return []
     return [
-        f"Validation accuracy is {accuracy:.1%} already. That leaves {100 * (1 - accuracy):.1f} "
-        f"points to gain, and these images cannot show less than {100 * gap:.1f}, so a better "
-        "setting is unlikely to be confirmed. `transferlab probe` gives a model far sooner, and "
-        "more labelled images would let a study tell settings apart."
+        f"A model has {accuracy:.1%} validation accuracy already. That leaves "
+        f"{100 * (1 - accuracy):.1f} points to gain, and these images cannot show less than "
+        f"{100 * gap:.1f}, so a clearly better one is unlikely. `transferlab probe` gives a model "
+        "far sooner, and more labelled images would let a study tell settings apart."
     ]

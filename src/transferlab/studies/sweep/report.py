@@ -1,6 +1,7 @@
 """A sweep's result, with its trials.csv, figures and page."""
 
 import warnings
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +17,33 @@ from transferlab.evaluation import statistics
 from transferlab.reports import pages, tables
 from transferlab.runs import publishing
 from transferlab.runs.records import command_line
-from transferlab.studies.sweep import batch_sizes, figures, power
+from transferlab.studies.sweep import batch_sizes, figures, power, verdict
 from transferlab.studies.sweep.interface import Ranked, SweepResult, TrialRow, Winner
 from transferlab.studies.sweep.search import Candidate, Search, trial_key
 from transferlab.studies.sweep.selection import Selection
+from transferlab.studies.sweep.spec import setting_id
 from transferlab.studies.sweep.storage import RUN_ID, counts
+from transferlab.training.job import Job
 
 _ENOUGH_FOR_IMPORTANCE = 4
 
 
 def conclude(
-    search: Search, selection: Selection, settings: Settings, dataset: Dataset, storage: str
+    search: Search, selection: Selection, job: Job, dataset: Dataset, storage: str
 ) -> SweepResult:
-    """The result, with its files logged. `settings` are those of the winner's model."""
-    session, winner = search.runner.session, selection.winner
-    session.settle()
+    """The result, with its files logged and its runs marked. `job` trained the winner's model."""
+    session, winner, settings = search.runner.session, selection.winner, job.settings
+    search.runner.mark(_roles(search, selection, job.key))
     rates, by_batch = batch_sizes.analyse(
         selection.searched, search.plan.baseline, selection.seed_variance
     )
     accuracy = max(each.metrics["accuracy"] for each in winner.runs.values())
-    more = batch_sizes.in_words(rates, by_batch)
-    more += [] if selection.confirmed else power.little_to_gain(dataset, accuracy)
+    saved = search.runner.results[job.key].scores.get("test")
+    notes = verdict.notes(
+        selection, search.plan.baseline, saved.metrics[winner.metric.name] if saved else None
+    )
+    notes += batch_sizes.in_words(rates, by_batch)
+    notes += [] if selection.confirmed else power.little_to_gain(dataset, accuracy)
     result = SweepResult(
         run_id=session.run_id,
         study=search.study.study_name,
@@ -48,7 +55,7 @@ def conclude(
         best=Winner(
             **dict(_ranked(winner)),
             run_id=search.runner.run_id(winner.keys[settings.seed]),
-            model_uri=publishing.model_uri(session),
+            model_uri=publishing.model_uri(session, job, dataset),
             command=command_line("finetune", search.plan.data, settings),
         ),
         search_comparisons=selection.search_comparisons,
@@ -56,7 +63,8 @@ def conclude(
         test=selection.test,
         confirmed=selection.confirmed,
         test_scorings=selection.test_scorings,
-        verdict="\n".join([selection.verdict(), *more]),
+        verdict=verdict.headline(selection, session.run_id),
+        notes=notes,
         screened=bool(search.plan.spec.screen),
         dropped=list(map(_ranked, selection.confirmation.dropped)),
         best_rates=rates,
@@ -66,6 +74,21 @@ def conclude(
         _write_trials(folder / "trials.csv", result, search)
         _write_page(folder, result, search, dataset)
     return result
+
+
+def _roles(search: Search, selection: Selection, saved: str) -> dict[str, list[str]]:
+    """By job key. Of the winning setting's runs, the one whose model is handed over says so."""
+    roles: dict[str, list[str]] = defaultdict(list)
+    settings = [(trial.params, trial_key(trial.number)) for trial in search.study.trials]
+    confirmed = [*selection.finalists, *selection.confirmation.dropped]
+    settings += [(each.params, key) for each in confirmed for key in each.keys.values()]
+    for params, key in settings:
+        roles[key] += ["winner"] * (setting_id(params) == setting_id(selection.winner.params))
+        roles[key] += ["baseline"] * (setting_id(params) == setting_id(search.plan.baseline))
+    roles[saved].append("saved")
+    for trial in search.study.get_trials(states=[TrialState.PRUNED]):
+        roles[trial_key(trial.number)].append("pruned")
+    return roles
 
 
 def _ranked(each: Candidate) -> Ranked:
@@ -136,6 +159,8 @@ def _write_page(folder: Path, result: SweepResult, search: Search, dataset: Data
         "figures": drawn,
         "published": _published(search, complete, dataset),
         "metric": metric,
+        "baseline": search.candidate(plan.baseline, {}).name,
+        "data": dataset.root.name,
     }
     pages.write(folder / "report.html", "sweep", result=result, config=plan.fixed_params, **values)
 
@@ -173,5 +198,5 @@ def _published(search: Search, complete: list[TrialRow], dataset: Dataset) -> di
     for point, row in zip(plan.points, plan.spec.published.rows, strict=False):
         bests = [_best(search, trial) for trial in complete if trial.params == point]
         ours = [{"accuracy": b["val_accuracy"], "loss": b["val_loss"]} for b in bests if b]
-        rows.append({"name": wording.setting_name(point), **dict(row), "ours": ours})
+        rows.append({"name": wording.spelt_out(point), **dict(row), "ours": ours})
     return {"note": note, "rows": rows}

@@ -19,17 +19,31 @@ from transferlab.studies.sweep import storage, strategy
 from transferlab.studies.sweep.budget import Budget
 from transferlab.studies.sweep.jobs import Jobs
 from transferlab.studies.sweep.spec import Params, Plan, setting_id, values
-from transferlab.studies.sweep.storage import RUN_ID, STATE_TAG, TRIAL_TAG, VALUE_TAG, counts
+from transferlab.studies.sweep.storage import (
+    RUN_ID,
+    RUN_URL,
+    STATE_TAG,
+    TRIAL_TAG,
+    VALUE_TAG,
+    counts,
+)
 from transferlab.training import compiling
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.training.schedule import settling_epochs
 
 _KEPT_WEIGHTS = 3
 _LINK_SECONDS = 2
+_PRUNED = "it was behind most earlier trials (pruned)"
 
 
 def trial_key(number: int) -> str:
     return f"trial-{number}"
+
+
+def links_to_run(runner: Runner, key: str) -> dict[str, str]:
+    """A trial's attributes that lead to its run. There are none while MLflow is away."""
+    run_id = runner.run_id(key, wait=_LINK_SECONDS)
+    return {RUN_ID: run_id, RUN_URL: runner.url(run_id)} if run_id else {}
 
 
 def open_slots(plan: Plan, study: optuna.Study) -> Iterator[int]:
@@ -109,7 +123,7 @@ class Search:
         return setting_id(candidate.params) == setting_id(self.plan.baseline)
 
     def candidate(self, params: Params, keys: dict[int, str]) -> Candidate:
-        name = wording.setting_name({key: params[key] for key in self.plan.distributions})
+        name = wording.spelt_out({key: params[key] for key in self.plan.distributions})
         # Made longer if rounding would give two settings the same one.
         while self._names.setdefault(name, setting_id(params)) != setting_id(params):
             name += "'"
@@ -171,21 +185,24 @@ class Search:
     def _job(self, trial: optuna.Trial) -> Job | None:
         seed = trial.user_attrs["seed"]
         name = wording.setting_name(trial.params | {"seed": seed})
+        shown = trial.params | ({"seed": seed} if self.plan.spec.seeds > 1 else {})
+        label = f"Trial {trial.number} ({wording.spelt_out(shown)})"
         try:
             job = self.jobs.make(self.plan.settings(trial.params, seed=seed), searching=True)
         except InvalidSettings as error:  # Values that are sound alone, but not together.
-            console.say(f"{name} failed. {error}")
+            console.say(f"{label} failed. {error}")
             self._tell(trial, error)
             return None
         tags = job.tags | {TRIAL_TAG: trial.number, "optuna.study": self.study.study_name}
-        return replace(job, key=trial_key(trial.number), name=name, kind="trial", tags=tags)
+        key = trial_key(trial.number)
+        return replace(job, key=key, name=name, label=label, kind="trial", tags=tags)
 
     def _prunable(self, trial: optuna.Trial) -> bool:
         spec = self.plan.spec
         setting, replicate = divmod(trial.user_attrs["slot"], spec.seeds)
         return spec.pruner != "none" and not replicate and setting >= len(spec.points)
 
-    def _stop(self, job: Job, epoch: Epoch) -> bool:
+    def _stop(self, job: Job, epoch: Epoch) -> str | None:
         trial, settings = self._live[job.key], job.settings
         frozen = settings.freeze_epochs
         # Steps count from the end of the frozen phase, so that all trials line up.
@@ -201,17 +218,18 @@ class Search:
         ):
             self._pruned.add(job.key)
             self.runner.tag(job.key, {STATE_TAG: TrialState.PRUNED.name})
+            self.runner.runs[job.key].mark(job.name, ["pruned"])
         # A study must end with a model, so its only trial is cut short rather than lost.
         late = epoch.epoch < settings.total_epochs and self.budget.overrun_by(epoch.epoch_seconds)
         if late and not self._best_trials():
             trial.set_user_attr("note", f"out of time after epoch {epoch.epoch}")
-            return True
-        return job.key in self._pruned
+            return "the time ran out"
+        return _PRUNED if job.key in self._pruned else None
 
     def _tell(self, trial: optuna.Trial, result: TrainingResult | TransferlabError) -> None:
         key = trial_key(trial.number)
-        if run_id := self.runner.run_id(key, wait=_LINK_SECONDS):
-            trial.set_user_attr(RUN_ID, run_id)
+        for name, link in links_to_run(self.runner, key).items():
+            trial.set_user_attr(name, link)
         if isinstance(result, TransferlabError):
             trial.set_user_attr("error", first_line(result))
             self.runner.tag(key, {STATE_TAG: TrialState.FAIL.name})

@@ -28,7 +28,7 @@ from transferlab.studies.sweep.spec import Plan
 from transferlab.tracking.session import Invocation
 from transferlab.tracking.store import Store
 
-RUN_ID = "mlflow_run_id"
+RUN_ID, RUN_URL = "mlflow_run_id", "mlflow_url"
 TRIAL_TAG, STATE_TAG, VALUE_TAG = "optuna.trial", "optuna.state", "optuna.value"
 
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from transferlab.config import ResolvedSettings
 from transferlab.data.dataset import short_hashes
+from transferlab.evaluation.metrics import Metric
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import TrainingFailed, first_line
 from transferlab.studies.transfer.interface import BudgetOptions
 from transferlab.training.job import Job, TrainingResult
+from transferlab.wording import capital
 
 
 class Arm(NamedTuple):
@@ -72,6 +74,7 @@ def narrow(full: Job, arm: Arm, order: np.ndarray) -> Job:
         train=train,
         key=arm.name,
         name=arm.name,
+        label=f"{capital(arm.method)} with {arm.per_class} per class, replicate {arm.replicate}",
         kind="arm",
         tags=full.tags | {f"transferlab.{name}": value for name, value in arm._asdict().items()},
     )
@@ -86,11 +89,13 @@ def train(
     arms: list[Arm],
     job_for: Callable[[Arm], Job],
     keep: int,
+    metric: Metric,
 ) -> Arms:
     """Train every arm. The first `keep` replicates keep their weights."""
+    runner.session.link_children("Trainings, ranked", "arm", metric, "test")
     kept = {arm.name for arm in arms if arm.replicate < keep}
     jobs = map(job_for, arms)
-    ended = runner.run(jobs, "Arms", len(arms), keep=lambda job, _: job.key in kept)
+    ended = runner.run(jobs, "Trainings", len(arms), keep=lambda job, _: job.key in kept)
     errors = {job.key: first_line(end) for job, end in ended if isinstance(end, Exception)}
     result = Arms(
         finished={arm: runner.results[arm.name] for arm in arms if arm.name not in errors},

@@ -82,7 +82,9 @@ def transfer(
         made = planner.probe_job(
             probe.changed(seed=seed), dataset.splits | {"train": job.train.items}
         )
-        return replace(made, key=job.key, name=job.name, kind=job.kind, tags=job.tags)
+        return replace(
+            made, key=job.key, name=job.name, label=job.label, kind=job.kind, tags=job.tags
+        )
 
     again = as_params(settings, data, design, output)
     invocation = Invocation(
@@ -97,10 +99,15 @@ def transfer(
         records.announce_pictures(session, output)
         records.log_start(session, dataset, params)
         runner = Runner(session, workers, settings, clock)
-        ended = arms.train(runner, planned, job_for, keep=1)
-        title = f"Transfer with {settings.model_name}"
+        ended = arms.train(runner, planned, job_for, keep=1, metric=settings.metric)
+        about = report.About(
+            f"How many labels does {dataset.root.name} need?",
+            f"{settings.model_name} learnt the {len(dataset.classes)} classes from only a few of "
+            f"the training images. Each method was repeated {design.seeds} times, on other images.",
+            settings.metric,
+        )
         pixels = full.val.pixels if output.report_images else None
-        return report.conclude(runner, ended, title, params, "val", pixels, {})
+        return report.conclude(runner, ended, about, params, "val", pixels, {})
 
 
 def _check_budget(dataset: Dataset, budget: int) -> None:

@@ -5,33 +5,40 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from transferlab.evaluation.metrics import Metric
 from transferlab.reports.canvas import grid, literal, png, shorten
-from transferlab.studies.transfer.interface import METHODS, ArmResult, Cell
+from transferlab.studies.transfer.arms import Arms
+from transferlab.studies.transfer.interface import METHODS, Cell
 from transferlab.training.job import TrainingResult
 
 _COLOURS = dict(zip(METHODS, ("#7f7f7f", "#1f77b4", "#d95f02", "#1b9e77"), strict=True))
 _NAMED_CLASSES = 20
 
 
-def accuracy(cells: Sequence[Cell], arms: Sequence[ArmResult]) -> bytes:
-    figure, ((plot,),) = grid(1, 1, 6.6, 4)
+def scores(cells: Sequence[Cell], arms: Arms, metric: Metric) -> bytes:
+    figure, ((plot,),) = grid(1, 1, 6.6, 3.6)
     for method, shift in zip(METHODS, (0.955, 0.985, 1.015, 1.045), strict=True):
         if not (own := [cell for cell in cells if cell.method == method]):
             continue
-        means = np.array([cell.test_accuracy for cell in own])
-        errors = np.abs(np.array([cell.interval for cell in own]).T - means)
+        means = np.array([cell.judged()[0] for cell in own])
+        errors = np.abs(np.array([cell.judged()[1] for cell in own]).T - means)
         budgets = [cell.per_class * shift for cell in own]
         plot.errorbar(
             budgets, means, errors, fmt="o-", capsize=4, color=_COLOURS[method], label=method
         )
-        points = [(a.per_class * shift, a.test_accuracy) for a in arms if a.method == method]
+        points = [
+            (arm.per_class * shift, each.scores["test"].metrics[metric.name])
+            for arm, each in arms.finished.items()
+            if arm.method == method
+        ]
         plot.scatter(*zip(*points, strict=True), s=9, alpha=0.35, color=_COLOURS[method])
     ticks = sorted({cell.per_class for cell in cells})
-    plot.set(xscale="log", xlabel="labelled images per class", ylabel="test accuracy")
+    plot.set(xscale="log", xlabel="labelled images per class", ylabel=f"test {metric.label}")
     plot.set_title("Means with 95% intervals; dots are replicates", size=10)
     plot.set_xticks(ticks, map(str, ticks))
     plot.minorticks_off()
-    plot.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    if metric.is_share:
+        plot.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     plot.legend(frameon=False)
     return png(figure)
 

@@ -1,17 +1,24 @@
 """The options and the result of a transfer study."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from transferlab.config import Auto, WorkerOptions, listed, setting
 from transferlab.evaluation.metrics import Interval
+from transferlab.evaluation.outcomes import Score
 from transferlab.evaluation.verdicts import Comparison
 from transferlab.results import Record, Tracked
 
 Method = Literal["scratch", "frozen", "finetune", "probe"]
 METHODS: tuple[str, ...] = get_args(Method)
 PUBLISHED_METHODS = METHODS[:3]
+MEANINGS = {
+    "scratch": "trains from random weights",
+    "frozen": "trains only a classifier on the pretrained network",
+    "finetune": "trains the whole pretrained network",
+    "probe": "fits a linear classifier on the pretrained network's features from several depths",
+}
 
 
 class BudgetOptions(WorkerOptions):
@@ -66,6 +73,13 @@ class Cell(Record):
     method: str
     test_accuracy: float
     interval: Interval
+    monitored: Score | None = None  # On the test split, if the verdict is not by accuracy.
+
+    def judged(self) -> tuple[float, Interval]:
+        """The mean and the interval that the verdict is on."""
+        if self.monitored:
+            return self.monitored.value, self.monitored.interval
+        return self.test_accuracy, self.interval
 
 
 class TransferResult(Tracked):
@@ -74,6 +88,19 @@ class TransferResult(Tracked):
     comparisons: list[Comparison]
     verdict: str
     failed: dict[str, str] = {}  # The cause, by the arm's name.
+    monitor: str = "accuracy"
+    notes: list[str] = []
 
-    def text(self) -> str:
+    def headline(self) -> str:
         return self.verdict
+
+    def details(self) -> list[str]:
+        return self.notes
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {"images per class": cell.per_class, "method": cell.method, self.monitor: value}
+            | {"95% low": low, "95% high": high}
+            for cell in self.summary
+            for value, (low, high) in [cell.judged()]
+        ]

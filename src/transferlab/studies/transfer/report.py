@@ -1,14 +1,16 @@
 """A transfer study's tables, figures and page."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from transferlab.evaluation.metrics import ACCURACY
+from transferlab.evaluation.metrics import ACCURACY, Metric
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import pages, sheets, tables
+from transferlab.reports.galleries import varied_mistakes
 from transferlab.runs.runner import Runner
 from transferlab.runtime.formats import stored_text
 from transferlab.studies.transfer import figures
@@ -17,16 +19,26 @@ from transferlab.studies.transfer.interface import ArmResult, TransferResult
 from transferlab.studies.transfer.verdict import judge
 from transferlab.training.job import TrainingResult
 
+_DOMAINS = {"source": "for pretraining", "target": "for the task"}
 _CSV = (
     *("per_class", "method", "train_size", "best_epoch", "validation", "test_accuracy"),
     *("test_loss", "seconds", "trainable_parameters", "feature_change", "replicate", "run_id"),
 )
 
 
+@dataclass(frozen=True)
+class About:
+    """What a study's page is headed by, and the metric that its verdict is on."""
+
+    title: str
+    task: str
+    metric: Metric
+
+
 def conclude(
     runner: Runner,
     arms: Arms,
-    title: str,
+    about: About,
     params: dict[str, Any],
     shown: str,
     pixels: np.ndarray | None,
@@ -38,14 +50,13 @@ def conclude(
     """
     session = runner.session
     session.settle()
-    summary, comparisons, verdict = judge(arms)
+    judged, metric = judge(arms, about.metric), about.metric
     rows = {arm: _row(arm, each, runner.run_id(arm.name)) for arm, each in arms.finished.items()}
     result = TransferResult(
         run_id=session.run_id,
         runs=list(rows.values()),
-        summary=summary,
-        comparisons=comparisons,
-        verdict=verdict,
+        **vars(judged),
+        monitor=metric.name,
         failed={arm.name: cause for arm, cause in arms.failed.items()},
     )
     first = next(iter(arms.finished.values()))
@@ -54,7 +65,7 @@ def conclude(
         k: np.sum([r.scores[shown].confusion() for r in v], 0) for k, v in arms.cells.items()
     }
     drawn = {
-        "accuracy.png": figures.accuracy(result.summary, result.runs),
+        "accuracy.png": figures.scores(result.summary, arms, metric),
         "confusion.png": figures.confusions(confusions, test.classes),
     }
     if trained := {cell: runs for cell, runs in arms.cells.items() if cell[1] != "probe"}:
@@ -66,18 +77,21 @@ def conclude(
         "device": first.device,
         "classes": test.classes,
         "test_labels": test.labels.tolist(),
-        **result.model_dump(include={"summary", "comparisons", "verdict", "failed"}),
+        **result.model_dump(include={"summary", "comparisons", "verdict", "notes", "failed"}),
         "runs": [_details(row, arms.finished[arm]) for arm, row in rows.items()],
     }
-    means = {f"mean_test_accuracy_{c.method}_k{c.per_class}": c.test_accuracy for c in summary}
-    session.run.log(means)
+    for cell in result.summary:
+        means = {ACCURACY.name: cell.test_accuracy, metric.name: cell.judged()[0]}
+        session.run.log(
+            {f"mean_test_{n}_{cell.method}_k{cell.per_class}": v for n, v in means.items()}
+        )
     with session.run.artifacts() as folder:
         for name, content in drawn.items():
             (folder / name).write_bytes(content)
         (folder / "results.json").write_text(stored_text(details | extra))
         cells = ([getattr(row, column) for column in _CSV] for row in result.runs)
         tables.write(folder / "comparison.csv", _CSV, cells)
-        values = {"title": title, "result": result, "figures": drawn, "shown": shown}
+        values = {"about": about, "result": result, "figures": drawn, "shown": shown}
         pages.write(folder / "report.html", "transfer", config=params, **values)
     return session.finish(result)
 
@@ -121,15 +135,18 @@ def _gallery(
     """The samples given, then a row for each arm of the first replicate."""
     columns, first = 12, min(arm.replicate for arm in arms.finished)
     shown = [
-        (np.rint(255 * np.array([s["pixels"]])).astype(np.uint8), f"{s['domain']}\n{s['label']}")
+        (
+            np.rint(255 * np.array([s["pixels"]])).astype(np.uint8),
+            f"{_DOMAINS[s['domain']]}\n{s['label']}",
+        )
         for s in samples
     ]
     for arm in (arm for arm in arms.finished if arm.replicate == first):
         shown += [(np.full((1, 1, 1), 255, np.uint8), "")] * (-len(shown) % columns)
         scores = arms.finished[arm].scores[split]
-        for row in (row for rows in notable(scores).values() for row in rows):
+        for row in varied_mistakes(scores, 8) + notable(scores)["least_confident"]:
             label, said = scores.classes[scores.labels[row]], scores.classes[scores.predicted[row]]
             shown.append(
-                (pixels[row], f"{arm.name}\nis {label}\n{scores.confidence[row]:.0%} {said}")
+                (pixels[row], f"{arm.method}, {arm.per_class} per class\nis {label}\nsaid {said}")
             )
     return sheets.contact_sheet([p for p, _ in shown], [c for _, c in shown], columns, side=1.3)

@@ -16,6 +16,7 @@ from transferlab.config import (
     as_params,
 )
 from transferlab.data import cached, decoded, lines
+from transferlab.evaluation.metrics import ACCURACY
 from transferlab.runs import estimates
 from transferlab.runs.planner import resolve
 from transferlab.runs.runner import Runner, always
@@ -31,6 +32,12 @@ from transferlab.tracking.session import Invocation, RunTarget, record
 from transferlab.training import weights
 from transferlab.training.job import Job, TrainingResult
 from transferlab.workers import handles
+
+_TASK = (
+    "The task is to tell which of four directions a line runs in, in a generated 24 by 24 image. A "
+    "small network is pretrained on clean lines, and then learns noisy ones from a few labels. The "
+    "whole study was repeated {} times, with other images and seeds."
+)
 
 
 def synthetic(
@@ -64,7 +71,9 @@ def synthetic(
             if isinstance(result, TransferlabError):
                 raise result  # Two of the three methods start from it.
             _check_reloads(runner.weights(job.key), job, result)
-        ended = arms.train(runner, planned, partial(design.arm, runner), keep=seeds)
+        ended = arms.train(
+            runner, planned, partial(design.arm, runner), keep=seeds, metric=ACCURACY
+        )
         for arm, result in ended.finished.items():
             if (result.feature_change == 0) != (arm.method == "frozen"):
                 raise TransferlabError(
@@ -84,7 +93,10 @@ def synthetic(
             "test_images": {row: _listed(test[row]) for row in sorted(shown)},
         }
         pixels = lines.to_bytes(test)
-        return report.conclude(runner, ended, "Synthetic transfer", params, "test", pixels, extra)
+        about = report.About(
+            "Does pretraining help with few labels?", _TASK.format(seeds), ACCURACY
+        )
+        return report.conclude(runner, ended, about, params, "test", pixels, extra)
 
 
 def _source_key(replicate: int) -> str:
@@ -92,7 +104,7 @@ def _source_key(replicate: int) -> str:
 
 
 class _Design:
-    """The published study's sets and seeds. Replicate s adds 10,000 x s to the training ones."""
+    """The published study's sets and seeds. Each replicate shifts the training seeds by 10,000."""
 
     def __init__(self, settings: ResolvedSettings) -> None:
         self._settings = settings
@@ -115,9 +127,8 @@ class _Design:
             self._job("source", replicate, 900, 903, epochs=10, lr=0.003),
             _source_key(replicate),
         )
-        return replace(
-            job, key=key, name=key, kind="source", tags={"transferlab.replicate": replicate}
-        )
+        label, tags = f"Pretraining of replicate {replicate}", {"transferlab.replicate": replicate}
+        return replace(job, key=key, name=key, label=label, kind="source", tags=tags)
 
     def arm(self, runner: Runner, arm: arms.Arm) -> Job:
         k, file = arm.per_class, runner.weights(_source_key(arm.replicate))

@@ -1,75 +1,127 @@
 """Which method wins at which budget, and whether more labels still pay."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from dataclasses import dataclass, replace
+from itertools import combinations, groupby
 from statistics import mean
 
 from transferlab.console import abbreviate
 from transferlab.evaluation import statistics
-from transferlab.evaluation.metrics import ACCURACY
+from transferlab.evaluation.metrics import ACCURACY, Metric
+from transferlab.evaluation.outcomes import Score
 from transferlab.evaluation.statistics import SeedRuns
-from transferlab.evaluation.verdicts import Comparison, caveats
+from transferlab.evaluation.verdicts import Comparison, like_guessing, one_seed, smallest_shown
 from transferlab.studies.transfer.arms import Arms
-from transferlab.studies.transfer.interface import Cell
+from transferlab.studies.transfer.interface import MEANINGS, Cell
+from transferlab.wording import capital, joined
 
 _FITTED = 0.8
 _PAYING = {
-    "better": "More labels are still paying off",
-    "unclear": "It is unclear whether more labels still pay off",
-    "worse": "More labels did not pay off",
+    "better": "More labels are still paying off, so label more",
+    "unclear": "It is unclear whether more labels still pay off, so try more --seeds first",
+    "worse": "More labels did not pay off, so check them with `transferlab review`",
 }
+Sides = dict[tuple[int, str], SeedRuns]
 
 
-def judge(arms: Arms) -> tuple[list[Cell], list[Comparison], str]:
-    """The mean of each method at each budget, the comparisons, and the verdict in words."""
+@dataclass(frozen=True)
+class Judgement:
+    summary: list[Cell]
+    comparisons: list[Comparison]
+    verdict: str
+    notes: list[str]
+
+
+def judge(arms: Arms, metric: Metric) -> Judgement:
     sides = {
         (k, method): SeedRuns(
-            f"{method} at {k}", dict(enumerate(r.scores["test"] for r in runs)), ACCURACY
+            f"{method} with {k} per class", dict(enumerate(r.scores["test"] for r in runs)), metric
         )
         for (k, method), runs in arms.cells.items()
     }
     budgets = sorted({budget for budget, _ in sides})
-    best_first = sorted(sides, key=lambda cell: -sides[cell].mean)
+    best_first = sorted(sides, key=lambda cell: -metric.signed(sides[cell].mean))
     ranked = {k: [method for budget, method in best_first if budget == k] for k in budgets}
     pairs = [(k, a, b) for k in budgets for a, b in combinations(ranked[k], 2)]
     comparisons = statistics.compare([(sides[k, a], sides[k, b]) for k, a, b in pairs])
-    lines = []
-    for k in budgets:
-        found = {p[1:]: each for p, each in zip(pairs, comparisons, strict=True) if p[0] == k}
-        means = ", ".join(f"{method} {sides[k, method].mean:.1%}" for method in ranked[k])
-        beats = {pair for pair, each in found.items() if each.verdict == "better"}
-        lines += [f"At {k} images per class ({means}), {_headline(ranked[k], beats)}."]
-        lines += [f"  {each.sentence()}" for each in found.values()]
-    growth: list[Comparison] = []
-    leader = ranked[budgets[-1]][0]
+    at = {
+        k: {p[1:]: each for p, each in zip(pairs, comparisons, strict=True) if p[0] == k}
+        for k in budgets
+    }
+    most, leader = budgets[-1], ranked[budgets[-1]][0]
+    best, growth = sides[most, leader], []
+    then = "To see whether more labels would pay, give two or more --budgets."
     if len(budgets) > 1 and (fewer := sides.get((budgets[-2], leader))):
-        pair = (sides[budgets[-1], leader], fewer)
-        growth = statistics.compare([pair], family=len(ranked[budgets[-1]]))
-        lines.append(f"{_PAYING[growth[0].verdict]}: {growth[0].sentence()}")
-    images = f"{len(sides[best_first[0]].first):,} test images"
-    lines += _warnings(arms) + caveats(comparisons, images)
-    summary = [
-        Cell(
-            per_class=k, method=method, test_accuracy=side.mean, interval=statistics.interval(side)
-        )
-        for (k, method), side in sides.items()
+        growth = statistics.compare([(best, fewer)], family=len(ranked[most]))
+        step = f"going from {budgets[-2]} to {most} per class gave {leader} {growth[0].gap()}"
+        then = f"{_PAYING[growth[0].verdict]}: {step}."
+    low, high = map(metric.format, statistics.interval(best))
+    verdict = [
+        f"With {most} labelled images per class, {leader} has the best {metric.label}: "
+        f"{metric.format(best.mean)} on the {len(best.first):,} test images.",
+        _standings(ranked, at)
+        if pairs
+        else f"On new images, expect {low} to {high} (the 95% interval).",
+        *(like_guessing(metric, statistics.guessing(best)) or [then]),
     ]
-    return summary, comparisons + growth, "\n".join(lines)
+    methods = dict.fromkeys(method for _, method in sides)
+    notes = [f"Methods: {'; '.join(f'{each} {MEANINGS[each]}' for each in methods)}."]
+    for k in budgets:
+        means = ", ".join(f"{each} {metric.format(sides[k, each].mean)}" for each in ranked[k])
+        found = list(at[k].values())
+        missed = (
+            f" A difference below about {smallest_shown(found)} could be missed." if found else ""
+        )
+        notes.append(f"With {k} images per class: {means}.{missed}")
+    notes += _warnings(arms) + one_seed(comparisons)
+    return Judgement(_cells(sides), comparisons + growth, "\n".join(verdict), notes)
 
 
-def _headline(ranked: Sequence[str], beats: set[tuple[str, str]]) -> str:
+def _cells(sides: Sides) -> list[Cell]:
+    cells = []
+    for (k, method), side in sides.items():
+        plain = replace(side, metric=ACCURACY)
+        score = Score(images=len(side.first), value=side.mean, interval=statistics.interval(side))
+        cells.append(
+            Cell(
+                per_class=k,
+                method=method,
+                test_accuracy=plain.mean,
+                interval=statistics.interval(plain),
+                monitored=None if side.metric == ACCURACY else score,
+            )
+        )
+    return cells
+
+
+def _standings(
+    ranked: dict[int, list[str]], found: dict[int, dict[tuple[str, str], Comparison]]
+) -> str:
+    """One sentence on which differences are more than chance, from the largest budget down."""
+
+    def standing(k: int) -> str:
+        return _standing(ranked[k], {p for p, each in found[k].items() if each.verdict == "better"})
+
+    clauses = [
+        f"with {joined(list(map(str, budgets)))} per class, {words}"
+        for words, budgets in groupby(reversed(ranked), standing)
+    ]
+    return capital("; ".join(clauses)) + "."
+
+
+def _standing(ranked: Sequence[str], beats: set[tuple[str, str]]) -> str:
     if len(ranked) == 1:
         return "there is no other method to compare"
     if all((ranked[0], other) in beats for other in ranked[1:]):
-        return f"{ranked[0]} wins"
+        return f"{ranked[0]} wins by more than chance"
     if all((other, ranked[-1]) in beats for other in ranked[:-1]):
-        return f"{' and '.join(ranked[:-1])} beat {ranked[-1]}"
+        return f"{joined(ranked[:-1])} beat {ranked[-1]} by more than chance"
     return "no method clearly beats all others" if beats else "there is no clear difference"
 
 
 def _warnings(arms: Arms) -> list[str]:
     unfit = [
-        f"{method} at {k}"
+        f"{method} with {k} per class"
         for (k, method), runs in arms.cells.items()
         if method != "probe"
         and mean(result.history[-1].train_accuracy for result in runs) < _FITTED
@@ -81,9 +133,9 @@ def _warnings(arms: Arms) -> list[str]:
     ]
     failed = [f"{arm.name} ({cause.rstrip('.')})" for arm, cause in arms.failed.items()]
     found = {
-        f"Still below {_FITTED:.0%} on their own training images, so longer training could change "
-        "their rank": unfit,
-        "Best while the backbone was still frozen, so their features did not change": unthawed,
-        "Failed, which leaves their method out at that budget": failed,
+        f"These got under {_FITTED:.0%} of their own training images right, so longer training "
+        "could change their rank": unfit,
+        "These did best before the backbone was unfrozen, so it did not change": unthawed,
+        "These failed, which leaves their method out at that number of images": failed,
     }
     return [f"{text}: {abbreviate(names)}." for text, names in found.items() if names]

@@ -1,0 +1,108 @@
+"""Images as Python code holds them: paths, bytes, Pillow images, arrays, and tables of those."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from transferlab.data.files import images_under, is_image
+from transferlab.paths import user_path
+from transferlab.runtime.errors import InputError
+from transferlab.runtime.images import ImageSource
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Images: TypeAlias = "ImageSource | np.ndarray | pd.DataFrame | Iterable[ImageSource | np.ndarray]"
+_CHANNELS = (1, 3, 4)
+
+
+def named(images: Images) -> list[tuple[str, ImageSource]]:
+    """Each image with its path, or else its place. A folder stands for the images in it."""
+    found: list[tuple[str, ImageSource]] = []
+    given = listed(images)
+    for place, each in enumerate(given):
+        if not isinstance(each, str | os.PathLike):
+            found.append((f"image {place}", as_source(each)))
+        elif (path := user_path(name := os.fspath(each))).is_dir():
+            found += [(os.path.join(name, f.relative_to(path)), f) for f in images_under(path)]
+        else:
+            found.append((name, path))
+    if not found:
+        raise InputError(f"There are no images in {', '.join(map(str, given)) or 'an empty list'}.")
+    return found
+
+
+def listed(images: Any) -> list[Any]:
+    """One entry for each image or folder."""
+    if hasattr(images, "columns"):
+        images = images.iloc[:, image_column(images)]
+    if isinstance(images, str | os.PathLike | bytes | Image.Image):
+        return [images]
+    if hasattr(images, "__array__") and (array := np.asarray(images)).dtype.kind in "biuf":
+        return [array] if _is_one_image(array.shape) else list(array)
+    if not isinstance(images, Iterable):
+        raise InputError(f"Cannot take a {type(images).__name__} for images.")
+    return list(images)
+
+
+def image_column(frame: "pd.DataFrame") -> int:
+    """The place of the one column that holds images or their paths."""
+    found = [
+        place
+        for place in range(frame.shape[1])
+        if any(map(_is_image, frame.iloc[:: len(frame) // 50 + 1, place]))
+    ]
+    if len(found) != 1:
+        which = f"The columns {list(frame.columns[found])} all hold" if found else "No column holds"
+        raise InputError(f"{which} images or their paths. Give one column, as frame['path'].")
+    return found[0]
+
+
+def is_picture(cell: Any) -> bool:
+    return isinstance(cell, bytes | Image.Image) or getattr(cell, "ndim", 0) > 1
+
+
+def _is_image(cell: Any) -> bool:
+    if isinstance(cell, str | os.PathLike):
+        path = user_path(os.fspath(cell))
+        return is_image(path.parent, path.name)
+    return is_picture(cell)
+
+
+def _is_one_image(shape: tuple[int, ...]) -> bool:
+    if len(shape) == 3 and shape[2] not in _CHANNELS and shape[0] in (3, 4):
+        raise InputError(
+            f"An array of shape {shape} could be one image with its channels first, or {shape[0]} "
+            "grey images. Give it as [array] for one image, or as list(array) for several."
+        )
+    if len(shape) not in (2, 3, 4):
+        raise InputError(
+            f"An array of shape {shape} is not images. Give (height, width), "
+            "(height, width, channels), or a batch of either."
+        )
+    return len(shape) == 2 or (len(shape) == 3 and shape[2] in _CHANNELS)
+
+
+def as_source(image: Any) -> ImageSource:
+    """An array as a Pillow image. Its values are 0 to 255 if integers, and 0 to 1 if floats."""
+    if isinstance(image, str | os.PathLike | bytes | Image.Image):
+        return image
+    array = np.asarray(image)
+    if array.ndim == 3 and array.shape[2] not in _CHANNELS and array.shape[0] in _CHANNELS:
+        array = array.transpose(1, 2, 0)
+    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS)
+    if array.dtype.kind not in "biuf" or not shaped or not array.size:
+        raise InputError(
+            f"Cannot take a {type(image).__name__} of shape {array.shape} for an image."
+        )
+    most = 255 if array.dtype.kind in "iu" else 1
+    if not 0 <= array.min() <= array.max() <= most:
+        raise InputError(
+            f"An image of type {array.dtype} must have values from 0 to {most}, and this has "
+            f"{array.min():g} to {array.max():g}. Scale it to that range, and do not normalise it."
+        )
+    pixels = np.rint(array * (255.0 / most)).astype(np.uint8)
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)

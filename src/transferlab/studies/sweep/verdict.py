@@ -1,0 +1,83 @@
+"""A sweep's selection in words: three sentences, and then what lies behind them."""
+
+from transferlab import wording
+from transferlab.console import count
+from transferlab.evaluation import statistics
+from transferlab.evaluation.outcomes import images_of
+from transferlab.evaluation.verdicts import like_guessing, smallest_shown
+from transferlab.runs.publishing import how_to_predict
+from transferlab.studies.sweep.selection import Selection
+
+
+def headline(selection: Selection, run_id: str) -> str:
+    winner, scored = selection.winner, selection.on_test or selection.winner
+    metric, split = winner.metric, "test" if selection.on_test else "val"
+    which = f"the baseline ({winner.name})" if selection.is_baseline else winner.name
+    found = (
+        f"The best setting found is {which}: its {metric.label} is {metric.format(scored.mean)} "
+        f"on the {images_of(split, len(scored.first))}."
+    )
+    sure, remedy = _evidence(selection)
+    useless = like_guessing(metric, statistics.guessing(scored))
+    return "\n".join([found, sure, *(useless or [remedy or how_to_predict(run_id)])])
+
+
+def _evidence(selection: Selection) -> tuple[str, str | None]:
+    """How sure the choice is, and what to do if that is not sure enough."""
+    test, out_of_time = selection.test, selection.confirmation.out_of_time
+    more_time = "Give more --minutes to confirm it."
+    if not selection.on_test:
+        why, remedy = "every finalist failed on a fresh seed", "Their runs say why they failed."
+        if not selection.spec.finalists:
+            why, remedy = "confirmation was turned off", "Give --finalists 2 to confirm it."
+        elif selection.finalists:
+            why, remedy = "there is no test split", "Add a test split to confirm it."
+        elif out_of_time:
+            why, remedy = "the time ran out", more_time
+        return f"Not confirmed, as {why}, so its lead may be luck.", remedy
+    if not test:
+        if selection.is_baseline:
+            return "No other setting did better on the validation images.", None
+        why = "the time ran out" if out_of_time else "the baseline failed to train"
+        return f"Not confirmed against the baseline, as {why}.", more_time if out_of_time else None
+    if test.verdict == "worse":
+        return f"The search's best setting lost to the baseline on test, at {test.gap()}.", None
+    if selection.confirmed:
+        return f"Confirmed: it beats the baseline by more than chance, at {test.gap()}.", None
+    if test.verdict == "better":
+        why = "there was time for one seed only"
+        return f"Not confirmed, as {why}, though it leads the baseline at {test.gap()}.", more_time
+    return (
+        f"Not confirmed: its difference from the baseline, {test.gap()}, may be chance.",
+        f"Use either setting, as this study could miss a difference below about "
+        f"{smallest_shown([test])}; more test images or --confirm-seeds would show smaller ones.",
+    )
+
+
+def notes(selection: Selection, baseline: dict[str, object], saved: float | None) -> list[str]:
+    """`saved` is the test score of the one model that is handed over."""
+    winner, score, metric = selection.winner, selection.on_test, selection.winner.metric
+    lines = []
+    if not selection.is_baseline:
+        lines.append(
+            f"The baseline, which is the setting to beat, is {wording.spelt_out(baseline)}."
+        )
+    if selection.test and selection.test.verdict == "worse":
+        lines.append(f"The search's best setting was {selection.test.a}.")
+    scored = score or winner
+    estimate = metric.with_interval(scored.mean, statistics.interval(scored))
+    line = f"The winner's {metric.label} is {estimate}"
+    if (seeds := len(scored.runs)) > 1:
+        line += f", as the mean of {seeds} trainings with different seeds"
+    if seeds > 1 and saved is not None:
+        line += ". The saved model is the one of them that did best on validation, and it scores "
+        line += f"{metric.format(saved)} on test"
+    lines.append(f"{line}.")
+    if selection.spec.screen and not selection.finalists:
+        lines.append("The model is a screening trial's, which trained less than a full one would.")
+    if score:
+        lines.append(
+            f"This test split has now scored {count(selection.test_scorings, 'model')}. The more "
+            "choices you base on it, the more it will flatter them."
+        )
+    return lines
