@@ -65,8 +65,8 @@ def row(home: Path, name: str, arguments: list[str], options: dict[str, Any]) ->
 
 
 @contextmanager
-def served(home: Path, run: str, port: int) -> Iterator[str]:
-    words = [*MLFLOW, "models", "serve", "-m", f"runs:/{run}/model", "--env-manager", "local"]
+def served(home: Path, model: str, port: int) -> Iterator[str]:
+    words = [*MLFLOW, "models", "serve", "-m", model, "--env-manager", "local"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     server = psutil.Popen([*words, "-p", str(port)], cwd=home, env=environment(home), **quiet)
     try:
@@ -85,7 +85,7 @@ def request_ms(url: str, files: list[Path]) -> str:
     body, times = json.dumps({"inputs": {"image": images}}).encode(), []
     for _ in range(5):
         began = time.perf_counter()
-        request = urllib.request.Invocation(url, body, {"Content-Type": "application/json"})
+        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
         with urllib.request.urlopen(request) as answer:
             answer.read()
         times.append(time.perf_counter() - began)
@@ -122,7 +122,7 @@ def time_input(name: str, home: Path, port: int) -> None:
     print(f"### {name}\n")
     table(["", "command, s", "`mlflow run`, s", "Python, s"], rows)
     files, began = sorted(root.rglob("*.*g")), time.perf_counter()
-    with served(home, run, port) as url:
+    with served(home, other.printed["model_uri"], port) as url:
         start = time.perf_counter() - began
         one, many = request_ms(url, files[:1]), request_ms(url, files[:16])
     print(f"Cold: check {check.seconds:.1f} s, finetune {cold.seconds:.1f} s.", end=" ")

@@ -341,7 +341,6 @@ def finetune(
     min_steps: int = 0,
     unfrozen_lr_factor: float = 1.0,
     head_lr_factor: float = 10.0,
-    layer_decay: float = 1.0,
     weight_decay: float = 1e-05,
     frozen_weight_decay: float = 0.0001,
     schedule: Literal["cosine", "constant"] = "cosine",
@@ -406,7 +405,6 @@ def finetune(
         min_steps: Pass over a small set several times an epoch, to take this many steps in all.
         unfrozen_lr_factor: Multiplies the learning rate after the frozen phase.
         head_lr_factor: Multiplies the classifier's learning rate.
-        layer_decay: Multiplies the learning rate at each layer further from the output.
         weight_decay: AdamW's decay while all weights train.
         frozen_weight_decay: AdamW's decay in the frozen phase.
         schedule: The learning rate over each phase.
@@ -778,7 +776,6 @@ def sweep(
     min_steps: int = 0,
     unfrozen_lr_factor: float = 1.0,
     head_lr_factor: float = 10.0,
-    layer_decay: float = 1.0,
     weight_decay: float = 1e-05,
     frozen_weight_decay: float = 0.0001,
     schedule: Literal["cosine", "constant"] = "cosine",
@@ -855,7 +852,6 @@ def sweep(
         min_steps: Pass over a small set several times an epoch, to take this many steps in all.
         unfrozen_lr_factor: Multiplies the learning rate after the frozen phase.
         head_lr_factor: Multiplies the classifier's learning rate.
-        layer_decay: Multiplies the learning rate at each layer further from the output.
         weight_decay: AdamW's decay while all weights train.
         frozen_weight_decay: AdamW's decay in the frozen phase.
         schedule: The learning rate over each phase.
@@ -951,7 +947,6 @@ def transfer(
     min_steps: int = 0,
     unfrozen_lr_factor: float = 1.0,
     head_lr_factor: float = 10.0,
-    layer_decay: float = 1.0,
     weight_decay: float = 1e-05,
     frozen_weight_decay: float = 0.0001,
     schedule: Literal["cosine", "constant"] = "cosine",
@@ -1017,7 +1012,6 @@ def transfer(
         min_steps: Pass over a small set several times an epoch, to take this many steps in all.
         unfrozen_lr_factor: Multiplies the learning rate after the frozen phase.
         head_lr_factor: Multiplies the classifier's learning rate.
-        layer_decay: Multiplies the learning rate at each layer further from the output.
         weight_decay: AdamW's decay while all weights train.
         frozen_weight_decay: AdamW's decay in the frozen phase.
         schedule: The learning rate over each phase.

@@ -178,9 +178,6 @@ class TrainingOptions(DeviceOptions):
         1.0, "Multiplies the learning rate after the frozen phase.", gt=0
     )
     head_lr_factor: float = setting(10.0, "Multiplies the classifier's learning rate.", gt=0)
-    layer_decay: float = setting(
-        1.0, "Multiplies the learning rate at each layer further from the output.", gt=0, le=1
-    )
     weight_decay: float = setting(1e-5, "AdamW's decay while all weights train.", ge=0)
     frozen_weight_decay: float = setting(1e-4, "AdamW's decay in the frozen phase.", ge=0)
     schedule: Literal["cosine", "constant"] = setting(

@@ -36,6 +36,7 @@ def borrowed() -> Iterator[None]:
     before, logger = dict(os.environ), logging.getLogger("mlflow")
     level = logger.level or before.get("MLFLOW_LOGGING_LEVEL", "INFO").upper()
     os.environ.update(_MLFLOW_DEFAULTS | before)
+    logger.setLevel(os.environ["MLFLOW_LOGGING_LEVEL"].upper())  # It may be imported already.
     try:
         with _random_state():
             yield

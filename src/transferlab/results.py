@@ -1,6 +1,7 @@
 """What all results share. A command's result is also the JSON that `--json` prints."""
 
 import html
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict
@@ -28,7 +29,7 @@ class Result(Record):
 
     def text(self) -> str:
         """For the terminal and for a run's description."""
-        return "\n\n".join(filter(None, [self.headline(), "\n".join(self.details())]))
+        return with_notes(self.headline(), self.details())
 
     def rows(self) -> list[dict[str, Any]]:
         """The main table. Unless a result has one of its own, it is one row of the plain fields."""
@@ -51,6 +52,26 @@ class Result(Record):
     def blockers(self) -> list[str]:
         """What makes the command line exit with 2, after it has printed the result."""
         return []
+
+
+class Judged(Result):
+    """A result with a verdict: its headline, and after an empty line any notes, a line each."""
+
+    verdict: str = ""
+
+    @property
+    def notes(self) -> list[str]:
+        return self.verdict.partition("\n\n")[2].splitlines()
+
+    def headline(self) -> str:
+        return self.verdict.partition("\n\n")[0]
+
+    def details(self) -> list[str]:
+        return self.notes
+
+
+def with_notes(headline: str, notes: Sequence[str]) -> str:
+    return "\n\n".join(filter(None, [headline, "\n".join(notes)]))
 
 
 def as_html(frame: "pd.DataFrame") -> str:

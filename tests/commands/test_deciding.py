@@ -77,7 +77,7 @@ def test_every_consumer_applies_the_same_rules(client, parts, small, method):
     assert scored.decisions == result.decisions
     assert scored.decisions.review.share == np.mean([review for _, review, _ in expected[:-1]])
     page = artifact(client, result.run_id, "report.html").read_text("utf-8")
-    assert "Precision and recall" in page and "Marked for a person" in page
+    assert "Precision and recall" in page and "of the test images for a person" in page
 
 
 def test_costs_make_a_model_cheaper_and_promote_knows_it(client, parts, small):

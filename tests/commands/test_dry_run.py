@@ -61,4 +61,4 @@ def test_a_sweep_says_what_it_can_show_and_when_little_is_left_to_gain(client, p
 
     assert "points on the 18 validation images and" in notes() and "probe" not in notes()
     assert transferlab.probe(photos, **network).val_accuracy == 1
-    assert "100.0% already" in notes() and "`transferlab probe`" in notes()
+    assert "100.0% validation accuracy already" in notes() and "`transferlab probe`" in notes()

@@ -151,5 +151,7 @@ def test_transfer_with_probes_alone(client, photos, small):
         ("probe", 3),
         ("probe", 24),
     ] * 2
-    assert [(each.a, each.b) for each in result.comparisons] == [("probe at 8", "probe at 1")]
+    assert [(each.a, each.b) for each in result.comparisons] == [
+        ("probe with 8 per class", "probe with 1 per class")
+    ]
     assert len(transferlab.load(result.runs[0].run_id).config.trained_on) == 3

@@ -640,7 +640,7 @@ def test_a_dataframe_is_a_manifest(w, monkeypatch):
     assert_right(w, frame)
     assert_right(w, frame.set_index("photo"))
     assert check(frame).counts["test"] == 6
-    with pytest.raises(InputError, match="no column of the DataFrame holds paths"):
+    with pytest.raises(InputError, match="no column of the DataFrame holds images or paths"):
         check(frame[["kind", "split"]])
 
 

@@ -57,7 +57,7 @@ def test_constant_answers_score_as_a_model_that_gave_them(seed, price, name):
 def test_an_accurate_model_that_costs_more_than_a_constant_answer_is_told_so():
     cost = deciding.cost_of(answers(np.arange(400) % 8 > 0).priced((10, 1)))
     assert (cost.value, cost.constant_answer, cost.constant_cost) == (1.25, "a", 0.5)
-    assert "cheaper than this model" in cost.sentence("test", stated=False)
+    assert "cheaper than this model" in cost.sentence(stated=False)
 
 
 def test_a_few_right_answers_do_not_prove_a_cost_of_zero():

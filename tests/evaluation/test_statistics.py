@@ -71,7 +71,10 @@ def test_few_disagreements_are_judged_as_mcnemars_exact_test_does(lead, verdict)
     assert comparison.verdict == verdict
     assert (comparison.interval[0] > 0) == (verdict == "better")
     assert comparison.interval[1] > lead / 205
-    words = {"unclear": "a against b is unclear: ", "better": "a is better than b: "}[verdict]
+    words = {
+        "unclear": "It is unclear whether a or b is better: ",
+        "better": "a is better than b: ",
+    }[verdict]
     assert comparison.sentence().startswith(f"{words}+{100 * lead / 205:.1f} points of accuracy (")
 
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -63,7 +64,8 @@ def test_reports_in_a_browser(model, tmp_path):
 
     hostile = "<script>document.title='run'</script>\"><img src=x>"
     many = [hostile, *(f"class {number}" for number in range(99))]
-    ModelReport("many", {"val": predictions(many, 600)}, {}).write(tmp_path)
+    then = "Run `transferlab predict RUN`."
+    ModelReport("many", {"val": predictions(many, 600)}, {}, otherwise=then).write(tmp_path)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=BROWSER).new_page()
         fetched = []
@@ -71,11 +73,14 @@ def test_reports_in_a_browser(model, tmp_path):
         page.set_content((model.out / "report.html").read_text("utf-8"))
         text = page.inner_text("body")
         assert all(
-            each in text for each in (*AWKWARD, "macro F1", "Calibration", "Least confident")
+            each in text
+            for each in (*AWKWARD, "macro F1", "Can its confidence be trusted?", "Least confident")
         )
         widths = page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth)")
-        assert len(widths) > 10 and all(widths)
+        assert len(widths) >= 10 and all(widths)
         page.set_content((tmp_path / "report.html").read_text("utf-8"))
+        assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 1
+        assert page.inner_text(".verdict code") == "transferlab predict RUN"
         assert (page.title(), page.locator("img").count()) == ("many", 0)
         assert page.locator(".matrix tbody th").all_inner_texts() == many
         assert [url for url in fetched if not url.startswith("data:")] == []

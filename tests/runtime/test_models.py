@@ -87,18 +87,18 @@ def test_mobilenets_conv_head_is_not_its_classifier():
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit", "test_convnext", "levit_128s"])
 def test_temperature_and_heat_maps_on_several_families(name):
-    model_config = replace(SWIN, model_name=name)
+    model_config = replace(SWIN, model_name=name, img_size=320)
     weights = {
         k: v + 0.02 * torch.rand(v.shape) if v.is_floating_point() else v
         for k, v in models.build(model_config).state_dict().items()
     }
     predictor = Predictor(model_config, weights, CPU)
-    pixels = np.random.default_rng(0).integers(0, 256, (2, 3, 64, 64), dtype=np.uint8)
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 3, 320, 320), dtype=np.uint8)
     before = predictor.logits(pixels)
     predictor.fold_temperature(2)
     np.testing.assert_allclose(predictor.logits(pixels), before / 2, atol=1e-5)
     heat = heat_maps(predictor, pixels)
-    assert heat.shape == (2, 64, 64)
+    assert heat.shape == (2, 320, 320)
     assert 0 <= heat.min() <= heat.max() <= 1
 
 

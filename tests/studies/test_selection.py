@@ -5,7 +5,7 @@ import pytest
 from studies.simulation import simulated_sweep, with_accuracy
 
 from transferlab.evaluation import statistics
-from transferlab.studies.sweep import batch_sizes, spec
+from transferlab.studies.sweep import batch_sizes, spec, verdict
 
 SEARCH = {"space": {"lr": {"low": 1e-3, "high": 3e-2}}, "sampler": "random", "pruner": "median"}
 
@@ -39,7 +39,7 @@ def test_selecting_among_equals_is_rarely_confirmed(studies, design):
         if selection.test:
             confirmed += selection.confirmed
             claimed += selection.test.verdict != "unclear"
-            assert ("Confirmed" in selection.verdict()) == selection.confirmed
+            assert ("Confirmed" in verdict.headline(selection, "RUN")) == selection.confirmed
             baseline = next(each for each in selection.finalists if each.name == selection.test.b)
             flattered += (
                 statistics.compare([(selection.finalists[0], baseline)])[0].verdict == "better"
@@ -52,9 +52,9 @@ def test_selecting_among_equals_is_rarely_confirmed(studies, design):
 @pytest.mark.parametrize(
     ("on_test", "winner", "confirmed", "words"),
     [
-        (0.9, 0.01, True, "Confirmed on the test split"),
-        (0.8, 0.01, False, "Not confirmed on the test split"),
-        (0.7, 0.002, False, "lost to the baseline on the test split"),
+        (0.9, 0.01, True, "Confirmed: it beats the baseline"),
+        (0.8, 0.01, False, "Not confirmed: its difference from the baseline"),
+        (0.7, 0.002, False, "lost to the baseline on test"),
     ],
 )
 def test_the_test_split_decides_what_is_claimed_and_handed_over(on_test, winner, confirmed, words):
@@ -64,8 +64,8 @@ def test_the_test_split_decides_what_is_claimed_and_handed_over(on_test, winner,
     selection, _ = simulated_sweep(correct, points=[{}, {"lr": 0.01}])
     assert (selection.winner.params, selection.confirmed) == ({"lr": winner}, confirmed)
     assert selection.on_test.mean == pytest.approx(max(on_test, 0.8))
-    assert words in selection.verdict()
-    assert ("Confirmed" in selection.verdict()) == confirmed
+    assert words in verdict.headline(selection, "RUN")
+    assert ("Confirmed" in verdict.headline(selection, "RUN")) == confirmed
 
 
 @pytest.mark.parametrize("trials", [36, 37])
@@ -158,3 +158,13 @@ def test_batch_size_is_judged_at_its_own_best_learning_rate(penalty):
     ]
     words = "still matters" if penalty else "makes no clear difference"
     assert words in batch_sizes.in_words(rows, comparisons)[1]
+
+
+def test_a_baseline_that_leads_the_screening_still_meets_its_best_rival():
+    def correct(settings, split):
+        screened = settings.epochs < 4
+        return with_accuracy(0.8 if settings.lr == 0.002 else 0.7 if screened else 0.9)
+
+    selection, _ = simulated_sweep(correct, points=[{}, {"lr": 0.01}], **QUICK)
+    assert selection.searched[0].params == {"lr": 0.002}
+    assert (selection.winner.params, selection.confirmed) == ({"lr": 0.01}, True)

@@ -61,7 +61,7 @@ def test_a_study_from_search_to_verdict(sweep, client, photos, monkeypatch):
     assert (
         result.test_scorings == sum("test_accuracy" in r.data.metrics for r in confirmations) == 4
     )
-    assert "Exploratory" in result.verdict
+    assert "as the mean of 2 trainings" in result.verdict and "The saved model" in result.verdict
     assert len(artifact(client, result.run_id, "trials.csv").read_text().splitlines()) == 6
     assert transferlab.load("models:/winner/1").classes == transferlab.load(result.run_id).classes
 
@@ -87,7 +87,7 @@ def test_seven_and_seven_more_are_fourteen(sweep, sampler):
     assert extended.run_id == first.run_id
     rows = [[(t.params, t.state, t.value) for t in each.trials] for each in (extended, at_once)]
     assert rows[0] == rows[1]
-    assert len({t.params["lr"] for t in at_once.trials}) == 14
+    assert len({tuple(t.params.values()) for t in at_once.trials}) == 14
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -105,7 +105,9 @@ def test_the_reference_rows_run_once_a_seed(client, photos, workers):
         if t.state == "COMPLETE"
     }
     assert len(rows) == len(result.trials) == len(of_kind(client, "trial")) == 14
-    assert client.get_run(result.trials[2].run_id).info.run_name == "bs16-lr1e-4-seed42"
+    assert client.get_run(result.trials[2].run_id).info.run_name.endswith(
+        "baseline] bs16-lr1e-4-seed42"
+    )
     report = artifact(client, result.run_id, "report.html").read_text()
     assert "99.02%" in report and "not the published set" in report
     alone = transferlab.finetune(
@@ -313,8 +315,8 @@ def test_screening_trials_are_cheap_and_kept_apart_from_full_trainings(sweep, cl
 @pytest.mark.parametrize(
     ("minutes", "trials", "confirmations", "words"),
     [
-        (100, 10, 4, "on the test split"),
-        (6, 4, 4, "on the test split"),
+        (100, 10, 4, "difference from the baseline"),
+        (6, 4, 4, "difference from the baseline"),
         (4, 6, 2, "Not confirmed"),
         (0.5, 1, 0, "the time ran out"),
     ],

@@ -48,7 +48,7 @@ def test_the_synthetic_study_reproduces_the_published_run(client, tmp_path):
         "samples",
     }
     assert "one seed" in result.verdict
-    assert "More labels are still paying off: finetune at 32 is better" in result.verdict
+    assert "More labels are still paying off, so label more: going from 8 to 32" in result.verdict
 
     runs = {(arm.per_class, arm.method): arm.run_id for arm in result.runs}
     (comparison,) = transferlab.compare(
@@ -129,7 +129,7 @@ def test_a_finetune_arm_whose_best_epoch_is_frozen_gets_a_verdict(client, photos
     }
     result = transferlab.transfer(photos, **options, budgets=2, seeds=1, scratch_lr=1e-9, lr=1e-4)
     assert {arm.method: arm.feature_change for arm in result.runs}["finetune"] == 0
-    assert "their features did not change: finetune-k2-rep0" in result.verdict
+    assert "so it did not change: finetune-k2-rep0" in result.verdict
 
 
 def test_a_diverging_arm_fails_alone(client, photos, small):

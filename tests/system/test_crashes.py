@@ -102,8 +102,8 @@ def test_a_sweep_survives_ctrl_c_a_killed_driver_and_a_killed_worker(client, pho
         return optuna.load_study(study_name="s", storage="sqlite:///optuna.db").trials
 
     def in_a_trial():
-        Path("log").write_text("")
-        wait_for(logged("epoch 3/40"))
+        begun = f"attributes.created > {int(time.time() * 1000)} and metrics.val_loss > 0"
+        wait_for(lambda: client.search_runs(["0"], f"{begun} and attributes.status = 'RUNNING'"))
 
     with started("transferlab", "sweep", "synthetic", *options, log="log") as driver:
         in_a_trial()
@@ -117,7 +117,7 @@ def test_a_sweep_survives_ctrl_c_a_killed_driver_and_a_killed_worker(client, pho
     parent = of_kind(client, "sweep")[0].info.run_id
 
     with started("transferlab", "resume", parent, log="log") as driver:
-        wait_for(logged("complete"))
+        wait_for(lambda: any(t.state.name == "COMPLETE" for t in trials()))
         in_a_trial()
         workers = driver.children()
         driver.kill()

@@ -3,6 +3,7 @@
 import gc
 import threading
 import weakref
+from unittest.mock import Mock, call
 
 import numpy as np
 import pytest
@@ -99,7 +100,7 @@ def test_mps_keeps_the_usual_memory_layout(job, monkeypatch):
 def test_the_model_is_saved_only_once_the_report_is_done_with_the_device(
     client, photos, monkeypatch
 ):
-    saving, save, galleries = threading.Event(), publishing.models.save, publishing.galleries
+    saving, save, galleries = threading.Event(), publishing.models.save, publishing.galleries.draw
 
     def draw(*arguments):
         found = galleries(*arguments)
@@ -107,7 +108,7 @@ def test_the_model_is_saved_only_once_the_report_is_done_with_the_device(
         return found
 
     monkeypatch.setattr(publishing.models, "save", lambda *a: saving.set() or save(*a))
-    monkeypatch.setattr(publishing, "galleries", draw)
+    monkeypatch.setattr(publishing.galleries, "draw", draw)
     transferlab.finetune(photos, recipe="lines", epochs=1)
     assert saving.is_set()
 
@@ -124,13 +125,13 @@ def test_a_gpus_state_is_copied_only_when_a_save_is_due(tmp_path):
 def test_captured_scoring_computes_the_attention_biases_itself(job):
     """A graph replays what ran while it was captured, which is never the first call."""
     training = Trainer(job(model_name="levit_128s"))
-    attention = next(m for m in training.model.modules() if hasattr(m, "attention_bias_cache"))
+    # Before version 1.1, timm keeps them in a cache, which a call of train() or eval() empties.
+    attention = next(m for m in training.model.modules() if hasattr(m, "attention_biases"))
     training.model.eval()
-    pixels, cached = torch.tensor(training.job.val.pixels[:2]), []
+    attention.train = Mock(wraps=attention.train)
     for _ in range(2):
-        training._infer(pixels)
-        cached += attention.attention_bias_cache.values()
-    assert cached[0] is not cached[1]
+        training._infer(torch.tensor(training.job.val.pixels[:2]))
+    assert attention.train.call_args_list == [call(False)] * 2
 
 
 def test_a_failed_capture_is_let_go_before_the_call_is_made_again(monkeypatch):

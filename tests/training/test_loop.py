@@ -134,13 +134,13 @@ def test_early_stopping_spares_the_frozen_phase(job):
 def test_class_weights_favour_the_rare_class(job):
     def share_of_rare(class_weight):
         plan = job(
-            **VIT | {"class_weight": class_weight, "lr": 1e-2, "epochs": 0, "freeze_epochs": 10}
+            **VIT | {"class_weight": class_weight, "lr": 1e-3, "epochs": 0, "freeze_epochs": 10}
         )
         plan = replace(plan, train=plan.train.subset(np.arange(10, 33)))
         training = finished(plan)
         return torch.tensor(training.score(plan.val)).softmax(1)[:, 0].mean()
 
-    assert share_of_rare("balanced") > share_of_rare("none") + 0.02
+    assert share_of_rare("balanced") > share_of_rare("none") + 0.04
 
 
 def test_a_worker_frees_each_optimiser_and_its_graphs_without_the_collector(job):

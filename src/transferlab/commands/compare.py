@@ -23,7 +23,7 @@ from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.verdicts import Comparison, could_be_missed, one_seed
 from transferlab.paths import results_folder, user_path
 from transferlab.reports import tables
-from transferlab.results import Result
+from transferlab.results import Judged, with_notes
 from transferlab.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,17 +51,12 @@ class CompareOptions(JudgingOptions):
     )
 
 
-class CompareResult(Result):
+class CompareResult(Judged):
     split: str
     count: int
     settings: dict[str, list[str]]  # The runs behind each side, under the id of the first.
     comparisons: list[Comparison]
-    verdict: str
-    notes: list[str]
     page: str | None = None
-
-    def headline(self) -> str:
-        return self.verdict
 
     def details(self) -> list[str]:
         return self.notes + ([f"Page: {self.page}"] if self.page else [])
@@ -158,8 +153,7 @@ def compare(
             each.model_copy(update={"a": a, "b": b})
             for each, (a, b) in zip(comparisons, pairs, strict=True)
         ],
-        verdict=verdict,
-        notes=[each.sentence() for each in comparisons if len(pairs) > 1] + notes,
+        verdict=with_notes(verdict, [c.sentence() for c in comparisons if pairs[1:]] + notes),
         page=str(page) if page else None,
     )
 
@@ -173,7 +167,7 @@ def _verdict(sides: list["SeedRuns"], comparisons: list[Comparison], images: str
         f"The best {metric.label} on the {images} is {metric.format(best.mean)}, from {best.name}."
     )
     if len(own) == 1:
-        sure = own[0].sentence()
+        sure = (own[0] if own[0].a == best.name else own[0].reversed()).sentence()
     elif close:
         rivals = abbreviate([each.b if each.a == best.name else each.a for each in close], 3)
         sure = f"It is unclear whether it is better than {rivals}: that lead may be chance."
@@ -248,12 +242,14 @@ def _training_run(store: "Store", run: "StoredRun") -> "StoredRun":
 
 
 def _describe(store: "Store", run: "StoredRun") -> _Scored:
-    trained = _training_run(store, run)
-    data = trained.data
+    data, name = _training_run(store, run).data, run.info.run_name
+    if model := run.data.params.get("config.model"):  # An evaluation goes by what it scored.
+        source = None if "@" in model else store.source_run(model)
+        name = source.info.run_name if source else model
     settings = {name: data.params.get(f"config.{name}") for name in TrainingOptions.model_fields}
     # An evaluation may have priced its model's answers at other costs.
     settings["costs"] = run.data.params.get("config.costs", settings["costs"])
-    return _Scored(run.info.run_id, trained.info.run_name, settings, data.tags)
+    return _Scored(run.info.run_id, name, settings, data.tags)
 
 
 def _describe_folder(reference: str) -> _Scored:

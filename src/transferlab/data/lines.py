@@ -73,4 +73,4 @@ def write(folder: Path) -> None:
 
 
 def folder() -> Path:
-    return cache.ensure("lines-01", write)
+    return cache.ensure("generated-lines", write)

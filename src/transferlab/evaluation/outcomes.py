@@ -3,7 +3,7 @@
 from typing import Any
 
 from transferlab.evaluation.metrics import ACCURACY, COST, METRICS, Interval
-from transferlab.results import Record, Tracked
+from transferlab.results import Judged, Record, Tracked
 from transferlab.runtime.decisions import CONFIDENCE, EVERY_IMAGE
 
 SPLIT_NAMES = {
@@ -61,7 +61,7 @@ class Review(Record):
         if self.min_confidence == EVERY_IMAGE:
             return [
                 f"Every image is marked for a person: no threshold could be shown to keep errors "
-                f"under {limit} with {level} confidence. Raise --max-error, correct labels with "
+                f"under {limit} with {level} confidence, so raise --max-error, correct labels with "
                 "`transferlab review`, or hold out more images."
             ]
         lines = [
@@ -91,6 +91,17 @@ class Decisions(Record):
         cost = [self.cost.sentence(stated == COST.name)] if self.cost else []
         return cost + (self.review.sentences(self.split) if self.review else [])
 
+    def warnings(self) -> list[str]:
+        """What makes the model useless as it stands."""
+        useless = self.review and self.review.min_confidence == EVERY_IMAGE
+        return self.review.sentences(self.split) if self.review and useless else []
+
+
+def not_in(verdict: str, decisions: Decisions | None, monitor: str, advice: list[str]) -> list[str]:
+    """The decisions and the advice, less what the verdict has said."""
+    lines = [*(decisions.lines(monitor) if decisions else ()), *advice]
+    return [line for line in dict.fromkeys(lines) if line not in verdict]
+
 
 class Score(Record):
     """The monitored metric on one split, with its 95% interval."""
@@ -100,17 +111,13 @@ class Score(Record):
     interval: Interval
 
 
-class Assessed(Tracked):
+class Assessed(Tracked, Judged):
     """The result of scoring one model. The last of `scores` is the best evidence."""
 
-    verdict: str = ""
     monitor: str = ACCURACY.name
     scores: dict[str, Score] = {}  # By split.
     advice: list[str] = []
     decisions: Decisions | None = None
-
-    def headline(self) -> str:
-        return self.verdict
 
     def details(self) -> list[str]:
         metric = METRICS[self.monitor]
@@ -119,8 +126,10 @@ class Assessed(Tracked):
             f"{metric.with_interval(each.value, each.interval)}."
             for split, each in list(self.scores.items())[:-1]
         ]
-        lines += self.decisions.lines(self.monitor) if self.decisions else []
-        return lines + [line for line in self.advice if line not in self.verdict]
+        return self.notes + lines + self.remarks()
+
+    def remarks(self) -> list[str]:
+        return not_in(self.verdict, self.decisions, self.monitor, self.advice)
 
     def rows(self) -> list[dict[str, Any]]:
         return [

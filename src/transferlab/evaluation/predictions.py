@@ -11,6 +11,9 @@ from transferlab.evaluation.metrics import METRICS, Metric
 from transferlab.evaluation.tally import TINY, Tally, are_graded, grades_of
 from transferlab.runtime import decisions
 
+# More numbered classes than this are a catalogue, and not a scale.
+_MOST_GRADES = 20
+
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     shares = np.exp(logits.astype(np.float64) - logits.max(1, keepdims=True))
@@ -61,7 +64,8 @@ class Predictions:
         present = {
             "": True,
             "costs": self.miss_costs is not None,
-            "grades": len(self.classes) == 2 or are_graded(self.classes),
+            "grades": len(self.classes) == 2
+            or (len(self.classes) <= _MOST_GRADES and are_graded(self.classes)),
             "ranks": len(np.unique(self.labels)) > 1,
         }
         return [each for each in METRICS.values() if each == monitor or present[each.needs]]

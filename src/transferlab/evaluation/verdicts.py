@@ -19,6 +19,12 @@ class Comparison(Record):
     detectable: float
     allows_for_seeds: bool
 
+    def reversed(self) -> "Comparison":
+        """The same finding, said of b."""
+        verdict = {"better": "worse", "worse": "better"}.get(self.verdict, self.verdict)
+        sides = {"a": self.b, "b": self.a, "verdict": verdict, "difference": -self.difference}
+        return self.model_copy(update=sides | {"interval": (-self.interval[1], -self.interval[0])})
+
     def gap(self) -> str:
         """The difference in words, with its interval."""
         metric = METRICS[self.metric]
@@ -55,7 +61,7 @@ def like_guessing(metric: Metric, constant: float | None) -> list[str]:
     if constant is None:
         return []
     return [
-        f"Do not rely on this model: its {metric.label} is not clearly better than the "
+        f"Do not rely on it yet: the {metric.label} is not clearly better than the "
         f"{metric.format(constant)} that one constant answer would get, so check the labels, "
         "add images or train for longer."
     ]

@@ -14,7 +14,7 @@ from transferlab.data import augment, cached
 from transferlab.evaluation import deciding, statistics, verdicts
 from transferlab.evaluation.calibration import calibration_error
 from transferlab.evaluation.metrics import ACCURACY, METRICS, Metric
-from transferlab.evaluation.outcomes import Decisions, Score, images_of
+from transferlab.evaluation.outcomes import Decisions, Score, images_of, not_in
 from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.tally import grades_of
 from transferlab.reports import figures, pages
@@ -139,6 +139,7 @@ class ModelReport:
         (split, detail), final = next(iter(self.scores.items())), list(self.scores.values())[-1]
         constant = statistics.guessing(statistics.SeedRuns("", {0: final}, self.metric))
         steps = verdicts.like_guessing(self.metric, constant)
+        steps += self.decisions.warnings() if self.decisions else []
         # Costs trade one class's recall for another's on purpose.
         if split != "test" and detail.miss_costs is None:
             steps += _weakest_class(detail)
@@ -171,6 +172,7 @@ class ModelReport:
             confusion=detail.confusion().tolist(),
             pairs=confused_pairs(detail),
             others=others,
+            remarks=not_in(self.verdict(), self.decisions, self.metric.name, self.advice()),
             precision_recall=figures.precision_recall(detail),
         )
 

@@ -37,7 +37,7 @@ def _inline_image(image: Image.Image, side: int = 224) -> str:
 
 def _prose(text: str) -> Markup:
     """The terminal's sentences, with the commands that they quote set as code."""
-    return Markup(re.sub(r"`(transferlab [^`]+)`", r"<code>\1</code>", escape(redact(text))))
+    return Markup(re.sub(r"`(transferlab [^`]+)`", r"<code>\1</code>", str(escape(redact(text)))))
 
 
 @functools.cache

@@ -173,7 +173,9 @@ class Runner:
                 stopped = stop(job, epoch)
         result: TrainingResult = yield ("result",)
         left = self._tick(job, None, done=result.history)
-        early = f"stopped early after epoch {len(result.history)}" + f", as {stopped}" * bool(stopped)
+        early = f"stopped early after epoch {len(result.history)}" + f", as {stopped}" * bool(
+            stopped
+        )
         ending = early if len(result.history) < total else "complete"
         value = metric.format(result.best.value(metric))
         if job.kind:

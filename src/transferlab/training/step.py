@@ -4,7 +4,6 @@ import math
 import weakref
 
 import torch
-from timm.optim import param_groups_layer_decay
 from torch import nn
 from torch.nn import functional
 
@@ -32,8 +31,7 @@ class Step:
         self._head.requires_grad_(True)
         head = set(self._head.parameters())
         rest = [p for p in model.parameters() if p.requires_grad and p not in head]
-        groups = [(list(self._head.parameters()), settings.head_lr_factor)]
-        groups += _by_layer(model, rest, settings.layer_decay)
+        groups = [(list(self._head.parameters()), settings.head_lr_factor), (rest, 1.0)]
         on_cuda = device.type == "cuda"
         self._optimiser = torch.optim.AdamW(
             [
@@ -164,18 +162,6 @@ class Step:
             elif name in scaler:
                 scaler[name] = type(scaler[name])(value.item())
         self._scaler.load_state_dict(scaler)
-
-
-def _by_layer(
-    model: nn.Module, parameters: list[nn.Parameter], decay: float
-) -> list[tuple[list[nn.Parameter], float]]:
-    """The parameters in groups, each with the factor on its learning rate."""
-    if decay == 1:
-        return [(parameters, 1.0)]
-    layers = param_groups_layer_decay(model, layer_decay=decay)
-    scale = {p: layer["lr_scale"] for layer in layers for p in layer["params"]}
-    factors = sorted(set(scale.values()))
-    return [([p for p in parameters if scale[p] == factor], factor) for factor in factors]
 
 
 def _class_weights(job: Job) -> torch.Tensor:

@@ -7,6 +7,7 @@ from transferlab.evaluation.outcomes import images_of
 from transferlab.evaluation.verdicts import Comparison
 from transferlab.reports import pages
 from transferlab.reports.model import ModelReport
+from transferlab.results import with_notes
 from transferlab.runs import publishing, records, rules
 from transferlab.runs.planner import Planner
 from transferlab.runs.runner import Runner
@@ -63,7 +64,9 @@ def auto(
         session.links["The saved model's report"] = session.page(artifact="winner/report.html")
         runner.mark({job.key: ["winner"]})
         fields = probing.result_fields(session, job, report, dataset)
-        fields["verdict"] = _verdict(report, winner, comparison)
+        reasons = _reasons(search, comparison)
+        notes = _tried(search, "val" in dataset.splits) + reasons
+        fields["verdict"] = with_notes(_headline(report, winner, comparison), notes)
         result = AutoResult(
             **fields,
             method=winner.method,
@@ -73,10 +76,16 @@ def auto(
             command=records.command_line(winner.method, data, job.settings),
             study=study.study_name,
             winner_run_id=winner.run_id,
-            notes=search.notes,
         )
         with session.run.artifacts() as folder:
-            pages.write(folder / "report.html", "auto", result=result, metric=metric, config=params)
+            pages.write(
+                folder / "report.html",
+                "auto",
+                result=result,
+                metric=metric,
+                reasons=reasons,
+                config=params,
+            )
         return session.finish(result)
 
 
@@ -93,7 +102,21 @@ def _lead(
     return statistics.compare([(sides[0], sides[1])], pairs)[0] if sides[1:] else None
 
 
-def _verdict(report: ModelReport, winner: Candidate, lead: Comparison | None) -> str:
+def _tried(search: Search, validated: bool) -> list[str]:
+    metric = search.device.metric
+    return [f"Tried, with {'validation' if validated else 'cross-validated'} {metric.label}:"] + [
+        f"  {each.name}: {'failed' if each.value is None else metric.format(each.value)}, "
+        f"in {each.seconds:.0f} s"
+        for each in search.candidates().values()
+    ]
+
+
+def _reasons(search: Search, lead: Comparison | None) -> list[str]:
+    lines = [f"On validation, the winner leads the next by {lead.gap()}."] if lead else []
+    return lines + [f"Skipped {name}. {why}" for name, why in search.skipped.items()] + search.notes
+
+
+def _headline(report: ModelReport, winner: Candidate, lead: Comparison | None) -> str:
     (split, score), metric = list(report.summary.items())[-1], report.metric
     _, sure, then = report.verdict().split("\n", 2)
     found = (

@@ -12,7 +12,7 @@ from transferlab.config import (
     monitoring_costs,
     setting,
 )
-from transferlab.evaluation.metrics import METRICS, Interval, MetricName
+from transferlab.evaluation.metrics import Interval, MetricName
 from transferlab.evaluation.outcomes import Assessed
 from transferlab.evaluation.verdicts import Comparison
 from transferlab.results import Record
@@ -79,29 +79,9 @@ class AutoResult(ModelResult):
     command: str
     study: str
     winner_run_id: str | None
-    notes: list[str]  # Why the search stopped where it did.
 
     def details(self) -> list[str]:
-        metric = METRICS[self.monitor]
-        basis = "validation" if "val" in self.scores else "cross-validated"
-        tried = [
-            f"  {each.name}: {'failed' if each.value is None else metric.format(each.value)}, "
-            f"in {each.seconds:.0f} s"
-            for each in self.candidates
-        ]
-        return [
-            f"Tried, with {basis} {metric.label}:",
-            *tried,
-            *self.reasons(),
-            *super().details(),
-            f"To train it again: {self.command}",
-        ]
-
-    def reasons(self) -> list[str]:
-        lead = self.comparison
-        lines = [f"On validation, the winner leads the next by {lead.gap()}."] if lead else []
-        lines += [f"Skipped {name}. {why}" for name, why in self.skipped.items()]
-        return lines + self.notes
+        return [*super().details(), f"To train it again: {self.command}"]
 
     def rows(self) -> list[dict[str, Any]]:
         return [each.model_dump() for each in self.candidates]

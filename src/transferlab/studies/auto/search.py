@@ -20,7 +20,7 @@ from transferlab.studies import probing
 from transferlab.studies.auto import decisions
 from transferlab.studies.auto.interface import AutoOptions, Candidate
 from transferlab.studies.sweep.search import links_to_run
-from transferlab.studies.sweep.storage import STATE_TAG, TRIAL_TAG
+from transferlab.studies.sweep.storage import STATE_TAG, TRIAL_TAG, show_link
 from transferlab.training import familiarity, timing
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.training.timing import Pace
@@ -140,7 +140,7 @@ class Search:
         val, backbone = self._best_scores(), self.best()[0][0].settings.model_name
         if not decisions.could_show_a_gain(val, self.device.metric):
             self.notes.append(
-                f"No fine-tune was tried: the probe gets only {(~val.correct).sum()} of "
+                f"No fine-tune was tried: the probe gets {(~val.correct).sum()} of "
                 f"{len(val):,} validation images wrong, too few to show another model to be better."
             )
             return None
@@ -260,6 +260,7 @@ class Search:
                     user_attrs=attrs,
                 )
             )
+            show_link(self.study, self.study.trials[-1])
         self._save_time()
 
     def candidates(self) -> dict[str, Candidate]:

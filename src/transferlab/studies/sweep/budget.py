@@ -14,7 +14,7 @@ from transferlab.studies.sweep.spec import Params, Plan
 _CONFIRMING_SHARE = 0.75
 # What is left of a search's time after pruning, and of later seeds' time after dropping.
 _UNPRUNED = 0.9
-_UNDROPPED = {"never": 1.0, "clearly_worse": 0.9, "behind": 0.5}
+_UNDROPPED = {"never": 1.0, "clearly_worse": 0.9, "behind": 0.75}
 
 
 class Budget:

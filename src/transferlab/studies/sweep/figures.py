@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from transferlab import wording
 from transferlab.evaluation.metrics import Metric
 from transferlab.reports.canvas import grid, literal, png, shorten
 from transferlab.studies.sweep.interface import Ranked, TrialRow
 
-_RANKED = 15
+_RANKED = 10
 
 
 def ranking(ranked: Sequence[Ranked], metric: Metric) -> bytes:
@@ -23,6 +23,8 @@ def ranking(ranked: Sequence[Ranked], metric: Metric) -> bytes:
     text, options = literal("\n".join(shorten(each.name, 75) for each in shown))
     plot.set_yticks(range(len(shown)), text.split("\n"), size=8, **options)
     plot.set(xlabel=f"validation {metric.label}, with 95% intervals", ylim=(-0.6, len(shown) - 0.4))
+    if metric.is_share:
+        plot.xaxis.set_major_formatter(PercentFormatter(1))
     return png(figure)
 
 
@@ -37,6 +39,8 @@ def history(trials: Sequence[TrialRow], metric: Metric) -> bytes:
                 best = (np.maximum if metric.higher_is_better else np.minimum).accumulate(values)
                 plot.step(numbers, best, where="post", color="0.4", label="best so far")
     plot.set(xlabel="trial", ylabel=f"validation {metric.label}")
+    if metric.is_share:
+        plot.yaxis.set_major_formatter(PercentFormatter(1))
     plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     plot.legend(frameon=False)
     return png(figure)

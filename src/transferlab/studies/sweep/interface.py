@@ -6,7 +6,7 @@ from transferlab import shell
 from transferlab.config import WorkerOptions, setting
 from transferlab.evaluation.metrics import Interval
 from transferlab.evaluation.verdicts import Comparison
-from transferlab.results import Record, Tracked
+from transferlab.results import Judged, Record, Tracked
 
 
 class SweepOptions(WorkerOptions):
@@ -69,7 +69,7 @@ class BestRate(Record):
     interval: Interval
 
 
-class SweepResult(Tracked):
+class SweepResult(Tracked, Judged):
     study: str
     storage: str
     objective: str
@@ -82,15 +82,10 @@ class SweepResult(Tracked):
     test: Comparison | None
     confirmed: bool
     test_scorings: int
-    verdict: str
     screened: bool = False  # Whether `trials` and `ranking` are from cheaper trainings.
     dropped: list[Ranked] = []  # Finalists that stopped before their last seed.
     best_rates: list[BestRate] = []
     batch_size_comparisons: list[Comparison] = []
-    notes: list[str] = []
-
-    def headline(self) -> str:
-        return self.verdict
 
     def details(self) -> list[str]:
         return [

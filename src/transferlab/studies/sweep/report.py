@@ -15,6 +15,7 @@ from transferlab.data import caltech
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import statistics
 from transferlab.reports import pages, tables
+from transferlab.results import with_notes
 from transferlab.runs import publishing
 from transferlab.runs.records import command_line
 from transferlab.studies.sweep import batch_sizes, figures, power, verdict
@@ -63,8 +64,7 @@ def conclude(
         test=selection.test,
         confirmed=selection.confirmed,
         test_scorings=selection.test_scorings,
-        verdict=verdict.headline(selection, session.run_id),
-        notes=notes,
+        verdict=with_notes(verdict.headline(selection, session.run_id), notes),
         screened=bool(search.plan.spec.screen),
         dropped=list(map(_ranked, selection.confirmation.dropped)),
         best_rates=rates,

@@ -230,6 +230,7 @@ class Search:
         key = trial_key(trial.number)
         for name, link in links_to_run(self.runner, key).items():
             trial.set_user_attr(name, link)
+        storage.show_link(self.study, trial)
         if isinstance(result, TransferlabError):
             trial.set_user_attr("error", first_line(result))
             self.runner.tag(key, {STATE_TAG: TrialState.FAIL.name})

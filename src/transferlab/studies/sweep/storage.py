@@ -197,6 +197,18 @@ def check_same(study: optuna.Study, wanted: dict[str, Any]) -> None:
         study.set_metric_names([f"validation {monitor}"])
 
 
+def show_link(study: optuna.Study, trial: optuna.Trial | FrozenTrial) -> None:
+    """Repeat a trial's link in its note, which is where optuna-dashboard lets it be clicked."""
+    if url := trial.user_attrs.get(RUN_URL):
+        note: dict[str, str | int] = {
+            "note_str:0": f"[Open this trial's run in MLflow]({url})",
+            "note_ver": 1,
+        }
+        for name, value in note.items():
+            key = f"dashboard:{trial._trial_id}:{name}"
+            study._storage.set_study_system_attr(study._study_id, key, value)
+
+
 def counts(trial: FrozenTrial) -> bool:
     """Whether a trial fills its place in the plan. An interrupted one leaves it to be run again."""
     return "slot" in trial.user_attrs and not trial.user_attrs.get("interrupted")

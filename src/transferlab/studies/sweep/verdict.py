@@ -37,7 +37,11 @@ def _evidence(selection: Selection) -> tuple[str, str | None]:
         return f"Not confirmed, as {why}, so its lead may be luck.", remedy
     if not test:
         if selection.is_baseline:
-            return "No other setting did better on the validation images.", None
+            low, high = map(selection.winner.metric.format, statistics.interval(selection.on_test))
+            return (
+                "The search found nothing that did better, and on new images you can expect "
+                f"{low} to {high} (the 95% interval)."
+            ), None
         why = "the time ran out" if out_of_time else "the baseline failed to train"
         return f"Not confirmed against the baseline, as {why}.", more_time if out_of_time else None
     if test.verdict == "worse":

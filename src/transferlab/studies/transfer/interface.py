@@ -8,7 +8,7 @@ from transferlab.config import Auto, WorkerOptions, listed, setting
 from transferlab.evaluation.metrics import Interval
 from transferlab.evaluation.outcomes import Score
 from transferlab.evaluation.verdicts import Comparison
-from transferlab.results import Record, Tracked
+from transferlab.results import Judged, Record, Tracked
 
 Method = Literal["scratch", "frozen", "finetune", "probe"]
 METHODS: tuple[str, ...] = get_args(Method)
@@ -82,20 +82,12 @@ class Cell(Record):
         return self.test_accuracy, self.interval
 
 
-class TransferResult(Tracked):
+class TransferResult(Tracked, Judged):
     runs: list[ArmResult]
     summary: list[Cell]
     comparisons: list[Comparison]
-    verdict: str
     failed: dict[str, str] = {}  # The cause, by the arm's name.
     monitor: str = "accuracy"
-    notes: list[str] = []
-
-    def headline(self) -> str:
-        return self.verdict
-
-    def details(self) -> list[str]:
-        return self.notes
 
     def rows(self) -> list[dict[str, Any]]:
         return [

@@ -77,7 +77,7 @@ def conclude(
         "device": first.device,
         "classes": test.classes,
         "test_labels": test.labels.tolist(),
-        **result.model_dump(include={"summary", "comparisons", "verdict", "notes", "failed"}),
+        **result.model_dump(include={"summary", "comparisons", "verdict", "failed"}),
         "runs": [_details(row, arms.finished[arm]) for arm, row in rows.items()],
     }
     for cell in result.summary:

@@ -11,6 +11,7 @@ from transferlab.evaluation.metrics import ACCURACY, Metric
 from transferlab.evaluation.outcomes import Score
 from transferlab.evaluation.statistics import SeedRuns
 from transferlab.evaluation.verdicts import Comparison, like_guessing, one_seed, smallest_shown
+from transferlab.results import with_notes
 from transferlab.studies.transfer.arms import Arms
 from transferlab.studies.transfer.interface import MEANINGS, Cell
 from transferlab.wording import capital, joined
@@ -29,7 +30,6 @@ class Judgement:
     summary: list[Cell]
     comparisons: list[Comparison]
     verdict: str
-    notes: list[str]
 
 
 def judge(arms: Arms, metric: Metric) -> Judgement:
@@ -73,8 +73,9 @@ def judge(arms: Arms, metric: Metric) -> Judgement:
             f" A difference below about {smallest_shown(found)} could be missed." if found else ""
         )
         notes.append(f"With {k} images per class: {means}.{missed}")
+    notes += [] if then in verdict else [then]
     notes += _warnings(arms) + one_seed(comparisons)
-    return Judgement(_cells(sides), comparisons + growth, "\n".join(verdict), notes)
+    return Judgement(_cells(sides), comparisons + growth, with_notes("\n".join(verdict), notes))
 
 
 def _cells(sides: Sides) -> list[Cell]:
@@ -106,16 +107,17 @@ def _standings(
         f"with {joined(list(map(str, budgets)))} per class, {words}"
         for words, budgets in groupby(reversed(ranked), standing)
     ]
-    return capital("; ".join(clauses)) + "."
+    seeded = all(each.allows_for_seeds for at in found.values() for each in at.values())
+    return capital("; ".join(clauses)) + ("." if seeded else ", but this is from one seed only.")
 
 
 def _standing(ranked: Sequence[str], beats: set[tuple[str, str]]) -> str:
     if len(ranked) == 1:
         return "there is no other method to compare"
     if all((ranked[0], other) in beats for other in ranked[1:]):
-        return f"{ranked[0]} wins by more than chance"
+        return f"{ranked[0]} clearly wins"
     if all((other, ranked[-1]) in beats for other in ranked[:-1]):
-        return f"{joined(ranked[:-1])} beat {ranked[-1]} by more than chance"
+        return f"{joined(ranked[:-1])} clearly beat {ranked[-1]}"
     return "no method clearly beats all others" if beats else "there is no clear difference"
 
 
