@@ -93,8 +93,8 @@ def runs(inputs, empty_store, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         finetune = partial(transferlab.finetune, inputs / "photos", **small)
-        results = [finetune(register="flowers"), finetune(lr=1e-3), finetune(lr=1e-2)]
-        Store().client.set_registered_model_alias("flowers", "best", 1)
+        results = [finetune(register="sorter"), finetune(lr=1e-3), finetune(lr=1e-2)]
+        Store().client.set_registered_model_alias("sorter", "best", 1)
     return folder / "mlflow.db", [result.run_id for result in results]
 
 
@@ -153,7 +153,8 @@ def test_the_documented_request_to_a_served_model_works(here):
 
 @pytest.mark.parametrize("code", blocks("python"), ids=lambda code: code[:20])
 def test_documented_python_works(code, here, monkeypatch, capsys):
-    monkeypatch.setattr(transferlab, "finetune", partial(transferlab.finetune, **NETWORK | SHORT))
+    for name in ("finetune", "probe"):
+        monkeypatch.setattr(transferlab, name, partial(getattr(transferlab, name), **SMALLER[name]))
     given = {"jpeg_bytes": Path("a.jpg").read_bytes(), "pillow_image": picture(1)}
     exec(code, {"transferlab": transferlab, **given})
     assert "'green': 0." in capsys.readouterr().out

@@ -41,5 +41,6 @@ def test_the_weekly_loop(client, backbone_file):
             fill_in(Path(results[name]["manifest"]))
     assert (results["probe"]["version"], results["probe"]["scores"]["cv"]["images"]) == (2, 118)
     assert (results["promote"]["version"], results["promote"]["holder_version"]) == (2, 1)
+    assert "from sorter/" in results["compare"]["verdict"]
     assert results["promote"]["comparison"]["metric"] == "cost"
     assert json.loads(run(sys.executable, *script[1:]).stdout)["label"] == "paper"

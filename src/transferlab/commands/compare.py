@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
 from operator import and_, or_
@@ -102,7 +103,10 @@ def compare(
         else:
             run = store.source_run(reference) or store.run(reference)
             model = run.data.params.get("config.model", reference)
-            scored[run.info.run_id] = _describe(store, run), model
+            side = _describe(store, run)
+            if re.fullmatch(r"models:/[^/@]+[/@].+", reference):  # The user's own name for it.
+                side = replace(side, name=reference.removeprefix("models:/"))
+            scored[run.info.run_id] = side, model
             stored_runs[run.info.run_id] = run
     if len(scored) < 2:
         raise InputError("Name two or more different runs to compare.")

@@ -59,7 +59,7 @@ def verdict_on(comparison: Comparison, margin: float | None) -> Verdict:
     return comparison.verdict
 
 
-@command("promote RUN flowers@production")
+@command("promote RUN sorter@production")
 def promote(
     run: str, destination: str, *, target: "RunTarget", options: PromoteOptions, data: DataOptions
 ) -> PromoteResult:

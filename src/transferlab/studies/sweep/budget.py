@@ -82,7 +82,7 @@ class Budget:
             if self._settings > 1 and confirmations < 4:
                 needed = self._confirming(2, 2) / _CONFIRMING_SHARE
                 notes.append(
-                    f"Nothing can be confirmed in this time: that needs {wording.duration(needed)}."
+                    f"That is too few to confirm a winner, which needs {wording.duration(needed)}."
                 )
         elif confirmations and spec.drop != "never":
             notes.append("Pruned trials and dropped finalists may make it shorter.")

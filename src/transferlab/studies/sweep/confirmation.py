@@ -106,5 +106,5 @@ def _hopeless(search: Search, ranked: list[Candidate]) -> list[Candidate]:
         beaten += [each for each in ranked if each.metric.signed(each.mean) <= bar]
     hopeless = [each for each in ranked if each in beaten and each is not baseline]
     for each in hopeless:
-        console.say(f"The finalist ({each.name}) is dropped, as it is behind on validation.")
+        console.say(f"The finalist ({each.name}) is dropped, as it is not ahead on validation.")
     return hopeless

@@ -91,7 +91,8 @@ def transfer(
         "transfer", again, dataset.digest, weights_digests=planner.weights_digests
     )
     params = full.params | design.model_dump(mode="json", exclude={"workers"})
-    console.say(augment.describe(settings))
+    if design.methods != ("probe",):
+        console.say(augment.describe(settings))
     with (
         record(target, f"transfer-{settings.model_name}", invocation, output) as session,
         handles.local(design.workers or 1) as workers,
