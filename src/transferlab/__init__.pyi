@@ -74,8 +74,8 @@ def auto(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -91,7 +91,7 @@ def auto(
         model_name: The backbones to try, cheapest first and separated by commas. auto is a short
             list.
         monitor: The validation metric that chooses the model.
-        flip: Mirror half the training images. Off where left and right matter.
+        flip: Mirror half the training images. Turn it off if left and right matter.
         crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
         class_weight: balanced weights each class in the loss by the inverse of its size.
         costs: The cost of missing a class, as defect=10,crack=3; others cost 1. The model answers
@@ -144,8 +144,8 @@ def check(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -187,7 +187,7 @@ def compare(
     split_column: str | None = None,
     group_column: str | None = None,
 ) -> CompareResult:
-    r"""Say which differences are real: between runs' stored scores, or models on `data_root`.
+    r"""Say which differences are real: between runs, or between models on your images.
 
     Args:
         runs: Two or more results, run ids or models, one by one or in a list.
@@ -203,8 +203,8 @@ def compare(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -271,7 +271,7 @@ def evaluate(
     save_dir: Location | None = None,
     report_images: bool = True,
 ) -> EvaluateResult:
-    r"""Score a model on its own held-out images, or on those in `data_root`.
+    r"""Score a model on its own held-out images, or on new labelled ones.
 
     Args:
         run: A result, a run id, a model URI, or a model's folder or file.
@@ -286,8 +286,8 @@ def evaluate(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -381,8 +381,8 @@ def finetune(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -413,7 +413,7 @@ def finetune(
         drop_path: Stochastic depth. auto is timm's default for the model.
         augment: Crop and flip training images at random.
         crop_scale: Least share of the area that a random crop keeps.
-        flip: Mirror half the training images. Off where left and right matter.
+        flip: Mirror half the training images. Turn it off if left and right matter.
         crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
         class_weight: balanced weights each class in the loss by the inverse of its size.
         costs: The cost of missing a class, as defect=10,crack=3; others cost 1. The model answers
@@ -519,8 +519,8 @@ def probe(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -595,8 +595,8 @@ def promote(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -652,8 +652,8 @@ def review(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -711,8 +711,8 @@ def select(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -805,7 +805,7 @@ def sweep(
     unfamiliar_share: float = 0.02,
     register: str | None = None,
 ) -> SweepResult:
-    r"""Run, continue or extend the Optuna study that a YAML file or a shipped spec describes.
+    r"""Search for better settings with Optuna, and test whether they really are better.
 
     Args:
         spec: A YAML file, or the name of a shipped spec such as quick.
@@ -828,8 +828,8 @@ def sweep(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -860,7 +860,7 @@ def sweep(
         drop_path: Stochastic depth. auto is timm's default for the model.
         augment: Crop and flip training images at random.
         crop_scale: Least share of the area that a random crop keeps.
-        flip: Mirror half the training images. Off where left and right matter.
+        flip: Mirror half the training images. Turn it off if left and right matter.
         crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
         class_weight: balanced weights each class in the loss by the inverse of its size.
         costs: The cost of missing a class, as defect=10,crack=3; others cost 1. The model answers
@@ -894,7 +894,7 @@ def synthetic(
     report_images: bool = True,
     dry_run: bool = False,
 ) -> TransferResult:
-    r"""Run the synthetic transfer study.
+    r"""Test on generated images whether pretraining helps when labels are few.
 
     Args:
         workers: Trainings at once, each in a process of its own.
@@ -982,8 +982,8 @@ def transfer(
         label_pattern: Regular expression that finds the label in a relative path, such as
             '(\w+)_\d+\.'.
         split_from: A run, or its split.csv, whose images stay in the splits that they had there.
-        duplicates: Training images that duplicate a held-out one or share its group. auto drops
-            them, but stops to ask if that takes much of a class.
+        duplicates: What to do with training images that duplicate a held-out one or share its
+            group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
         val_fraction: Share held out for validation, if not given.
         test_fraction: Share held out for testing, if not given.
@@ -1020,7 +1020,7 @@ def transfer(
         drop_path: Stochastic depth. auto is timm's default for the model.
         augment: Crop and flip training images at random.
         crop_scale: Least share of the area that a random crop keeps.
-        flip: Mirror half the training images. Off where left and right matter.
+        flip: Mirror half the training images. Turn it off if left and right matter.
         crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
         class_weight: balanced weights each class in the loss by the inverse of its size.
         costs: The cost of missing a class, as defect=10,crack=3; others cost 1. The model answers

@@ -192,7 +192,9 @@ class TrainingOptions(DeviceOptions):
     crop_scale: float = setting(
         0.4, "Least share of the area that a random crop keeps.", gt=0, le=1
     )
-    flip: bool = setting(True, "Mirror half the training images. Off where left and right matter.")
+    flip: bool = setting(
+        True, "Mirror half the training images. Turn it off if left and right matter."
+    )
     crop: Literal["center", "none"] = setting(
         "center", "For scoring and prediction: crop the centre, or squeeze in the whole picture."
     )

@@ -92,7 +92,7 @@ class _Scored:
 def compare(
     *runs: str, target: "RunTarget", options: CompareOptions, data: DataOptions
 ) -> CompareResult:
-    """Say which differences are real: between runs' stored scores, or models on `data_root`."""
+    """Say which differences are real: between runs, or between models on your images."""
     from transferlab.evaluation import judging, statistics
 
     store, items = target.store, []

@@ -67,7 +67,7 @@ def evaluate(
     data: DataOptions,
     output: RunOptions,
 ) -> EvaluateResult:
-    """Score a model on its own held-out images, or on those in `data_root`."""
+    """Score a model on its own held-out images, or on new labelled ones."""
     from transferlab.data import cached
     from transferlab.evaluation.statistics import model_interval
     from transferlab.reports import galleries

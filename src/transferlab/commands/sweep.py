@@ -23,7 +23,7 @@ def sweep(
     output: TrainingRunOptions,
     model: ModelOptions,
 ) -> SweepResult:
-    """Run, continue or extend the Optuna study that a YAML file or a shipped spec describes."""
+    """Search for better settings with Optuna, and test whether they really are better."""
     from transferlab.studies.sweep import driver
     from transferlab.studies.sweep.spec import load
 

@@ -34,7 +34,7 @@ def synthetic(
     device: DeviceOptions,
     output: TrainingRunOptions,
 ) -> TransferResult:
-    """Run the synthetic transfer study."""
+    """Test on generated images whether pretraining helps when labels are few."""
     from transferlab.studies.transfer.synthetic import synthetic
 
     return synthetic(target, options, device, output)

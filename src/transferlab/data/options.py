@@ -64,7 +64,8 @@ class DataOptions(Options):
     )
     duplicates: Literal["auto", "drop", "keep"] = setting(
         "auto",
-        "Training images that duplicate a held-out one or share its group. auto drops them, "
+        "What to do with training images that duplicate a held-out one or share its group. "
+        "auto drops them, "
         "but stops to ask if that takes much of a class.",
     )
     skip_bad: bool = setting(False, "Leave out unreadable files instead of stopping.")

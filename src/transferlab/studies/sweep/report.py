@@ -35,9 +35,10 @@ def conclude(
     """The result, with its files logged and its runs marked. `job` trained the winner's model."""
     session, winner, settings = search.runner.session, selection.winner, job.settings
     search.runner.mark(_roles(search, selection, job.key))
-    rates, by_batch = batch_sizes.analyse(
-        selection.searched, search.plan.baseline, selection.seed_variance
-    )
+    # A sampler tries each batch size at other rates, which is no fair comparison of the sizes.
+    points = set(map(setting_id, search.plan.points))
+    listed = [each for each in selection.searched if setting_id(each.params) in points]
+    rates, by_batch = batch_sizes.analyse(listed, search.plan.baseline, selection.seed_variance)
     accuracy = max(each.metrics["accuracy"] for each in winner.runs.values())
     saved = search.runner.results[job.key].scores.get("test")
     notes = verdict.notes(
