@@ -196,4 +196,4 @@ def test_a_description_keeps_names_as_text():
 def test_a_log_gets_no_line_for_each_quick_epoch(client):
     done = run("transferlab", "synthetic", "--seeds", 1)
     assert len(done.stderr.splitlines()) < 7, "There are 7 trainings, with 82 epochs."
-    assert len(re.findall("could be missed", done.stdout)) == 2
+    assert len(re.findall("could go unnoticed", done.stdout)) == 2

@@ -1,6 +1,7 @@
 import json
 import math
 import shlex
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -61,7 +62,7 @@ def test_a_study_from_search_to_verdict(sweep, client, photos, monkeypatch):
     assert (
         result.test_scorings == sum("test_accuracy" in r.data.metrics for r in confirmations) == 4
     )
-    assert "as the mean of 2 trainings" in result.verdict and "The saved model" in result.verdict
+    assert "as the mean of 2 trainings" in result.headline() and "The saved model" in result.verdict
     assert len(artifact(client, result.run_id, "trials.csv").read_text().splitlines()) == 6
     assert transferlab.load("models:/winner/1").classes == transferlab.load(result.run_id).classes
 
@@ -343,3 +344,13 @@ def test_minutes_cover_confirmation_and_leave_a_model(
     assert len(result.trials) >= trials and len(of_kind(client, "confirmation")) == confirmations
     assert words in result.verdict and transferlab.load(result.run_id).classes
     assert sweep(**spec) == result
+
+
+def test_batch_sizes_are_compared_only_at_listed_rates(sweep, client):
+    grid = sweep(space={"batch_size": [8, 16], "lr": [1e-3, 3e-3]}, sampler="grid")
+    assert [row.batch_size for row in grid.best_rates] == [8, 16]
+    assert "With the learning rate tuned, batch size" in grid.verdict
+    assert "for each batch size" in artifact(client, grid.run_id, "report.html").read_text()
+    drawn = sweep(space=SPACE, sampler="random", trials=8)
+    assert min(Counter(t.params["batch_size"] for t in drawn.trials).values()) in range(2, 7)
+    assert not drawn.best_rates and "With the learning rate tuned" not in drawn.verdict

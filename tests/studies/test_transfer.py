@@ -48,7 +48,7 @@ def test_the_synthetic_study_reproduces_the_published_run(client, tmp_path):
         "samples",
     }
     assert "one seed" in result.verdict
-    assert "More labels are still paying off, so label more: going from 8 to 32" in result.verdict
+    assert "More labels are still paying off: going from 8 to 32" in result.verdict
 
     runs = {(arm.per_class, arm.method): arm.run_id for arm in result.runs}
     (comparison,) = transferlab.compare(

@@ -54,8 +54,8 @@ class Review(Record):
         images = "the images" if split == "all" else f"the {SPLIT_NAMES.get(split, split)} images"
         if self.max_error is None:
             return [
-                f"It marks {self.unfamiliar:.1%} of {images} for a person, as unlike its "
-                "training images."
+                f"The model marks {self.unfamiliar:.1%} of {images} for a person to check, as "
+                "they look unlike its training images."
             ]
         limit, level = f"{100 * self.max_error:g}%", f"{CONFIDENCE:.0%}"
         if self.min_confidence == EVERY_IMAGE:

@@ -45,7 +45,8 @@ def smallest_shown(comparisons: Sequence[Comparison]) -> str:
 
 
 def could_be_missed(comparisons: Sequence[Comparison], images: str) -> str:
-    return f"With {images}, a difference below about {smallest_shown(comparisons)} could be missed."
+    smallest = smallest_shown(comparisons)
+    return f"With {images}, a real difference below about {smallest} could go unnoticed."
 
 
 def one_seed(comparisons: Sequence[Comparison]) -> list[str]:

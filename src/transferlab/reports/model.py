@@ -142,7 +142,7 @@ class ModelReport:
         steps += self.decisions.warnings() if self.decisions else []
         # Costs trade one class's recall for another's on purpose.
         if split != "test" and detail.miss_costs is None:
-            steps += _weakest_class(detail)
+            steps += _weakest_class(detail, split)
         if split == "cv" or not self.training:  # A probe has no epochs to advise on.
             return steps
         likeliest = np.mean(detail.probabilities.argmax(1) == detail.labels)  # As training counts.
@@ -177,7 +177,7 @@ class ModelReport:
         )
 
 
-def _weakest_class(scores: Predictions) -> list[str]:
+def _weakest_class(scores: Predictions, split: str) -> list[str]:
     """Advice on a class that does worse than the rest by more than chance, among so many."""
     tally = scores.tally()
     others = (tally.hits.sum() - tally.hits) / np.maximum(len(scores) - tally.actual, 1)
@@ -188,8 +188,9 @@ def _weakest_class(scores: Predictions) -> list[str]:
         return []
     place = int(np.where(weak, tally.recall, np.inf).argmin())
     return [
-        f"The weakest class is {scores.classes[place]}, with {tally.hits[place]:.0f} of "
-        f"{tally.actual[place]} right, so check its labels and add images of it first."
+        f"The weakest class is {scores.classes[place]}, with {tally.hits[place]:.0f} of its "
+        f"{images_of(split, int(tally.actual[place]))} right, so check its labels and add images "
+        "of it first."
     ]
 
 

@@ -71,7 +71,7 @@ def measure(job: Job) -> Pace:
     settings, batch = job.settings, timed_batch(job.settings)
     # A large input is slow enough to be timed on fewer steps.
     slow = settings.device != "cuda" and settings.img_size > 128
-    count = min(len(job.train), 2 * batch if slow else _BATCHES * batch)
+    count = min(len(job.train), batch if slow else _BATCHES * batch)
     brief = settings.changed(
         batch_size=batch,
         epochs=8,
@@ -81,7 +81,7 @@ def measure(job: Job) -> Pace:
         lr=1e-8,
         compile="never",
     )
-    val = job.val.subset(np.arange(min(len(job.val), count)))
+    val = job.val.subset(np.arange(min(len(job.val), count, 8 if slow else count)))
     trainer = Trainer(
         replace(job, settings=brief, train=job.train.subset(np.arange(count)), val=val)
     )

@@ -123,7 +123,7 @@ class Search:
             return
         if self.ended and probing.key(settings) not in self.runner.results:
             if seconds > self.seconds_left() or _FINETUNE in self.study.user_attrs:
-                return self._skip(settings, "Its pass does not fit in the time left.")
+                return self._skip(settings, "There is not enough time left for it.")
             costly = "val" in self._splits and seconds > 0.1 * self.seconds_left()
             if costly and decisions.far_short(self._best_scores()):
                 reason = "Frozen features do poorly here, so its time goes to a fine-tune."
@@ -178,7 +178,7 @@ class Search:
             self.notes.append(f"No fine-tune was tried: {first_line(error)}")
             return None
         if not found:
-            self.notes.append("A fine-tune might do better, but none fits. Give more --minutes.")
+            self.notes.append("A fine-tune might do better, but needs more --minutes.")
             return None
         settings = at(found[0], epochs=found[1])
         self.study.set_user_attr(_FINETUNE, settings.model_dump())

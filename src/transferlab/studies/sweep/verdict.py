@@ -13,9 +13,10 @@ def headline(selection: Selection, run_id: str) -> str:
     winner, scored = selection.winner, selection.on_test or selection.winner
     metric, split = winner.metric, "test" if selection.on_test else "val"
     which = f"the baseline ({winner.name})" if selection.is_baseline else winner.name
+    mean = f", as the mean of {len(scored.runs)} trainings" if len(scored.runs) > 1 else ""
     found = (
         f"The best setting found is {which}: its {metric.label} is {metric.format(scored.mean)} "
-        f"on the {images_of(split, len(scored.first))}."
+        f"on the {images_of(split, len(scored.first))}{mean}."
     )
     sure, remedy = _evidence(selection)
     useless = like_guessing(metric, statistics.guessing(scored))
@@ -53,7 +54,7 @@ def _evidence(selection: Selection) -> tuple[str, str | None]:
         return f"Not confirmed, as {why}, though it leads the baseline at {test.gap()}.", more_time
     return (
         f"Not confirmed: its difference from the baseline, {test.gap()}, may be chance.",
-        f"Use either setting, as this study could miss a difference below about "
+        f"Use either setting, as this study could miss a real difference below about "
         f"{smallest_shown([test])}; more test images or --confirm-seeds would show smaller ones.",
     )
 
@@ -66,22 +67,23 @@ def notes(selection: Selection, baseline: dict[str, object], saved: float | None
         lines.append(
             f"The baseline, which is the setting to beat, is {wording.spelt_out(baseline)}."
         )
+    if selection.test and score and not selection.is_baseline:
+        lines[0] += f" It scores {metric.format(score.mean - selection.test.difference)} on test."
     if selection.test and selection.test.verdict == "worse":
         lines.append(f"The search's best setting was {selection.test.a}.")
     scored = score or winner
     estimate = metric.with_interval(scored.mean, statistics.interval(scored))
-    line = f"The winner's {metric.label} is {estimate}"
-    if (seeds := len(scored.runs)) > 1:
-        line += f", as the mean of {seeds} trainings with different seeds"
-    if seeds > 1 and saved is not None:
-        line += ". The saved model is the one of them that did best on validation, and it scores "
-        line += f"{metric.format(saved)} on test"
-    lines.append(f"{line}.")
+    lines.append(f"With its 95% interval, the winner's {metric.label} is {estimate}.")
+    if len(scored.runs) > 1 and saved is not None:
+        lines.append(
+            f"The saved model is the one of its {len(scored.runs)} trainings that did best on "
+            f"validation. It scores {metric.format(saved)} on the test images."
+        )
     if selection.spec.screen and not selection.finalists:
         lines.append("The model is a screening trial's, which trained less than a full one would.")
     if score:
         lines.append(
-            f"This test split has now scored {count(selection.test_scorings, 'model')}. The more "
-            "choices you base on it, the more it will flatter them."
+            f"These test images have scored {count(selection.test_scorings, 'model')} so far, "
+            "counting this study's. The more you choose by them, the more they will flatter you."
         )
     return lines

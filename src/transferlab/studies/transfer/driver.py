@@ -104,7 +104,8 @@ def transfer(
         about = report.About(
             f"How many labels does {dataset.root.name} need?",
             f"{settings.model_name} learnt the {len(dataset.classes)} classes from only a few of "
-            f"the training images. Each method was repeated {design.seeds} times, on other images.",
+            f"the training images. Each score is the mean over {design.seeds} replicates, which "
+            "drew different training images.",
             settings.metric,
         )
         pixels = full.val.pixels if output.report_images else None

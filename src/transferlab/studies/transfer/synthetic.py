@@ -36,7 +36,8 @@ from transferlab.workers import handles
 _TASK = (
     "The task is to tell which of four directions a line runs in, in a generated 24 by 24 image. A "
     "small network is pretrained on clean lines, and then learns noisy ones from a few labels. The "
-    "whole study was repeated {} times, with other images and seeds."
+    "whole study was repeated {} times, with other training images and seeds, and each score is "
+    "the mean over those replicates."
 )
 
 

@@ -18,7 +18,7 @@ from transferlab.wording import capital, joined
 
 _FITTED = 0.8
 _PAYING = {
-    "better": "More labels are still paying off, so label more",
+    "better": "More labels are still paying off",
     "unclear": "It is unclear whether more labels still pay off, so try more --seeds first",
     "worse": "More labels did not pay off, so check them with `transferlab review`",
 }
@@ -56,8 +56,9 @@ def judge(arms: Arms, metric: Metric) -> Judgement:
         step = f"going from {budgets[-2]} to {most} per class gave {leader} {growth[0].gap()}"
         then = f"{_PAYING[growth[0].verdict]}: {step}."
     low, high = map(metric.format, statistics.interval(best))
+    has = f"has the best {metric.label}:" if pairs else f"reaches a mean {metric.label} of"
     verdict = [
-        f"With {most} labelled images per class, {leader} has the best {metric.label}: "
+        f"With {most} labelled images per class, {leader} {has} "
         f"{metric.format(best.mean)} on the {len(best.first):,} test images.",
         _standings(ranked, at)
         if pairs
@@ -70,7 +71,9 @@ def judge(arms: Arms, metric: Metric) -> Judgement:
         means = ", ".join(f"{each} {metric.format(sides[k, each].mean)}" for each in ranked[k])
         found = list(at[k].values())
         missed = (
-            f" A difference below about {smallest_shown(found)} could be missed." if found else ""
+            f" A real difference below about {smallest_shown(found)} could go unnoticed."
+            if found
+            else ""
         )
         notes.append(f"With {k} images per class: {means}.{missed}")
     notes += [] if then in verdict else [then]
@@ -118,7 +121,8 @@ def _standing(ranked: Sequence[str], beats: set[tuple[str, str]]) -> str:
         return f"{ranked[0]} clearly wins"
     if all((other, ranked[-1]) in beats for other in ranked[:-1]):
         return f"{joined(ranked[:-1])} clearly beat {ranked[-1]}"
-    return "no method clearly beats all others" if beats else "there is no clear difference"
+    wins = joined([f"{a} clearly beats {b}" for a, b in sorted(beats)])
+    return f"{wins}, and the rest is unclear" if beats else "there is no clear difference"
 
 
 def _warnings(arms: Arms) -> list[str]:
