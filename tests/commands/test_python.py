@@ -59,6 +59,7 @@ def test_every_form_of_an_image_gets_the_same_answer(model):
     assert classifier.predict_proba(batch[0]) == pytest.approx(expected[:1], abs=1e-5)
     frame = transferlab.predict(model.result, batch).to_frame()
     assert frame[[f"p({name})" for name in classifier.classes]].values == pytest.approx(expected)
+    assert classifier.predict([]) == []
     folder = classifier.predict(files[0].parent).to_frame()
     assert list(folder["path"]) == [str(file) for file in model.images[:6]]
 

@@ -40,9 +40,10 @@ def as_reference(run: RunLike) -> str:
         and re.fullmatch(r"[0-9a-f]{8,31}", run)
         and not user_path(run).exists()
     ):
-        from transferlab.tracking.store import Store
+        with process.borrowed():
+            from transferlab.tracking.store import Store
 
-        return Store().full_id(run)
+            return Store().full_id(run)
     return os.fspath(run)
 
 

@@ -37,10 +37,10 @@ class Classifier(Predictor):
 
         An image that cannot be read raises an InputError.
         """
-        names, sources = zip(*in_memory.named(images), strict=True)
+        found = in_memory.named(given) if (given := in_memory.listed(images)) else []
         answers = Answers()
-        answers.paths = list(names)
-        for name, answer in zip(names, self.stream(sources), strict=True):
+        answers.paths = [name for name, _ in found]
+        for name, answer in zip(answers.paths, self.stream(s for _, s in found), strict=True):
             if isinstance(answer, UnreadableImage):
                 raise UnreadableImage(f"{name}: {answer}.")
             answers.append(answer)

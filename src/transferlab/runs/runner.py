@@ -173,9 +173,8 @@ class Runner:
                 stopped = stop(job, epoch)
         result: TrainingResult = yield ("result",)
         left = self._tick(job, None, done=result.history)
-        early = f"stopped early after epoch {len(result.history)}" + f", as {stopped}" * bool(
-            stopped
-        )
+        why = f", as {stopped}" if stopped else ""
+        early = f"stopped early after epoch {len(result.history)}{why}"
         ending = early if len(result.history) < total else "complete"
         value = metric.format(result.best.value(metric))
         if job.kind:
