@@ -88,9 +88,8 @@ class Budget:
             notes.append("Pruned trials and dropped finalists may make it shorter.")
         self.clock.planned = trials * trial + confirming
         kind = "cheap screening trials" if spec.screen else "trials"
-        notes.insert(
-            0, f"That is {trials} {kind}, then up to {confirmations} full trainings on fresh seeds."
-        )
+        then = f", then up to {confirmations} full trainings on fresh seeds" * bool(confirmations)
+        notes.insert(0, f"That is {trials} {kind}{then}.")
         return int(trials + confirmations), notes
 
     def plan_round(self, settings: list[Params], seeds: int) -> None:
