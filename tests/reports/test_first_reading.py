@@ -189,7 +189,7 @@ def test_any_folder_name_makes_a_model_name(client):
 def test_a_description_keeps_names_as_text():
     text = markdown("Run `transferlab predict 12ab X`.\nClass `[a](b)`.\n\n<b>", {"Report": "#/r"})
     assert text == (
-        "Run `transferlab predict 12ab X`. Class \\`\\[a\\](b)\\`.\n\n[Report](#/r)\n\n- \\<b\\>"
+        "Run `transferlab predict 12ab X`. Class \\`\\[a\\](b)\\`. [Report](#/r)\n\n- \\<b\\>"
     )
 
 

@@ -180,7 +180,7 @@ def _verdict(sides: list["SeedRuns"], comparisons: list[Comparison], images: str
     if not close:
         return f"{found}\n{sure}\nPrefer {best.name}."
     missed = could_be_missed(close, "these images").removesuffix(".")
-    return f"{found}\n{sure}\n{missed}, so use either or compare on more images."
+    return f"{found}\n{sure}\n{missed}, so compare on more images to settle it."
 
 
 def _on_shared_images(stored: dict[str, Predictions]) -> tuple[dict[str, Predictions], str]:

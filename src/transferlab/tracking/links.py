@@ -21,6 +21,5 @@ def children(experiment: str, parent: str, kind: str, metric: Metric, prefix: st
         "searchFilter": f"tags.`{PARENT}` = '{parent}' and tags.`{KIND}` = '{kind}'",
         "orderByKey": column,
         "orderByAsc": str(not metric.higher_is_better).lower(),
-        "selectedColumns": f"attributes.`Duration`,{column}",
     }
     return f"#/experiments/{experiment}/runs?{urlencode(query | _VIEW, quote_via=quote)}"

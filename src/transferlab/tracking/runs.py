@@ -40,9 +40,10 @@ def markdown(text: str, links: Mapping[str, str]) -> str:
     pieces = re.split(r"(`transferlab [\w /:@.-]+`)", redact(text))
     pieces[::2] = [re.sub(r"([\\`*_\[\]<>#|~&$])", r"\\\1", piece) for piece in pieces[::2]]
     opening, _, details = "".join(pieces).partition("\n\n")
+    anchors = " · ".join(f"[{label}]({address})" for label, address in links.items())
     parts = [
-        opening.replace("\n", " "),
-        " · ".join(f"[{label}]({address})" for label, address in links.items()),
+        # In one paragraph, as the UI folds away all but the first few lines.
+        " ".join(filter(None, [opening.replace("\n", " "), anchors])),
         re.sub(r"(?m)^( *)(?=\S)", r"\1- ", details),
     ]
     return "\n\n".join(filter(None, parts))

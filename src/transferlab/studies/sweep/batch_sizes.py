@@ -57,7 +57,7 @@ def in_words(rows: list[BestRate], comparisons: list[Comparison]) -> list[str]:
     widest = max(clear or comparisons, key=lambda each: abs(each.difference))
     finding = "still matters" if clear else "makes no clear difference"
     return [
-        f"On validation, the best learning rate is {rates}.",
+        f"In the search, the best learning rate is {rates}.",
         f"With the learning rate tuned, batch size {finding}: the widest gap, between "
         f"({widest.a}) and ({widest.b}), is {widest.gap()}.",
     ]

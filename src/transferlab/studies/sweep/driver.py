@@ -119,8 +119,6 @@ def sweep(
                 records.log_start(session, dataset, plan.fixed_params | design)
             runner = Runner(session, workers, base if here else DeviceOptions(), clock)
             session.link_children("Trials, ranked", "trial", base.metric)
-            if plan.spec.finalists:
-                session.link_children("Finalists, ranked", "confirmation", base.metric)
             storage.close_dead_trials(study, store)
             search = Search(
                 plan,
@@ -144,6 +142,7 @@ def sweep(
             job = replace(job, key=winner.keys[seed], kind="winner")
             job = replace(job, label=f"The winner ({winner.name}, seed {seed})")
             if selection.finalists:
+                session.link_children("Finalists, ranked", "confirmation", base.metric)
                 runner.log_weights(job.key)
             published = publishing.publish(runner, job, dataset, output, model)
             publishing.show_on_parent(session, published, before.metrics)

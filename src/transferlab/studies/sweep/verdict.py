@@ -54,8 +54,8 @@ def _evidence(selection: Selection) -> tuple[str, str | None]:
         return f"Not confirmed, as {why}, though it leads the baseline at {test.gap()}.", more_time
     return (
         f"Not confirmed: its difference from the baseline, {test.gap()}, may be chance.",
-        f"Use either setting, as this study could miss a real difference below about "
-        f"{smallest_shown([test])}; more test images or --confirm-seeds would show smaller ones.",
+        "To settle it, add test images or raise --confirm-seeds, as a real difference below about "
+        f"{smallest_shown([test])} could go unnoticed here.",
     )
 
 
@@ -84,6 +84,6 @@ def notes(selection: Selection, baseline: dict[str, object], saved: float | None
     if score:
         lines.append(
             f"These test images have scored {count(selection.test_scorings, 'model')} so far, "
-            "counting this study's. The more you choose by them, the more they will flatter you."
+            "counting this study's. Each choice based on them makes their scores more optimistic."
         )
     return lines
