@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
-from sqlalchemy.engine import make_url
+from sqlalchemy.engine import URL, make_url
 
 from transferlab.paths import data_dir, digest, user_path, writable_folder
 
@@ -14,7 +14,11 @@ def sqlite_file(url: str) -> Path | None:
 
 
 def sqlite_url(file: Path) -> str:
-    return "sqlite:///" + file.as_posix().replace("%", "%25").replace("?", "%3F")
+    """Left readable unless it needs escaping, which differs between versions of SQLAlchemy."""
+    path = file.as_posix()
+    if {"%", "?"}.isdisjoint(path):
+        return f"sqlite:///{path}"
+    return URL.create("sqlite", database=path).render_as_string()
 
 
 def absolute_url(url: str) -> str:
