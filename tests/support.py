@@ -1,9 +1,11 @@
 """Generated images, and real processes to test against."""
 
 import io
+import json
 import os
 import socket
 import subprocess
+import sys
 import sysconfig
 import tarfile
 import time
@@ -56,6 +58,28 @@ def write_classes(root, classes, count, seed=0):
         (root / name).mkdir(parents=True, exist_ok=True)
         for index in range(count):
             picture([seed, tint, index], tint).save(root / name / f"{seed}-{tint}-{index}.png")
+    return root
+
+
+def write_parts(root, test=100):
+    """Two tints. Half the images are a blend of both, and a third of those are defects."""
+    for seed, split in enumerate(("train", "val", "test")):
+        for tint, name in enumerate(("defect", "ok")):
+            (root / split / name).mkdir(parents=True)
+            for index in range(test if split == "test" else 40):
+                own, other = (picture([seed, tint, index], t) for t in (tint, 1 - tint))
+                image = Image.blend(own, other, 0.5 * ((index % 3 > 0) == tint))
+                image.save(root / split / name / f"{index}.png")
+    return root
+
+
+def write_noise(root):
+    """Labels that the pictures do not show, so that a probe leaves much to gain."""
+    for seed, (split, count) in enumerate({"train": 16, "val": 30, "test": 5}.items()):
+        for label in "ab":
+            (root / split / label).mkdir(parents=True)
+            for index in range(count):
+                picture([seed, ord(label), index]).save(root / split / label / f"{index}.png")
     return root
 
 
@@ -112,6 +136,20 @@ def run(*words, status=0, cwd=None, env=None):
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def written_by(commit, writer, folder):
+    """Run a script in a folder, on the code of an earlier commit. Returns the JSON it prints."""
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs a clone that has the commit {commit}")
+    code = folder.with_name(f"{folder.name}-code")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
+        tar.extractall(code, filter="data")
+    env = environment(PYTHONPATH=str(code / "src"))
+    stored = json.loads(run(sys.executable, writer, cwd=folder, env=env).stdout)
+    assert Path(stored["code"]).is_relative_to(code)
+    return stored
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 from transferlab.runtime.errors import InputError as InputError
 from transferlab.runtime.errors import TransferlabError as TransferlabError
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 
 
 def _functions() -> dict[str, Any]:

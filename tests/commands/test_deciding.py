@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from support import ROOT, all_runs, artifact, picture, run, write_classes
+from support import ROOT, all_runs, artifact, run, write_classes, write_parts
 
 import transferlab
 from transferlab import InputError
@@ -25,16 +25,7 @@ WITHOUT_TRANSFERLAB = (
 
 @pytest.fixture(scope="module")
 def parts(tmp_path_factory):
-    """Two tints. Half the images are a blend of both, and a third of those are defects."""
-    root = tmp_path_factory.mktemp("parts")
-    for seed, split in enumerate(("train", "val", "test")):
-        for tint, name in enumerate(("defect", "ok")):
-            (root / split / name).mkdir(parents=True)
-            for index in range(100 if split == "test" else 40):
-                own, other = (picture([seed, tint, index], t) for t in (tint, 1 - tint))
-                image = Image.blend(own, other, 0.5 * ((index % 3 > 0) == tint))
-                image.save(root / split / name / f"{index}.png")
-    return root
+    return write_parts(tmp_path_factory.mktemp("parts"))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import optuna
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import all_runs, answers, history, interrupted_at, of_kind, picture, write_classes
+from support import all_runs, answers, history, interrupted_at, of_kind, write_classes, write_noise
 
 import transferlab
 from transferlab import InputError
@@ -20,14 +20,7 @@ UNAVAILABLE = "mobilenetv3_large_075"  # timm has no weights for it.
 
 @pytest.fixture(scope="module")
 def hard(tmp_path_factory):
-    """Labels that the pictures do not show, so that a probe leaves much to gain."""
-    root = tmp_path_factory.mktemp("hard")
-    for seed, (split, count) in enumerate({"train": 16, "val": 30, "test": 5}.items()):
-        for label in "ab":
-            (root / split / label).mkdir(parents=True)
-            for index in range(count):
-                picture([seed, ord(label), index]).save(root / split / label / f"{index}.png")
-    return root
+    return write_noise(tmp_path_factory.mktemp("hard"))
 
 
 @pytest.fixture

@@ -71,12 +71,7 @@ def take_inventory(options: DataOptions, classes: Collection[str] = ()) -> Inven
     )
 
     labels = [entry.label for entry in entries]
-    found = duplicates.find(
-        thumbnails,
-        rows,
-        labels,
-        lambda places: scan.details([(paths[p], hashes[p]) for p in places]),
-    )
+    found = scan.duplicates_among(scanned, paths, labels)
     units = [entry.group for entry in entries]
     for members in _sets(duplicates.merge(_ties(labels, hashes, found.sets, options), units)):
         named = [units[member] for member in members if units[member]]

@@ -94,3 +94,11 @@ def details(files: list[tuple[Path, str]]) -> tuple[np.ndarray, np.ndarray]:
     """A closer look at the few files, each given with its hash, that may be duplicates."""
     key = decoded.ensure(("detail", duplicates.DETAIL), files, _detail)
     return np.asarray(decoded.pixels(key)), np.array(decoded.values(key))
+
+
+def duplicates_among(scanned: Scan, paths: list[Path], labels: list[str]) -> duplicates.Duplicates:
+    """`paths` and `labels` are those of the files that could be read."""
+    files = list(zip(paths, scanned.hashes, strict=True))
+    return duplicates.find(
+        scanned.thumbnails, scanned.rows, labels, lambda places: details([files[p] for p in places])
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from transferlab import console
-from transferlab.data import duplicates, fingerprints, scan
+from transferlab.data import fingerprints, scan
 from transferlab.data.dataset import Item
 from transferlab.data.files import as_text
 from transferlab.data.options import DataOptions
@@ -75,15 +75,11 @@ class _Shortlist:
     def distinct(self) -> list[_Candidate]:
         """One of each set of duplicates."""
         items = [each.item for each in self.candidates]
-        scanned = scan.scan([item.path for item in items])
+        paths = [item.path for item in items]
+        scanned = scan.scan(paths)
         if scanned.errors:
             raise InputError("The pool changed while it was in use. Run the command again.")
-        found = duplicates.find(
-            scanned.thumbnails,
-            scanned.rows,
-            [item.label for item in items],
-            lambda places: scan.details([(items[p].path, items[p].hash) for p in places]),
-        )
+        found = scan.duplicates_among(scanned, paths, [item.label for item in items])
         return [self.candidates[p] for p in np.sort(np.unique(found.sets, return_index=True)[1])]
 
 

@@ -1,41 +1,29 @@
-"""What the released version stored must open whole. Its own code writes it, taken from git."""
+"""What release 0.1.0 stored, at format version 1, must open whole. Its own code writes it."""
 
-import io
-import json
 import shutil
-import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
 from mlflow import MlflowClient
 from PIL import Image
-from support import ROOT, environment, history, of_kind, run
+from support import environment, history, of_kind, run, written_by
 
 import transferlab
 
-RELEASED = "80b47e3"
-WRITER = Path(__file__).with_name("write_with_released.py")
+WRITER = Path(__file__).with_name("write_with_0_1.py")
 
 
 @pytest.fixture(scope="module")
 def written(photos, empty_store, tmp_path_factory):
-    archive = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"needs a clone that has the commit {RELEASED}")
-    code, folder = tmp_path_factory.mktemp("released"), tmp_path_factory.mktemp("stored")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-        tar.extractall(code, filter="data")
+    folder = tmp_path_factory.mktemp("stored")
     shutil.copyfile(empty_store, folder / "mlflow.db")
     shutil.copytree(photos, folder / "photos")
     # The released code missed this duplicate, so its sweep trained on a set that is now smaller.
     turned = shutil.copytree(photos, folder / "turned")
     Image.open(turned / "val/red/1-2-0.png").rotate(180).save(turned / "train/red/turned.png")
-    env = environment(PYTHONPATH=str(code / "src"))
-    done = run(sys.executable, WRITER, cwd=folder, env=env)
-    stored = json.loads(done.stdout)
-    assert Path(stored["code"]).is_relative_to(code)
+    stored = written_by("80b47e3", WRITER, folder)
+    env = environment(PYTHONPATH=str(Path(stored["code"]).parents[1]))
     run(sys.executable, WRITER, "die", cwd=folder, env=env, status=9)
     return folder, stored
 

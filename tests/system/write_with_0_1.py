@@ -1,4 +1,4 @@
-"""Run by test_released_formats.py with the released code on the path, in the folder to fill."""
+"""Run by test_release_0_1.py with that release's code on the path, in the folder to fill."""
 
 import json
 import os
