@@ -4,6 +4,7 @@ A layout is a function that writes 4 images of each of three fruits for training
 each for testing. Every image's true class and split is known, and each is checked.
 """
 
+import itertools
 import json
 import os
 import re
@@ -26,6 +27,7 @@ from transferlab import InputError, check
 from transferlab.data import decoded
 from transferlab.data.inventory import take_inventory
 from transferlab.data.options import DataOptions
+from transferlab.data.reading import layouts
 
 FRUITS = ["fig", "kiwi", "plum"]
 
@@ -719,3 +721,39 @@ def test_no_way_of_writing_a_table_changes_its_reading(flat, path, gap, order, h
     w.text("table.csv", header, line, random.sample(rows, len(rows)))
     assert_right(w)
     assert_right(w, w.root / "table.csv")
+
+
+def _workbook(w, rows, merged):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for area in merged:
+        book.active.merged_cells.add(area)  # Unlike merge_cells, this visits no cell.
+    book.save(w.file("key.xlsx"))
+
+
+def test_cells_merged_downwards_hold_for_each_row_and_a_merged_title_stays_a_title(tmp_path):
+    w = Writer(tmp_path)
+    rows = [["Harvest"], [], ["file", "label", "split", "group"]]
+    merged = ["A1:XFD2", "D16:D1048576", "F1:XFD1048576"]
+    expected = []
+    for split, fruit in itertools.product(("train", "test"), ("fig", "kiwi")):
+        top = len(rows) + 1
+        merged += [f"B{top}:B{top + 3}", f"C{top}:C{top + 3}"]
+        merged += [f"D{top}:D{top + 3}"] if top < 16 else []
+        for number in range(top, top + 4):
+            w.file(f"x/{number}.png").touch()
+            shown = [fruit, split, f"tree {top}"] if number == top else []
+            rows.append([f"x/{number}.png", *shown])
+            expected.append((f"x/{number}.png", fruit, split, f"tree {top}"))
+    _workbook(w, rows, merged)
+    assert layouts.discover(tmp_path, DataOptions(data_root=tmp_path)).entries == expected
+
+
+def test_a_merged_cell_that_would_widen_every_row_is_refused(tmp_path):
+    w = Writer(tmp_path)
+    w.file("x/0.png").touch()
+    rows = [{"XFD": "note"}, ["file", "label"], *([f"x/{n}.png", "fig"] for n in range(4000))]
+    _workbook(w, rows, ["XFD1:XFD1048576"])
+    with pytest.raises(InputError, match=r"merged cells of key\.xlsx.*XFD1:XFD1048576.*Unmerge"):
+        layouts.discover(tmp_path, DataOptions(data_root=tmp_path))

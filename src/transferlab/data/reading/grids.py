@@ -13,7 +13,7 @@ from typing import Any
 
 from transferlab.data import files
 from transferlab.data.formulas import unescape
-from transferlab.data.reading import containers, names
+from transferlab.data.reading import containers, names, workbooks
 from transferlab.data.reading.tree import Tree
 from transferlab.runtime.errors import InputError, first_line
 
@@ -150,15 +150,7 @@ def _records(name: str, text: str) -> Grid:
 
 
 def _sheets(file: Path) -> list[Grid]:
-    import openpyxl
-
-    with file.open("rb") as stream:
-        found = []
-        for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
-            sheet.reset_dimensions()  # Some programs state them wrongly.
-            rows = enumerate(([*map(_text, row)] for row in sheet.iter_rows(values_only=True)), 1)
-            found.append(Grid(_limited((r for r in rows if any(r[1])), file.name), sheet.title))
-        return found
+    return [Grid(list(rows.items()), title) for title, rows in workbooks.read(file).items()]
 
 
 def _parquet(tree: Tree, name: str) -> Grid:
