@@ -47,7 +47,7 @@ def probe(
     if not backbones:
         raise InputError("--model-name names no backbone.")
     first, several = backbones[0], len(backbones) > 1
-    dataset = probing.load(data, first.weights)
+    dataset = probing.load(data, [first.weights], [target.resume])
     rules.check(dataset, model)
     planner = Planner(dataset, data)
     # Any backbone that cannot be used is refused here, before the work.

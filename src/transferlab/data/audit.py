@@ -34,22 +34,26 @@ def audit(
     need_test: bool = False,
     trained_on: Collection[str] = (),
     earlier: LoggedSplit | None = None,
+    optional: Collection[str] = (),
 ) -> Audit:
-    """`trained_on` marks what the starting weights have learnt, and `earlier` is --split-from's."""
+    """`trained_on` marks what the starting weights have learnt, and `earlier` is --split-from's.
+
+    Cross-validation can stand in for the `optional` splits, if no image has been learnt.
+    """
     found = take_inventory(options)
     problems = unreadable_problems(found, options)
     classes = sorted({item.label for item in found.items if item.split in (None, "train")})
     problems += _class_problems(found, classes, options)
     sides = earlier.sides(found) if earlier else None
+    met = recognition.exposure(found, {"train": trained_on}) if trained_on else []
     try:
-        chosen = _splits(found.items, options, need_test, sides)
+        chosen = _splits(found.items, options, need_test, sides, () if any(met) else optional)
     except InputError as error:
         alike = found.duplicates and options.duplicates != "keep"
         hint = " If some only look like duplicates, use --duplicates keep." if alike else ""
         problems.append(f"{error}{hint}")
         chosen = [item.split or "train" for item in found.items]
     items = [replace(item, split=split) for item, split in zip(found.items, chosen, strict=True)]
-    met = recognition.exposure(found, {"train": trained_on}) if trained_on else []
     reasons: dict[int, str] = {}
     if options.duplicates != "keep":
         reasons = leaks.find(found, chosen)
@@ -88,9 +92,10 @@ def load(
     need_test: bool = False,
     trained_on: Collection[str] = (),
     earlier: LoggedSplit | None = None,
+    optional: Collection[str] = (),
 ) -> Dataset:
     """The audited data set, described on standard error. Raises if it is unfit to train on."""
-    result = audit(options, need_test, trained_on, earlier)
+    result = audit(options, need_test, trained_on, earlier, optional)
     if result.findings.problems:
         raise InputError("\n".join(result.findings.problems))
     describe(result.dataset, result.inventory.layout)
@@ -145,13 +150,17 @@ def _class_problems(found: Inventory, classes: list[str], options: DataOptions) 
 
 
 def _splits(
-    items: list[Item], options: DataOptions, need_test: bool, sides: list[str | None] | None
+    items: list[Item],
+    options: DataOptions,
+    need_test: bool,
+    sides: list[str | None] | None,
+    optional: Collection[str],
 ) -> list[str]:
     """Each image's split. Those that were not given are taken from the training images."""
     given = {item.split for item in items}
-    shares = {} if "val" in given else {"val": options.val_fraction}
-    if "test" not in given and (need_test or "val" not in given) and options.test_fraction:
-        shares["test"] = options.test_fraction
+    shares = {} if "val" in given else {"val": options.fractions["val"]}
+    if "test" not in given and (need_test or "val" not in given) and options.fractions["test"]:
+        shares["test"] = options.fractions["test"]
     if need_test and "test" not in given | shares.keys():
         raise InputError("This study needs a test split, so --test-fraction must be above 0.")
     # What is tied to a held-out image stays in training, where the leak check will meet it.
@@ -164,7 +173,7 @@ def _splits(
     if sides or shares:
         known = sides and [sides[place] for place in free]
         made = (
-            splits.extend(labels, units, shares, known)
+            splits.extend(labels, units, shares, known, optional)
             if known
             else splits.assign(labels, units, shares)
         )
@@ -206,7 +215,7 @@ def _findings(
     if imbalance >= _IMBALANCED:
         notes.append(
             f"The largest class has {imbalance:.1f} times the training images of the smallest. "
-            "Consider --monitor balanced_accuracy and --class-weight balanced."
+            "If the rare ones matter most, give --costs or --monitor balanced_accuracy."
         )
 
     def names(sets: list[list[int]]) -> list[list[str]]:

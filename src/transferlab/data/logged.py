@@ -70,12 +70,12 @@ class LoggedSplit:
         return sides
 
     def as_it_was(self, options: DataOptions) -> Dataset | None:
-        """The data set of a run that format version 1 began, if its files have not changed since.
+        """The data set of the run, if its files have not changed since.
 
-        That version found other duplicates and accepted other layouts, so today's audit may split
-        the same files differently.
+        Earlier releases found other duplicates and accepted other layouts, so today's audit may
+        split the same files differently.
         """
-        if self.items[0].fingerprint or not options.data_root:
+        if not options.data_root:
             return None
         try:
             found = take_inventory(options)
@@ -87,7 +87,7 @@ class LoggedSplit:
             return None
         splits = {s: in_order([i for i in located if i.split == s]) for s in self.splits}
         classes = tuple(sorted({item.label for item in located}))
-        return Dataset(root, classes, splits, self.left_out)
+        return Dataset(root, classes, splits, self.left_out, frozenset(splits))
 
     def _by_content(self, found: Inventory) -> list[Item] | None:
         now = defaultdict(list)

@@ -11,6 +11,7 @@ from transferlab.paths import user_path
 
 # What may stand for a data folder: the synthetic study's target images.
 BUILT_IN_LINES = "builtin:lines"
+_USUAL_FRACTION = 0.15
 
 
 def _data_root(path: Path) -> Path:
@@ -45,21 +46,23 @@ def _run_or_path(value: Any) -> Any:
     return str(user_path(value)) if is_path or isinstance(value, Path) else value
 
 
-Globs = Annotated[str | None, Auto, BeforeValidator(_text), Repeatable]
+# Not `Auto`, since a folder may be called auto or None.
+Blank = BeforeValidator(lambda value: None if value == "" else value)
+Globs = Annotated[str | None, Blank, BeforeValidator(_text), Repeatable]
 
 
 class DataOptions(Options):
     """How a folder becomes training, validation and test sets."""
 
     data_root: Annotated[
-        Annotated[Path, AfterValidator(_data_root)] | None, Auto, BeforeValidator(_saved)
+        Annotated[Path, AfterValidator(_data_root)] | None, Blank, BeforeValidator(_saved)
     ] = setting(None, "Folder of images, a zip archive, or a table such as a CSV manifest.")
     include: Globs = setting(None, "Use only the images that match these globs, such as 'color/*'.")
     exclude: Globs = setting(None, "Leave out what matches these globs, such as 'masks,*_gt.png'.")
     label_pattern: Annotated[str | None, Auto] = setting(
         None, r"Regular expression that finds the label in a relative path, such as '(\w+)_\d+\.'."
     )
-    split_from: Annotated[str | None, Auto, BeforeValidator(_run_or_path)] = setting(
+    split_from: Annotated[str | None, Blank, BeforeValidator(_run_or_path)] = setting(
         None, "A run, or its split.csv, whose images stay in the splits that they had there."
     )
     duplicates: Literal["auto", "drop", "keep"] = setting(
@@ -69,10 +72,15 @@ class DataOptions(Options):
         "but stops to ask if that takes much of a class.",
     )
     skip_bad: bool = setting(False, "Leave out unreadable files instead of stopping.")
-    val_fraction: float = setting(
-        0.15, "Share held out for validation, if not given.", gt=0, le=0.45
+    val_fraction: Annotated[float | None, Auto] = setting(
+        None,
+        "Share held out for validation. auto is 0.15, or none for a small probe.",
+        gt=0,
+        le=0.45,
     )
-    test_fraction: float = setting(0.15, "Share held out for testing, if not given.", ge=0, le=0.45)
+    test_fraction: Annotated[float | None, Auto] = setting(
+        None, "Share held out for testing. auto is 0.15, or none for a small probe.", ge=0, le=0.45
+    )
     group_pattern: Annotated[str | None, Auto] = setting(
         None, r"Regular expression that finds a group in a file name or path, such as '^(\d+)'."
     )
@@ -86,6 +94,15 @@ class DataOptions(Options):
     group_column: Annotated[str | None, Auto] = setting(
         None, "The manifest's column of groups, or none."
     )
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """The share of each split, if it has to be made."""
+        asked = {"val": self.val_fraction, "test": self.test_fraction}
+        return {name: _USUAL_FRACTION if share is None else share for name, share in asked.items()}
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_unset=True)
 
     @field_validator("group_pattern", "label_pattern")
     @classmethod

@@ -1,7 +1,7 @@
 """A stratified split that keeps groups whole and hardly changes when images are added."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from transferlab.console import abbreviate
 from transferlab.paths import digest
@@ -60,9 +60,15 @@ def extend(
     units: Sequence[str],
     shares: dict[str, float],
     known: Sequence[str | None],
+    optional: Collection[str] = (),
 ) -> list[str]:
-    """As `assign`, but `known` images keep their splits. New units fill what each split lacks."""
+    """As `assign`, but `known` images keep their splits. New units fill what each split lacks.
+
+    An `optional` split may stay empty.
+    """
     sizes, filled = Counter(labels), Counter(zip(known, labels, strict=True))
+    # An optional split that is new may be merged away, so it must not starve one that goes on.
+    waiting = set(optional) - set(known)
     placed: dict[str, str] = {}
     new: dict[str, Counter[str]] = defaultdict(Counter)
     for label, unit, split in zip(labels, units, known, strict=True):
@@ -79,17 +85,19 @@ def extend(
             or filled[split, label] + new[unit][label] / 2 < share * sizes[label]
         ]
         emptiest = min(
-            lacking, key=lambda split: filled[split, label] / shares[split], default="train"
+            lacking,
+            key=lambda split: (split in waiting, filled[split, label] / shares[split]),
+            default="train",
         )
         split = placed.setdefault(unit, emptiest if filled["train", label] else "train")
         filled.update({(split, each): number for each, number in new[unit].items()})
     chosen = [split or placed[unit] for split, unit in zip(known, units, strict=True)]
     untrained = sorted(label for label in sizes if not filled["train", label])
-    if untrained or not shares.keys() <= set(chosen):
+    if untrained or not shares.keys() <= {*chosen, *optional}:
         lacks = (
             f"class {abbreviate(untrained, 20)} has no training image"
             if untrained
-            else "a split is empty"
+            else "a split is empty, as too few images are new"
         )
         raise InputError(
             f"With the splits of --split-from, {lacks}. Add images, or leave the option out."

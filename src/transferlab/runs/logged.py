@@ -12,6 +12,7 @@ from transferlab.data.files import read_text
 from transferlab.data.logged import LoggedSplit
 from transferlab.data.options import DataOptions
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.formats import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from transferlab.tracking.store import Store, StoredRun
@@ -52,14 +53,17 @@ def as_begun(data: DataOptions, run_ids: Iterable[str | None]) -> Dataset | None
     """The data set of one of these runs, if an earlier version began it on these very files."""
     from transferlab.tracking.store import Store
 
-    wanted, usual = as_params(data), as_params(DataOptions())
+    # Earlier versions stored the usual fractions as numbers, whether or not they were given.
+    wanted = as_params(data) | {f"{name}_fraction": share for name, share in data.fractions.items()}
     del wanted["data_root"]
     for run_id in filter(None, run_ids):
         store = Store()
         run = store.find_run(run_id)
         if not run or not store.has(run, "config.json") or not (logged := of_run(store, run)):
             continue
-        config = usual | json.loads(store.read(run, "config.json"))
+        config = as_params(DataOptions()) | json.loads(store.read(run, "config.json"))
+        if config["format_version"] == FORMAT_VERSION:
+            continue
         if wanted.items() <= config.items() and (dataset := logged.as_it_was(data)):
             return dataset
     return None

@@ -1,7 +1,7 @@
 """From settings and a data set to jobs, refusing bad settings before any run begins."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -78,10 +78,11 @@ def load_data(
     starts: Iterable[str],
     need_test: bool = False,
     begun: Iterable[str | None] = (),
+    optional: Collection[str] = (),
 ) -> Dataset:
     """The audited data, holding out nothing that any of these starting weights have trained on.
 
-    `begun` are runs that the command may be continuing.
+    `begun` are runs that the command may be continuing, and it can do without `optional` splits.
     """
     if dataset := logged.as_begun(data, begun):
         audit.describe(dataset, "the split.csv of the run that is continued")
@@ -90,7 +91,7 @@ def load_data(
     for start in set(starts):
         with _starting_file(start) as file:
             trained_on |= _learnt(file)
-    return audit.load(data, need_test, trained_on, logged.split_from(data))
+    return audit.load(data, need_test, trained_on, logged.split_from(data), optional)
 
 
 class Planner:

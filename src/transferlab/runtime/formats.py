@@ -5,7 +5,7 @@ from typing import Any
 
 from .errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def check_version(found: object, what: str) -> None:

@@ -1,5 +1,6 @@
 """What `probe` and `auto` share: which images a probe holds out, and choosing between backbones."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -25,14 +26,16 @@ _ENOUGH, _ENOUGH_PER_CLASS = 100, 5
 _FIT_SECONDS = 0.0015  # Per image, with up to 16 classes. It is a small part of the whole.
 
 
-def load(data: DataOptions, weights: str) -> Dataset:
-    """The data set, with the splits that we made put back into training if they are too small."""
-    dataset = load_data(data, [weights])
-    made = [name for name in dataset.splits if name != "train" and name not in dataset.given]
+def load(data: DataOptions, starts: Iterable[str], begun: Iterable[str | None] = ()) -> Dataset:
+    """The data set, with splits that nobody asked for put back into training if they are small."""
+    fractions = {"val": data.val_fraction, "test": data.test_fraction}
+    unasked = [name for name, fraction in fractions.items() if fraction is None]
+    dataset = load_data(data, starts, begun=begun, optional=unasked)
+    made = [name for name in unasked if name in dataset.splits and name not in dataset.given]
+    if data.split_from and "test" in made:  # The two runs' models can be compared only there.
+        made.remove("test")
     enough = max(_ENOUGH, _ENOUGH_PER_CLASS * len(dataset.classes))
-    usual = DataOptions()
-    asked_for = (data.val_fraction, data.test_fraction) != (usual.val_fraction, usual.test_fraction)
-    if asked_for or "val" not in made or all(len(dataset.splits[name]) >= enough for name in made):
+    if "val" not in made or all(len(dataset.splits[name]) >= enough for name in made):
         return dataset
     if dataset.inherited:  # Cross-validation would score images that the backbone has learnt.
         return dataset

@@ -28,7 +28,7 @@ def auto(
     model: ModelOptions,
 ) -> AutoResult:
     url = storage.storage_url(None, target.store)
-    dataset = probing.load(data, "pretrained")
+    dataset = probing.load(data, ["pretrained"], [target.resume])
     rules.check(dataset, model)
     search = Search(Planner(dataset, data), options, target.began, output.dry_run)
     if not target.resume:

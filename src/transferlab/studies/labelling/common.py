@@ -45,7 +45,7 @@ def _labelled(data: DataOptions, weights: str) -> Dataset:
         or min(sizes.values()) > 2
         or {i.split for i in found.items} & {"val", "test"}
     ):
-        return probing.load(data, weights)
+        return probing.load(data, [weights])
     if problems := audit.unreadable_problems(found, data):
         raise InputError(problems[0])
     items = in_order([replace(item, split="train") for item in found.items])
