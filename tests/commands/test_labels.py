@@ -107,3 +107,56 @@ def test_picks_cover_what_is_uncertain_and_not_yet_labelled(seed):
     weights, labelled = np.where(kinds < 2, 0.001, 1), pool[40:80:5]
     picked = kinds[acquisition.choose(pool, weights, labelled, 4)]
     assert sorted(picked) == [4, 5, 6, 7]
+
+
+def write_patients(side, root=None):
+    """Patients 0 to 5 are for training, 6 and 7 for validation, and 8 and 9 for the test."""
+    for patient, split in enumerate(["train"] * 6 + ["val"] * 2 + ["test"] * 2):
+        folder = Path(root or f"set/{split}/{'ab'[patient % 2]}")
+        folder.mkdir(parents=True, exist_ok=True)
+        picture([patient, ord(side)], patient % 2).save(folder / f"{patient}{side}.png")
+
+
+def test_select_gives_its_picks_their_groups_and_offers_nothing_held_out(small):
+    write_patients("L")
+    write_patients("R", "pool")
+    Image.open("set/test/a/8L.png").transpose(Image.FLIP_LEFT_RIGHT).save("pool/77R.png")
+    pattern = {"group_pattern": r"^(\d+)"}
+    result = transferlab.select("pool", data_root="set", **pattern, **small)
+    assert sorted(Path(each.path).stem for each in result.selected) == [f"{n}R" for n in range(6)]
+    reasons = {Path(name).stem: why for name, why in result.left_out_images.items()}
+    assert reasons == {f"{n}R": f"its group, {n}, is held out" for n in range(6, 10)} | {
+        "77R": "duplicates test/a/8L.png, which is held out"
+    }
+    edit(result.manifest, lambda row: row["label"] or row["suggested"])
+    assert all(item.own_group == item.path.stem[:-1] for item in items_of(result.manifest))
+    assert transferlab.check(result.manifest, **pattern).counts["train"] == 12
+
+    write_patients("X", "more")
+    again = transferlab.select("more", data_root=result.manifest, count=2, **small)
+    assert "Fill in the empty labels and groups" in again.headline()
+    edit(again.manifest, lambda row: row["label"] or row["suggested"])
+    with pytest.raises(InputError, match="no group to 2 images"):
+        items_of(again.manifest)
+
+
+def test_a_pattern_on_the_path_sees_it_from_inside_the_pool(small):
+    for patient in range(9):
+        write_classes(Path("set", f"p{patient}"), ["a", "b"], 1, patient)
+    write_classes(Path("pool"), ["p20"], 1, 20)
+    patterns = {"group_pattern": "^([^/]+)/", "label_pattern": "/([ab])/"}
+    result = transferlab.select(Path("pool").absolute(), data_root="set", **patterns, **small)
+    edit(result.manifest, lambda row: row["label"] or "a")
+    assert {i.own_group for i in items_of(result.manifest)} == {f"p{n}" for n in (*range(9), 20)}
+
+
+def test_evaluate_keeps_a_runs_groups_on_a_new_folder_and_lists_what_it_leaves_out(client, small):
+    write_patients("L")
+    trained = transferlab.probe("set", group_pattern=r"^(\d+)", **small)
+    shutil.rmtree("set")
+    write_patients("R", "new/a")
+    result = transferlab.evaluate(trained, data_root="new", save_dir="scored")
+    assert (result.count, result.left_out) == (2, 8)
+    assert result.left_out_images["a/0R.png"] == "a model has trained on its group, 0"
+    with open("scored/left_out.csv") as stream:
+        assert dict([*csv.reader(stream)][1:]) == result.left_out_images

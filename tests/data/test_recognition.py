@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 from support import SHARED, needs_shared, picture, write_classes
 
 from transferlab import InputError, check
@@ -57,7 +57,12 @@ def grown(tmp_path):
 def test_stored_fingerprints_stay_valid():
     (now,) = fingerprint(picture(0))
     stored = "b14c4acf7a09e8d4627a646be43a16f7ee1f0198456b690aef5a2f84de3b33da122f1f"
-    assert (int(now, 16) ^ int(stored, 16)).bit_count() <= 2
+    assert (int(now[:70], 16) ^ int(stored, 16)).bit_count() <= 2
+    fine = bytes.fromhex(
+        "421cbb594b101ecec324667774675e3d26855ef80c754276"
+        "010e18caeb27debdd4f1ea0d34e10ae84521975d32ed5a95"
+    )
+    assert [*bytes.fromhex(now[70:])] == pytest.approx([*fine], abs=1)
 
 
 @given(st.integers(0, 10**6), st.sampled_from(["JPEG", "WEBP", "PNG"]), st.floats(0.6, 2))
@@ -71,7 +76,7 @@ def test_a_picture_is_known_in_any_format_and_size_and_no_other_is(seed, kind, s
 def test_the_best_linear_decoder_rebuilds_next_to_nothing_from_a_fingerprint():
     pictures = np.random.default_rng(0).integers(0, 256, (4000, 32, 32, 1), np.uint8)
     marks = fingerprints.of(pictures.repeat(3, -1), np.arange(4000))
-    assert {len(bytes.fromhex(mark)) for mark in marks} == {35}
+    assert {len(bytes.fromhex(mark)) for mark in marks} == {83}
     bits = np.unpackbits(np.array([[*bytes.fromhex(m)] for m in marks], np.uint8), axis=1) - 0.5
     pixels = pictures.reshape(4000, -1) - 127.5
     rebuilt = bits[3500:] @ np.linalg.lstsq(bits[:3500], pixels[:3500])[0]
@@ -189,3 +194,79 @@ def test_real_photos_are_known_when_shrunk_and_other_x_rays_are_not(tmp_path):
     knees = load(SHARED / "knees")
     marks = [[item.fingerprint for item in knees.splits[split]] for split in ("test", "train")]
     assert (fingerprints.nearest(*marks) >= 0).mean() <= 0.01
+
+
+def write_camera(root, seed, number, noise, jitter):
+    """One part under a fixed camera, with sensor noise and a shift of up to `jitter` pixels."""
+    part, random = Image.new("L", (96, 96), 60), np.random.default_rng(seed)
+    ImageDraw.Draw(part).ellipse((16, 16, 80, 80), fill=170)
+    for index in range(number):
+        across, down = random.uniform(-jitter, jitter, 2)
+        shift = (1, 0, across, 0, 1, down)
+        moved = part.transform(part.size, Image.AFFINE, shift, Image.BILINEAR, fillcolor=60)
+        pixels = np.asarray(moved) + random.normal(0, noise, part.size)
+        file = root / ("ok" if index % 5 else "bad") / f"{seed}-{index}.png"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(file)
+    return root
+
+
+def trained_on(items, version=3):
+    """A model that learnt all these, with as much of them as that format version kept."""
+    digits = SHORT_HASH + fingerprints.COARSE if version == 2 else None
+    seen = {"train": [mark[:digits] for mark in short_hashes({"train": items})["train"]]}
+    classes = tuple(sorted({item.label for item in items}))
+    return ModelConfig("resnet18", 32, classes, (0,), (1,), "none", seen=seen)
+
+
+def inventory(root, **options):
+    return take_inventory(DataOptions(data_root=root, **options))
+
+
+def share_caught(items, model, folder, suffix):
+    for item in items:
+        (folder / item.label).mkdir(parents=True, exist_ok=True)
+        Image.open(item.path).save(folder / item.label / f"{item.path.stem}.{suffix}")
+    met = recognition.exposure(inventory(folder), {"train": model.trained_on}, model.classes)
+    return np.mean([each is not None for each in met])
+
+
+@pytest.mark.parametrize(("noise", "jitter"), [(0.5, 0), (2, 0), (8, 0), (2, 1), (4, 6)])
+def test_new_parts_under_a_fixed_camera_are_scored_one_by_one(tmp_path, noise, jitter):
+    old = inventory(write_camera(tmp_path / "old", 0, 100, noise, jitter)).items
+    absent = inventory(write_camera(tmp_path / "new", 1, 100, noise, jitter))
+    present = inventory(shutil.copytree(tmp_path / "old", tmp_path / "new", dirs_exist_ok=True))
+    for version in (2, 3):
+        for found in (absent, present):
+            scored = recognition.select(found, [trained_on(old, version)], None).items
+            assert all(item.path.name.startswith("1-") for item in scored)
+            assert len({item.group or item.hash for item in scored}) >= 99
+    assert share_caught(old, trained_on(old), tmp_path / "again", "bmp") == 1
+
+
+@needs_shared
+@pytest.mark.parametrize(("version", "caught"), [(2, 0.5), (3, 1)])
+def test_new_solar_cells_are_scored_and_resaved_ones_are_not(tmp_path, version, caught):
+    found = inventory(SHARED / "cells")
+    old, new = found.items[::2], found.items[1::2]
+    model = trained_on(old, version)
+    assert len(recognition.select(found, [model], None).items) == len(new)
+    assert share_caught(new, model, tmp_path / "new", "png") == 0
+    assert share_caught(old, model, tmp_path / "old", "jpg") >= caught
+
+
+def test_each_image_that_is_left_out_is_named_with_its_reason(tmp_path):
+    root = write_classes(tmp_path, ["a", "b"], 1)
+    model = trained_on(inventory(root).items)
+    Image.open(root / "a/0-0-0.png").save(root / "a/again.jpg")
+    Image.open(root / "b/0-1-0.png").transpose(Image.FLIP_LEFT_RIGHT).save(root / "b/mirror.png")
+    chosen = select(write_classes(root, ["a"], 1, seed=1), model)
+    assert {
+        n: why.removeprefix("a model has trained on ") for n, why in chosen.reasons.items()
+    } == {
+        "a/0-0-0.png": "this file",
+        "a/again.jpg": "this picture",
+        "b/0-1-0.png": "this file",
+        "b/mirror.png": "b/0-1-0.png, a duplicate or of the same group",
+    }
+    assert "a/again.jpg" in chosen.text()

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from transferlab import console
 from transferlab.commands.base import command
@@ -42,6 +42,7 @@ class EvaluateResult(Assessed):
     split: str
     count: int
     left_out: int = 0
+    left_out_images: dict[str, str] = Field(default_factory=dict)  # Each name with the reason.
     selection: str = ""  # How many images were scored, and why others were left out.
     accuracy: float
     accuracy_interval: Interval
@@ -78,12 +79,13 @@ def evaluate(
     reference = os.fspath(run)
     predictor = references.load(reference, options.device, options.precision)
     prices = costs.by_class(options.costs, predictor.classes)
+    config = scoring.with_logged_groups(target.store, reference, predictor.config)
     if data.data_root is None:
         data, selection = scoring.own_images(
-            target.store, reference, predictor.config, data, options.split or "val"
+            target.store, reference, config, data, options.split or "val"
         )
     else:
-        selection = scoring.new_images(data, [predictor.config], options.split)
+        selection = scoring.new_images(data, [config], options.split)
     split, items = selection.split, selection.items
     if options.figure:
         writable_folder(options.figure.parent)
@@ -111,6 +113,8 @@ def evaluate(
         with session.run.artifacts() as folder:
             records.write_config(folder, params)
             tables.write_predictions(folder, split, scores)
+            if selection.reasons:
+                tables.write(folder / "left_out.csv", ["path", "reason"], selection.reasons.items())
             if output.report_images:
                 (folder / "predictions.png").write_bytes(sheet)
                 report.galleries = galleries.draw(scores, items, predictor)
@@ -123,6 +127,7 @@ def evaluate(
             split=split,
             count=len(items),
             left_out=sum(selection.left_out.values()),
+            left_out_images=selection.reasons,
             selection=selection.text(),
             **told,
             **report.fields(),

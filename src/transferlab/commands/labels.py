@@ -1,6 +1,7 @@
 """The commands that help with labels: review and select."""
 
 import os
+from pathlib import Path
 
 from transferlab.commands.base import command
 from transferlab.data import in_memory
@@ -27,7 +28,8 @@ def review(*, data: DataOptions, options: ReviewOptions) -> ReviewResult:
 @command("select new-photos --data-root photos --count 5")
 def select(images: Images, *, data: DataOptions, options: SelectOptions) -> SelectResult:
     """Choose the unlabelled images that are most worth labelling next."""
-    found = in_memory.named(images)
+    given = in_memory.listed(images)
+    found = in_memory.named(given)
     if not all(isinstance(source, os.PathLike) for _, source in found):
         raise InputError("`select` lists files for someone to label, so give it paths or folders.")
     files = [name for name, _ in found]
@@ -35,4 +37,11 @@ def select(images: Images, *, data: DataOptions, options: SelectOptions) -> Sele
         raise InputError(f"{absent} does not exist.")
     from transferlab.studies.labelling.select import select
 
-    return select(files, data, options)
+    folders = [each for each in given if user_path(each).is_dir()]
+    return select({file: _inside(Path(file), folders) for file in files}, data, options)
+
+
+def _inside(file: Path, folders: list[str]) -> str:
+    """The path that a group pattern sees, as it does in a data folder."""
+    inside = (file.relative_to(folder) for folder in folders if file.is_relative_to(folder))
+    return next(inside, file).as_posix()

@@ -41,11 +41,13 @@ def audit(
     Cross-validation can stand in for the `optional` splits, if no image has been learnt.
     """
     found = take_inventory(options)
+    if earlier and options.group_pattern != "none":
+        found = earlier.grouped(found)
     problems = unreadable_problems(found, options)
     classes = sorted({item.label for item in found.items if item.split in (None, "train")})
     problems += _class_problems(found, classes, options)
     sides = earlier.sides(found) if earlier else None
-    met = recognition.exposure(found, {"train": trained_on}) if trained_on else []
+    met = recognition.exposure(found, {"train": trained_on}, classes) if trained_on else []
     try:
         chosen = _splits(found.items, options, need_test, sides, () if any(met) else optional)
     except InputError as error:

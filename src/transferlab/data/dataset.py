@@ -1,8 +1,9 @@
 """A data set: classes by name, and audited images in splits."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Item:
     split: str | None = None
     group: str = ""  # Shared with its duplicates, and with the rest of a group that the user gave.
     fingerprint: str = ""
+    own_group: str = ""  # As the user named it, before duplicates joined it to others.
 
 
 def in_order(items: list[Item]) -> list[Item]:
@@ -51,12 +53,32 @@ def predictions_on(items: list[Item], classes: tuple[str, ...], logits: np.ndarr
     )
 
 
+class Mark(NamedTuple):
+    """What a model keeps of an image. Earlier format versions lack the later fields."""
+
+    hash: str
+    fingerprint: str
+    label: str = ""  # This and the group are digests.
+    group: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> "Mark":
+        return cls(text[:SHORT_HASH], *text[SHORT_HASH:].split(":"))
+
+
+@lru_cache(maxsize=4096)
+def name_digest(name: str) -> str:
+    return digest(name)[:12]
+
+
 def short_hashes(splits: dict[str, list[Item]]) -> dict[str, list[str]]:
-    """What a model keeps of each image: the start of its file's hash, then its fingerprint."""
-    return {
-        split: [item.hash[:SHORT_HASH] + item.fingerprint for item in items]
-        for split, items in splits.items()
-    }
+    """Each image's `Mark`, as text."""
+
+    def mark(item: Item) -> str:
+        names = (item.label, item.own_group) if item.own_group else ()
+        return ":".join([item.hash[:SHORT_HASH] + item.fingerprint, *map(name_digest, names)])
+
+    return {split: [*map(mark, items)] for split, items in splits.items()}
 
 
 @dataclass(frozen=True)

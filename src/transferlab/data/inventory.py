@@ -4,13 +4,14 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from transferlab.console import abbreviate, count
-from transferlab.data import duplicates, fingerprints, lines, scan
+from transferlab.data import duplicates, fingerprints, groups, lines, scan
 from transferlab.data.dataset import Item
 from transferlab.data.files import as_text
 from transferlab.data.options import BUILT_IN_LINES, DataOptions
@@ -31,10 +32,42 @@ class Inventory:
     items: list[Item]
     duplicates: list[list[int]]
     identical: list[bool]  # For each set of duplicates: the same pixels, or only the same picture.
-    groups: dict[str, list[int]]  # As the user named them.
+    ties: Sequence[
+        int | str
+    ]  # For each image, what it shares with those that count as one with it.
     look_alikes: int  # How many images resemble another, and differ from it in detail.
     unreadable: dict[str, str]
     notes: list[str]
+
+    @cached_property
+    def groups(self) -> dict[str, list[int]]:
+        """As the user named them."""
+        places = defaultdict(list)
+        for place, item in enumerate(self.items):
+            if item.own_group:
+                places[item.own_group].append(place)
+        return dict(places)
+
+    def grouped(self, named: Sequence[str]) -> "Inventory":
+        """With these groups. Those that a duplicate joins become one, under the first name."""
+        units = list(named)
+        for members in _sets(duplicates.merge(self.ties, named)):
+            names = [named[member] for member in members if named[member]]
+            unit = min(names or [self.items[member].hash for member in members])
+            for member in members:
+                units[member] = unit
+        columns = zip(self.items, units, named, strict=True)
+        return replace(self, items=[replace(i, group=u, own_group=own) for i, u, own in columns])
+
+    def without_crowds(self) -> "Inventory":
+        """With a crowd of look-alikes taken for the different images that it is."""
+        prints = [item.fingerprint for item in self.items]
+        ties: list[int | str] = list(range(len(prints)))
+        crowded = fingerprints.crowded([prints[each[0]] for each in self.duplicates], prints)
+        for members, is_crowd in zip(self.duplicates, crowded, strict=True):
+            for member in members:
+                ties[member] = prints[member] if is_crowd else members[0]
+        return replace(self, ties=ties).grouped([item.own_group for item in self.items])
 
     @property
     def conflicting(self) -> list[list[int]]:
@@ -49,7 +82,7 @@ def take_inventory(options: DataOptions, classes: Collection[str] = ()) -> Inven
     root = lines.folder() if str(options.data_root) == BUILT_IN_LINES else options.data_root
     listing = layouts.discover(root, options, classes)
     tree, root = listing.tree, listing.tree.shown
-    entries = _grouped(_distinct(listing), options.group_pattern)
+    entries = _distinct(listing)
     if not entries:
         raise InputError(f"{root} holds no labelled images.")
     paths = [tree.path(entry.name) for entry in entries]
@@ -72,34 +105,26 @@ def take_inventory(options: DataOptions, classes: Collection[str] = ()) -> Inven
 
     labels = [entry.label for entry in entries]
     found = scan.duplicates_among(scanned, paths, labels)
-    units = [entry.group for entry in entries]
-    for members in _sets(duplicates.merge(_ties(labels, hashes, found.sets, options), units)):
-        named = [units[member] for member in members if units[member]]
-        unit = min(named or [hashes[member] for member in members])
-        for member in members:
-            units[member] = unit
-    columns = zip(paths, entries, hashes, units, fingerprints.of(thumbnails, rows), strict=True)
+    columns = zip(paths, entries, hashes, fingerprints.of(thumbnails, rows), strict=True)
     items = [
-        Item(path, as_text(entry.name), entry.label, content, entry.split, unit, fingerprint)
-        for path, entry, content, unit, fingerprint in columns
+        Item(path, as_text(entry.name), entry.label, content, entry.split, fingerprint=fingerprint)
+        for path, entry, content, fingerprint in columns
     ]
-    groups = defaultdict(list)
-    for place, entry in enumerate(entries):
-        if entry.group:
-            groups[entry.group].append(place)
     sets = _sets(found.sets)
     identical = [len(set(found.identical[members])) == 1 for members in sets]
-    return Inventory(
+    inventory = Inventory(
         root,
         listing.layout,
         items,
         sets,
         identical,
-        groups,
+        _ties(labels, hashes, found.sets, options),
         found.look_alikes,
         unreadable,
         tree.notes,
     )
+    cells = groups.in_column([e.group for e in entries], hashes, "split.csv" in listing.layout)
+    return _grouped(inventory, [entry.name for entry in entries], cells, options)
 
 
 def _nearly_black(names: list[str], paths: list[Path], total: int) -> list[str]:
@@ -172,20 +197,25 @@ def _distinct(listing: Listing) -> list[Entry]:
     return list(entries.values())
 
 
-def _grouped(entries: list[Entry], pattern: str | None) -> list[Entry]:
-    if pattern is None:
-        return entries
-    if any(entry.group for entry in entries):
-        raise InputError(
-            "The manifest has a group column already. "
-            "Leave out --group-pattern, or give --group-column none."
-        )
-    grouped = []
-    for entry in entries:
-        match = re.search(pattern, entry.name.rpartition("/")[2])
-        match = match or ("/" in pattern and re.search(pattern, entry.name)) or None
-        group = match and match[1 if match.re.groups else 0]
-        if not group:
-            raise InputError(f"--group-pattern {pattern} finds no group in {entry.name}.")
-        grouped.append(entry._replace(group=as_text(group)))
-    return grouped
+def _grouped(
+    found: Inventory, names: list[str], cells: list[str], options: DataOptions
+) -> Inventory:
+    """With the groups of the table's column, and of the pattern where that is blank."""
+    if not (pattern := options.pattern):
+        if any(cells) or options.group_column not in (None, "none"):
+            remedy = "Fill them in, give --group-pattern, or use none with --group-column none."
+            shown = [item.name for item in found.items]
+            groups.require(shown, cells, f"The {found.layout} gives no group to", remedy)
+        return found.grouped(cells)
+    named = [groups.in_name(pattern, name) or cell for name, cell in zip(names, cells, strict=True)]
+    cause = f"--group-pattern {pattern} finds no group in"
+    groups.require([item.name for item in found.items], named, cause, "Change it, or their names.")
+    found = found.grouped(named)
+    for item, cell in zip(found.items, cells, strict=True):
+        # Format version 2 wrote one name for groups that a duplicate joins.
+        if cell not in ("", item.own_group, item.group):
+            raise InputError(
+                f"{item.name} is of group {cell!r} in the {found.layout}, but of "
+                f"{item.own_group!r} by --group-pattern. Correct the one that is wrong."
+            )
+    return found

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from transferlab.console import abbreviate
-from transferlab.data import decoded, files, recognition
-from transferlab.data.dataset import SPLIT_HEADER, Dataset, Item, in_order, short_hashes
+from transferlab.data import decoded, files, fingerprints, groups, recognition
+from transferlab.data.dataset import SPLIT_HEADER, Dataset, Item, Mark, in_order
 from transferlab.data.files import SPLITS
 from transferlab.data.formulas import unescape
 from transferlab.data.inventory import Inventory, take_inventory
 from transferlab.data.options import DataOptions
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.model_config import SHORT_HASH
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,12 @@ class LoggedSplit:
         whole = all(len(row) == len(header) and row[2] in SPLITS for row in rows if header[4:])
         if tuple(header) not in (SPLIT_HEADER, SPLIT_HEADER[:-1]) or not rows or not whole:
             raise InputError(f"{source} is not a split.csv as transferlab writes it.")
+        named = groups.in_column([row[3] for row in rows], [row[4] for row in rows], is_logged=True)
         items = [
-            Item(Path(name), name, label, content, split, group, "".join(fingerprint))
-            for name, label, split, group, content, *fingerprint in rows
+            Item(Path(name), name, label, content, split, group, "".join(fingerprint), own)
+            for (name, label, split, group, content, *fingerprint), own in zip(
+                rows, named, strict=True
+            )
         ]
         splits = {split: [item for item in items if item.split == split] for split in SPLITS}
         left_out = [(row[0], row[1]) for row in _rows(left_out_csv)[1:]]
@@ -42,15 +46,33 @@ class LoggedSplit:
     def items(self) -> list[Item]:
         return [item for items in self.splits.values() for item in items]
 
-    def sides(self, found: Inventory) -> list[str | None]:
-        """The split that each image had: by its content, or else by its path."""
-        by_name = {item.name: item.split for item in self.items}
-        exact = {(item.name, item.hash): item.split for item in self.items}
-        met = recognition.recognise(found, short_hashes(self.splits))
-        sides = [
-            exact.get((item.name, item.hash)) or split or by_name.get(item.name)
-            for item, split in zip(found.items, met, strict=True)
+    def _earlier(self, found: Inventory) -> list[Item | None]:
+        """What each image was in this run: by its content, or else by its path."""
+        items = self.items
+        by_name = {item.name: item for item in items}
+        exact = {(item.name, item.hash): item for item in items}
+        marks = [Mark(item.hash[:SHORT_HASH], item.fingerprint) for item in items]
+        return [
+            exact.get((item.name, item.hash)) or (items[p] if p >= 0 else by_name.get(item.name))
+            for item, p in zip(found.items, recognition.originals(found.items, marks), strict=True)
         ]
+
+    def grouped(self, found: Inventory) -> Inventory:
+        """With this run's groups, if it had some and the images have none of their own."""
+        if found.groups or not any(item.own_group for item in self.items):
+            return found
+        named = [old.own_group if old else "" for old in self._earlier(found)]
+        groups.require(
+            [item.name for item in found.items],
+            named,
+            f"There are groups in {self.source}, but none for",
+            "Give --group-pattern or a group column, or do without by --group-pattern none.",
+        )
+        return found.grouped(named)
+
+    def sides(self, found: Inventory) -> list[str | None]:
+        """The split that each image had."""
+        sides = [old.split if old else None for old in self._earlier(found)]
         if not any(sides):
             raise InputError(f"None of the images in {found.root} is in {self.source}.")
         kept = {item.hash for item in found.items if item.split not in ("val", "test")}
@@ -70,12 +92,12 @@ class LoggedSplit:
         return sides
 
     def as_it_was(self, options: DataOptions) -> Dataset | None:
-        """The data set of the run, if its files have not changed since.
+        """The data set of a run that an earlier format version began, if its files are unchanged.
 
-        Earlier releases found other duplicates and accepted other layouts, so today's audit may
+        Those versions found other duplicates and accepted other layouts, so today's audit may
         split the same files differently.
         """
-        if not options.data_root:
+        if len(self.items[0].fingerprint) > fingerprints.COARSE or not options.data_root:
             return None
         try:
             found = take_inventory(options)
@@ -110,7 +132,13 @@ class LoggedSplit:
             for old in self.items
         ):
             return None
-        return [replace(old, path=new.path, fingerprint=new.fingerprint) for old, new in pairs]
+        if any(new.own_group and not old.own_group for old, new in pairs):  # Groups were added.
+            return None
+        # The fingerprints stay coarse, so that the run is still known as an earlier version's.
+        return [
+            replace(old, path=new.path, fingerprint=new.fingerprint[: fingerprints.COARSE])
+            for old, new in pairs
+        ]
 
     def _by_path(self, root: Path) -> list[Item] | None:
         bases = [root if root.is_dir() else root.parent]

@@ -82,7 +82,7 @@ class DataOptions(Options):
         None, "Share held out for testing. auto is 0.15, or none for a small probe.", ge=0, le=0.45
     )
     group_pattern: Annotated[str | None, Auto] = setting(
-        None, r"Regular expression that finds a group in a file name or path, such as '^(\d+)'."
+        None, r"Regular expression that finds a group in a name or path, such as '^(\d+)', or none."
     )
     path_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of paths.")
     label_column: Annotated[str | None, Auto] = setting(
@@ -100,6 +100,11 @@ class DataOptions(Options):
         """The share of each split, if it has to be made."""
         asked = {"val": self.val_fraction, "test": self.test_fraction}
         return {name: _USUAL_FRACTION if share is None else share for name, share in asked.items()}
+
+    @property
+    def pattern(self) -> str | None:
+        """The group pattern. `none` declines the groups of a model or of an earlier run."""
+        return None if self.group_pattern == "none" else self.group_pattern
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True)

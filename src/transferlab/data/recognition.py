@@ -1,12 +1,13 @@
 """Telling which images a model has met, by their files' hashes and by their content."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from transferlab.console import count
-from transferlab.data import fingerprints
-from transferlab.data.dataset import Item, in_order
+from transferlab.console import abbreviate, count
+from transferlab.data import duplicates, fingerprints
+from transferlab.data.dataset import Item, Mark, in_order, name_digest
 from transferlab.data.inventory import Inventory
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
@@ -14,33 +15,58 @@ from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
 Marks = Mapping[str, Collection[str]]  # By split, as `dataset.short_hashes` gives them.
 
 
-def recognise(found: Inventory, marks: Marks) -> list[str | None]:
-    """The split in which each image's own picture was met. Of several, the first in `marks`."""
-    by_hash = {m[:SHORT_HASH]: split for split in reversed([*marks]) for m in marks[split]}
-    met = [by_hash.get(item.hash[:SHORT_HASH]) for item in found.items]
-    # Among look-alikes, an original that is at hand has had a closer look than a fingerprint gives.
-    at_hand = {item.hash[:SHORT_HASH] for item in found.items} if found.look_alikes else set()
-    known = [(split, m) for split in marks for m in sorted(marks[split]) if m[SHORT_HASH:]]
-    unknown = [place for place, split in enumerate(met) if split is None]
+class Met(NamedTuple):
+    """The split in which an image was met, and what was met of it."""
+
+    split: str
+    what: str
+
+
+def originals(items: Sequence[Item], marks: Sequence[Mark]) -> list[int]:
+    """For each image, the place of the first mark of its file, or else of its picture, or -1."""
+    by_hash = {mark.hash: place for place, mark in reversed([*enumerate(marks)])}
+    places = [by_hash.get(item.hash[:SHORT_HASH], -1) for item in items]
+    # An original that is at hand makes up for what an earlier format version did not store.
+    prints = {place: marks[place].fingerprint for place in sorted(by_hash.values())}
+    prints |= {p: item.fingerprint for p, item in zip(places, items, strict=True) if p >= 0}
+    known = [place for place in prints if prints[place]]
+    unknown = [row for row, place in enumerate(places) if place < 0]
     matches = fingerprints.nearest(
-        [found.items[place].fingerprint for place in unknown], [m[SHORT_HASH:] for _, m in known]
+        [items[r].fingerprint for r in unknown], [prints[p] for p in known]
     )
-    for place, match in zip(unknown, matches, strict=True):
-        if match >= 0 and known[match][1][:SHORT_HASH] not in at_hand:
-            met[place] = known[match][0]
-    return met
+    for row, match in zip(unknown, matches, strict=True):
+        places[row] = known[match] if match >= 0 else -1
+    return places
 
 
-def exposure(found: Inventory, marks: Marks) -> list[str | None]:
-    """As `recognise`, but an image has also been met where its duplicates or its group have."""
-    met, order = recognise(found, marks), [*marks]
-    splits = defaultdict(set)
-    for item, split in zip(found.items, met, strict=True):
-        if split and item.group:
-            splits[item.group].add(split)
+def exposure(found: Inventory, marks: Marks, classes: Collection[str]) -> list[Met | None]:
+    """Where each image, its group or a duplicate was met. Of several splits, the first in `marks`.
+
+    Only the groups of these classes count, since another task may number its patients alike.
+    """
+    splits = [split for split in marks for _ in marks[split]]
+    parsed = [Mark.parse(mark) for split in marks for mark in sorted(marks[split])]
+    labels, order = set(map(name_digest, classes)), [*marks]
+    by_group = {m.group: splits[p] for p, m in reversed([*enumerate(parsed)]) if m.label in labels}
+    named = [item.own_group for item in found.items]
+    # Among look-alikes, what passes for a duplicate may well be another part.
+    ties = range(len(named)) if found.look_alikes else found.without_crowds().ties
+    units = duplicates.merge(ties, named).tolist()
+    met: list[list[Met]] = [[] for _ in named]
+    by_unit: dict[int, dict[str, Met]] = {unit: {} for unit in units}
+    for row, place in enumerate(originals(found.items, parsed)):
+        item = found.items[row]
+        if place >= 0:
+            same = parsed[place].hash == item.hash[:SHORT_HASH]
+            met[row].append(Met(splits[place], "this file" if same else "this picture"))
+        if item.own_group and (split := by_group.get(name_digest(item.own_group))):
+            met[row].append(Met(split, f"its group, {item.own_group}"))
+        for split, _ in met[row]:
+            relative = Met(split, f"{item.name}, a duplicate or of the same group")
+            by_unit[units[row]].setdefault(split, relative)
     return [
-        min(splits[item.group], key=order.index) if item.group in splits else split
-        for item, split in zip(found.items, met, strict=True)
+        min([*own, *by_unit[unit].values()], key=lambda each: order.index(each.split), default=None)
+        for own, unit in zip(met, units, strict=True)
     ]
 
 
@@ -50,16 +76,19 @@ class Selection:
 
     split: str
     items: list[Item]
-    left_out: dict[str, int]  # How many, by the reason.
+    left_out: dict[str, int] = field(default_factory=dict)  # How many, by the kind of reason.
+    reasons: dict[str, str] = field(default_factory=dict)  # Why each was left out, by its name.
 
     def text(self) -> str:
-        reasons = [f"{number:,} {reason}" for reason, number in self.left_out.items()]
-        left_out = f"left out {sum(self.left_out.values()):,}"
+        kinds = "; ".join(f"{number:,} {kind}" for kind, number in self.left_out.items())
         scored = f"Scored {count(len(self.items), 'image')}"
-        return f"{scored}, and {left_out}{': ' if reasons else ''}{'; '.join(reasons)}."
+        text = f"{scored}, and left out {sum(self.left_out.values()):,}"
+        return (
+            f"{text}: {kinds}. They are {abbreviate([*self.reasons], 3)}." if kinds else f"{text}."
+        )
 
 
-_LEARNT, _CHOSEN_ON = "that a model has trained on", "that a model was chosen on"
+_LEARNT, _CHOSEN_ON = "a model has trained on", "a model was chosen on"
 
 
 def held_out(items: list[Item], config: ModelConfig, split: str) -> list[Item] | None:
@@ -76,48 +105,51 @@ def select(found: Inventory, models: Sequence[ModelConfig], split: str | None) -
     With no `split` asked for, that is val where the folder has splits or is the model's own.
     """
     name, given = split or "val", {item.split for item in found.items if item.split}
-    reasons = _reasons(found, models, name)
+    met = _met(found, models, name)
+    reasons = [each and each.split for each in met]
     if not given and name != "all" and len(models) == 1:
         hashes = {mark[:SHORT_HASH] for marks in models[0].seen.values() for mark in marks}
         pairs = zip(found.items, reasons, strict=True)
         grown = any(not why and item.hash[:SHORT_HASH] not in hashes for item, why in pairs)
         if (split or not grown) and (own := held_out(found.items, models[0], name)):
-            others = len(found.items) - len(own)
-            return Selection(
-                name, own, {f"that are not in its {name} split": others} if others else {}
+            why = f"not in its {name} split"
+            others = dict.fromkeys(
+                sorted({i.name for i in found.items} - {i.name for i in own}), why
             )
+            return Selection(name, own, {f"that are {why}": len(others)} if others else {}, others)
     if given and name not in (*given, "all"):
         raise InputError(
             f"{found.root} has no {name} split. Use --split {' or '.join(sorted(given))}."
         )
     places = [p for p, item in enumerate(found.items) if name in (item.split, "all") or not given]
     if given and name == "train":
-        return Selection(name, in_order([found.items[place] for place in places]), {})
+        return Selection(name, in_order([found.items[place] for place in places]))
     # Images that chose an epoch are scored when asked for, or when there is nothing else.
     asked = split in ("val", "all") or (given and name == "val")
     spared = (None, _CHOSEN_ON) if asked or all(reasons[p] for p in places) else (None,)
     if name == "test" and split:
         spared = (None,)
-    kept = [found.items[place] for place in places if reasons[place] in spared]
-    left_out = {
-        why: number
-        for why in (_LEARNT, _CHOSEN_ON)
-        if why not in spared and (number := sum(reasons[place] == why for place in places))
-    }
+    items = found.without_crowds().items
+    kept = [items[place] for place in places if reasons[place] in spared]
+    lost = {p: each for p in places if (each := met[p]) and each.split not in spared}
+    kinds = Counter(each.split for each in lost.values())
+    left_out = {f"that {why}": kinds[why] for why in (_LEARNT, _CHOSEN_ON) if kinds[why]}
+    named = {items[place].name: f"{why} {what}" for place, (why, what) in lost.items()}
     if not kept:
-        verb = "trained or was chosen on" if _CHOSEN_ON in left_out else "trained on"
+        verb = "trained or was chosen on" if kinds[_CHOSEN_ON] else "trained on"
         raise InputError(
             f"The model {verb} every one of these images in {found.root}, so all "
-            f"{len(places):,} are left out. Give images that are new to it."
+            f"{len(places):,} are left out. For {next(iter(named))}, {next(iter(named.values()))}. "
+            "Give images that are new to it."
         )
     if not given or name == "all":
         name = "val" if name != "all" and all(reasons[p] for p in places) else "all"
-    return Selection(name, in_order([replace(item, split=name) for item in kept]), left_out)
+    return Selection(name, in_order([replace(item, split=name) for item in kept]), left_out, named)
 
 
-def _reasons(found: Inventory, models: Sequence[ModelConfig], split: str) -> list[str | None]:
+def _met(found: Inventory, models: Sequence[ModelConfig], split: str) -> list[Met | None]:
     """Why each image is not new to some model."""
-    reasons: list[str | None] = [None] * len(found.items)
+    reasons: list[Met | None] = [None] * len(found.items)
     for config in models:
         seen = config.seen
         marks = {
@@ -127,10 +159,10 @@ def _reasons(found: Inventory, models: Sequence[ModelConfig], split: str) -> lis
         }
         # A duplicate that the run itself scored stays, so that its figures can be repeated.
         own = {mark[:SHORT_HASH] for mark in seen.get(split, ())} if split != "train" else set()
-        for place, why in enumerate(exposure(found, marks)):
+        for place, met in enumerate(exposure(found, marks, config.classes)):
             item = found.items[place]
-            if item.split == split and item.hash[:SHORT_HASH] in own:
+            if not met or (item.split == split and item.hash[:SHORT_HASH] in own):
                 continue
-            if why == _LEARNT or (why == _CHOSEN_ON and not reasons[place]):
-                reasons[place] = why
+            if met.split == _LEARNT or (met.split == _CHOSEN_ON and not reasons[place]):
+                reasons[place] = met
     return reasons

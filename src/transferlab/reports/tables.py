@@ -65,7 +65,9 @@ def read_predictions(text: str) -> Predictions:
 def write_split(folder: Path, dataset: Dataset) -> None:
     """split.csv, which is itself a manifest, and left_out.csv if anything was."""
     items = (item for items in dataset.splits.values() for item in items)
-    rows = ([i.name, i.label, i.split, i.group, i.hash, i.fingerprint] for i in items)
+    rows = (
+        [i.name, i.label, i.split, i.own_group or i.group, i.hash, i.fingerprint] for i in items
+    )
     write(folder / "split.csv", SPLIT_HEADER, rows)
     if dataset.left_out:
         write(folder / "left_out.csv", ["path", "reason"], dataset.left_out)

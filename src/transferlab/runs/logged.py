@@ -12,7 +12,6 @@ from transferlab.data.files import read_text
 from transferlab.data.logged import LoggedSplit
 from transferlab.data.options import DataOptions
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.formats import FORMAT_VERSION
 
 if TYPE_CHECKING:
     from transferlab.tracking.store import Store, StoredRun
@@ -62,8 +61,6 @@ def as_begun(data: DataOptions, run_ids: Iterable[str | None]) -> Dataset | None
         if not run or not store.has(run, "config.json") or not (logged := of_run(store, run)):
             continue
         config = as_params(DataOptions()) | json.loads(store.read(run, "config.json"))
-        if config["format_version"] == FORMAT_VERSION:
-            continue
         if wanted.items() <= config.items() and (dataset := logged.as_it_was(data)):
             return dataset
     return None

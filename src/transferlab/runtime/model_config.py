@@ -36,9 +36,12 @@ class ModelConfig:
     # A summary of the training images' features, by which familiarity.py tells what is unlike them.
     familiar: dict[str, Any] = field(default_factory=dict, repr=False)
     # Its images by split, so that it is never scored on those that it trained on. Each is a short
-    # file hash and then, since format version 2, a fingerprint of the content.
+    # file hash and then, since format version 2, a fingerprint of the content; since version 3,
+    # digests of its label and group follow if it has a group.
     # Under "inherited" are those that its starting weights had trained on.
     seen: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    # Its --group-pattern under "pattern", and under "forms" what its images' names looked like.
+    naming: dict[str, Any] = field(default_factory=dict, repr=False)
     # The settings and tags of its training, by which `compare` tells the seeds of one setting.
     origin: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
 
@@ -77,7 +80,7 @@ class ModelConfig:
         fields = {
             name: value
             for name, value in vars(self).items()
-            if name not in ("seen", "origin", "familiar")
+            if name not in ("seen", "naming", "origin", "familiar")
         }
         return {
             "format_version": FORMAT_VERSION,

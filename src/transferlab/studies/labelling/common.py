@@ -92,12 +92,16 @@ def write_manifest(
     everything = [item for items in dataset.splits.values() for item in items]
     items = [*notes, *(item for item in everything if item not in notes)]
     # Written down, the splits stay as they are when labels change.
-    kept = ["split"] * (len(dataset.splits) > 1) + ["group"] * any(item.group for item in items)
+    fields = {"split": "split"} if len(dataset.splits) > 1 else {}
+    if any(item.own_group for item in items):
+        fields["group"] = "own_group"
     rows = [
         [as_text(str(item.path)), item.label, *notes.get(item, [""] * len(columns))]
-        + [getattr(item, name) for name in kept]
+        + [getattr(item, name) for name in fields.values()]
         for item in items
     ]
     # Excel reads UTF-8 only after a byte order mark, which other programs would rather not have.
     plain = all(str(cell).isascii() for row in rows for cell in row)
-    tables.write(file, ["path", "label", *columns, *kept], rows, "utf-8" if plain else "utf-8-sig")
+    tables.write(
+        file, ["path", "label", *columns, *fields], rows, "utf-8" if plain else "utf-8-sig"
+    )

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from transferlab.config import PROBE_BACKBONE, Auto, DeviceOptions, ProbeOptions, UserPath, setting
-from transferlab.console import count
+from transferlab.console import abbreviate, count
 from transferlab.results import Record, Result
 
 _PROBE = ProbeOptions.model_fields
@@ -84,21 +84,27 @@ class SelectResult(Result):
     selected: list[Selected]  # The most useful first.
     pool: int
     already_labelled: int
+    left_out_images: dict[str, str]  # Those, and what goes with held-out images, with the reason.
+    needs_groups: bool  # Whether the labelled images have groups that the chosen ones lack.
     unreadable: list[str]
     page: str
     manifest: str
 
     def headline(self) -> str:
+        cells = "labels and groups" if self.needs_groups else "labels"
         return (
             f"Chose {len(self.selected):,} of {count(self.pool, 'image')} to label next.\n"
             "They are varied, and a model is unsure of them, so its guesses are often wrong.\n"
-            f"Fill in the empty labels in {self.manifest}, and give that file as --data-root."
+            f"Fill in the empty {cells} in {self.manifest}, and give that file as --data-root."
         )
 
     def passed_over(self) -> str:
+        held = len(self.left_out_images) - self.already_labelled
+        kin = f"{held:,} as of a held-out group or picture, " if held else ""
+        names = [*self.left_out_images, *self.unreadable]
         return (
-            f"Passed over {self.already_labelled:,} as labelled already, and "
-            f"{len(self.unreadable):,} as unreadable."
+            f"Passed over {self.already_labelled:,} as labelled already, {kin}and "
+            f"{len(self.unreadable):,} as unreadable{': ' if names else ''}{abbreviate(names, 3)}."
         )
 
     def details(self) -> list[str]:

@@ -1,17 +1,19 @@
 """Choosing images to label from a pool of any size, which is read a piece at a time."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
 from transferlab import console
-from transferlab.data import fingerprints, scan
-from transferlab.data.dataset import Item
+from transferlab.data import fingerprints, groups, recognition, scan
+from transferlab.data.dataset import Item, Mark
 from transferlab.data.files import as_text
 from transferlab.data.options import DataOptions
 from transferlab.paths import digest, user_path
 from transferlab.reports import pages
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.model_config import SHORT_HASH
 from transferlab.studies.labelling import acquisition, common
 from transferlab.studies.labelling.interface import Selected, SelectOptions, SelectResult
 
@@ -31,14 +33,21 @@ class _Candidate:
 
 @dataclass
 class _Shortlist:
-    """A weighted sample of the pool's images that are readable and not labelled already."""
+    """A weighted sample of the pool's images that are readable, new and of no held-out group."""
 
     opinion: common.Opinion
     size: int
     seed: int
+    named: dict[str, str]  # Each file's group, if a pattern gives them.
     candidates: list[_Candidate] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)  # Each name with the reason.
     already_labelled: int = 0
+
+    @property
+    def held_out(self) -> list[Item]:
+        splits = self.opinion.dataset.splits
+        return [*splits.get("val", ()), *splits.get("test", ())]
 
     def add(self, files: list[str]) -> None:
         if not (items := self._new(files)):
@@ -63,39 +72,83 @@ class _Shortlist:
             self.unreadable.append(as_text(files[place]))
         if not scanned.places:
             return []
-        known = [item.fingerprint for items in dataset.splits.values() for item in items]
-        met = fingerprints.nearest(fingerprints.of(scanned.thumbnails, scanned.rows), known) >= 0
-        self.already_labelled += int(met.sum())
-        return [
-            Item(paths[place], as_text(files[place]), dataset.classes[0], content, "train")
-            for place, content, labelled in zip(scanned.places, scanned.hashes, met, strict=True)
-            if not labelled
+        known = [item for items in dataset.splits.values() for item in items]
+        prints = fingerprints.of(scanned.thumbnails, scanned.rows)
+        items = [
+            Item(
+                paths[p],
+                as_text(files[p]),
+                dataset.classes[0],
+                content,
+                "train",
+                "",
+                each,
+                self.named.get(files[p], ""),
+            )
+            for p, content, each in zip(scanned.places, scanned.hashes, prints, strict=True)
         ]
+        marks = [Mark(item.hash[:SHORT_HASH], item.fingerprint) for item in known]
+        held = {item.own_group for item in self.held_out if item.own_group}
+        for item, place in zip(items, recognition.originals(items, marks), strict=True):
+            if place >= 0:
+                self.left_out[item.name] = f"labelled already, as {known[place].name}"
+                self.already_labelled += 1
+            elif item.own_group in held:
+                self.left_out[item.name] = f"its group, {item.own_group}, is held out"
+        return [item for item in items if item.name not in self.left_out]
 
     def distinct(self) -> list[_Candidate]:
-        """One of each set of duplicates."""
-        items = [each.item for each in self.candidates]
+        """One of each set of duplicates, and none of a set that has a held-out image."""
+        held = self.held_out
+        items = [*held, *(each.item for each in self.candidates)]
         paths = [item.path for item in items]
         scanned = scan.scan(paths)
         if scanned.errors:
-            raise InputError("The pool changed while it was in use. Run the command again.")
+            raise InputError("The images changed while they were in use. Run the command again.")
         found = scan.duplicates_among(scanned, paths, [item.label for item in items])
-        return [self.candidates[p] for p in np.sort(np.unique(found.sets, return_index=True)[1])]
+        prints = fingerprints.of(scanned.thumbnails, scanned.rows)
+        crowded, firsts = fingerprints.crowded(prints, prints), dict[int, int]()
+        kept = []
+        for place, item in enumerate(items):
+            first = firsts.setdefault(found.sets[place], place)
+            if place < len(held):
+                continue
+            # What passes for a duplicate among look-alikes may well be another part.
+            if first == place or crowded[place] or (found.look_alikes and first < len(held)):
+                kept.append(self.candidates[place - len(held)])
+            elif first < len(held):
+                self.left_out[item.name] = f"duplicates {held[first].name}, which is held out"
+        return kept
 
 
-def select(files: list[str], data: DataOptions, options: SelectOptions) -> SelectResult:
+def _groups(pool: dict[str, str], pattern: str | None) -> dict[str, str]:
+    if not pattern:
+        return {}
+    named = {
+        file: groups.in_name(pattern, name) or groups.in_name(pattern, Path(file).as_posix())
+        for file, name in pool.items()
+    }
+    cause = f"--group-pattern {pattern} finds no group in the pool's"
+    groups.require([*map(as_text, named)], [*named.values()], cause, "Change it, or their names.")
+    return named
+
+
+def select(pool: dict[str, str], data: DataOptions, options: SelectOptions) -> SelectResult:
+    """`pool` gives each file with its path inside the folder that was named for it."""
+    files, named = list(pool), _groups(pool, data.pattern)
     page, manifest = common.new_files(options.save_dir, "to-label", data)
     opinion = common.fit(data, options)
-    shortlist = _Shortlist(opinion, max(_SHORTLIST, 2 * options.count), options.seed)
+    shortlist = _Shortlist(opinion, max(_SHORTLIST, 2 * options.count), options.seed, named)
     starts = range(0, len(files), _PIECE)
     for start in console.track(starts, "Pieces of the pool", len(starts)):
         shortlist.add(files[start : start + _PIECE])
-    if not shortlist.candidates:
+    candidates = shortlist.distinct() if shortlist.candidates else []
+    if not candidates:
         raise InputError(
             f"The pool has nothing to choose from: {shortlist.already_labelled:,} of its images "
-            f"are labelled already, and {len(shortlist.unreadable):,} cannot be read."
+            f"are labelled already, {len(shortlist.left_out) - shortlist.already_labelled:,} go "
+            f"with held-out ones, and {len(shortlist.unreadable):,} cannot be read."
         )
-    candidates = shortlist.distinct()
     labelled = opinion.features.split(opinion.items)
     places = acquisition.choose(
         np.stack([each.features for each in candidates]),
@@ -111,6 +164,8 @@ def select(files: list[str], data: DataOptions, options: SelectOptions) -> Selec
         ],
         pool=len(files),
         already_labelled=shortlist.already_labelled,
+        left_out_images=shortlist.left_out,
+        needs_groups=not named and any(item.own_group for item in opinion.items),
         unreadable=shortlist.unreadable,
         page=str(page),
         manifest=str(manifest),
