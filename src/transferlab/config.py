@@ -21,6 +21,7 @@ from transferlab.paths import user_path
 from transferlab.runtime.errors import InputError, InvalidSettings, suggestion
 
 Auto = BeforeValidator(lambda value: None if value in ("auto", "", "None") else value)
+Blank = BeforeValidator(lambda value: value or None)  # For a path, where auto is a name.
 UserPath = Annotated[Path, AfterValidator(user_path)]
 Costs = Annotated[str | None, BeforeValidator(costs.as_text)]
 M = TypeVar("M", bound=BaseModel)
@@ -52,7 +53,7 @@ class RunOptions(Options):
     """Where results go."""
 
     experiment: str | None = setting(None, "MLflow experiment, created if need be.", min_length=1)
-    save_dir: Annotated[UserPath | None, Auto] = setting(None, "Also copy the results here.")
+    save_dir: Annotated[UserPath | None, Blank] = setting(None, "Also copy the results here.")
     report_images: bool = setting(True, "Show your pictures in what is logged.")
 
 
@@ -76,6 +77,11 @@ class ModelOptions(Options):
     register_as: str | None = setting(
         None, "Register the model under this name.", alias="register", pattern=r"^[^/:%@]+$"
     )
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """Those that change the model's answers."""
+        return self.model_dump(exclude={"register_as"})
 
 
 class WorkerOptions(Options):

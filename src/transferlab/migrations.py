@@ -6,6 +6,8 @@ A field that version 1 lacks and that has a default, such as a model's `origin`,
 from collections.abc import Mapping
 from typing import Any
 
+from transferlab.evaluation.metrics import Metric
+
 WEIGHTS_CONTENT = "weights content"
 # Of every model that version 1 left waiting for a server, whose result gives its URI by this name.
 MODEL_NAME = "model"
@@ -28,7 +30,12 @@ def command_options(version: int, kind: str, options: dict[str, Any]) -> dict[st
     """The options with which an unfinished command goes on.
 
     In version 1 the `quick` recipe had one learning rate for all models, which a sweep left unsaid.
+    Before version 3, a fraction of 0.15 counted as not given.
     """
+    if version < 3 and kind in ("probe", "auto"):
+        fractions = ("val_fraction", "test_fraction")
+        if all(options[name] == 0.15 for name in fractions):
+            return options | dict.fromkeys(fractions)
     if version > 1 or kind != "sweep":
         return options
     name, content = options["spec"]
@@ -36,3 +43,17 @@ def command_options(version: int, kind: str, options: dict[str, Any]) -> dict[st
     if (options.get("recipe") or settings.get("recipe", "quick")) == "quick":
         content = content | {"settings": {"lr": 1e-4} | settings}
     return options | {"spec": (name, content)}
+
+
+def best_epoch(state: Mapping[str, Any], monitor: Metric) -> int:
+    """The epoch whose weights an unfinished training has kept.
+
+    Before version 3 that went unsaid, and followed the monitored metric even if it was a cost.
+    """
+    if "best_epoch" in state:
+        return int(state["best_epoch"])
+
+    def standing(epoch: Mapping[str, float]) -> tuple[float, float]:
+        return monitor.signed(epoch[f"val_{monitor.name}"]), -epoch["val_loss"]
+
+    return int(max(state["history"], key=standing)["epoch"])

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import mlflow
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from support import ROOT, all_runs, artifact, run, write_classes, write_parts
+from support import ROOT, all_runs, artifact, history, run, write_classes, write_parts
 
 import transferlab
 from transferlab import InputError
@@ -91,7 +92,7 @@ def test_costs_make_a_model_cheaper_and_promote_knows_it(client, parts, small):
 
     assert promote(plain) == (True, "first", 1, 1)
     assert promote(plain) == (False, "same", 1, 1)
-    assert promote(aware) == (True, "better", 2, 2)
+    assert promote(aware, monitor="cost") == (True, "better", 2, 2)
     assert promote(plain, data_root=parts) == (False, "worse", 1, 2)
     assert client.get_model_version("parts", "1").tags["transferlab.verdict"] == "worse"
     twin = transferlab.probe(parts, **small, costs="defect=6")
@@ -99,10 +100,6 @@ def test_costs_make_a_model_cheaper_and_promote_knows_it(client, parts, small):
     assert promote(twin, margin=0.3) == (True, "no_worse", 3, 3)
     with pytest.raises(InputError, match="every one of these images"):
         promote(plain, data_root=shutil.copytree(parts / "train", "learnt"))
-
-    other = transferlab.probe(write_classes(Path("other"), ["crack", "ok"], 6), **small)
-    with pytest.raises(InputError, match=r"different classes.*'crack', 'defect'"):
-        promote(other)
     with pytest.raises(InputError, match="no logged model"):
         transferlab.promote("plain/model", "parts@live")
     assert len(client.search_model_versions("name = 'parts'")) == 3
@@ -118,6 +115,41 @@ def test_a_sweep_minimises_the_cost_and_takes_a_new_promise(client, parts):
     again = transferlab.sweep(spec, **options, monitor="cost", max_error=0.3)
     config = transferlab.load(result.run_id).config
     assert (again.run_id, config.costs, config.max_error) == (result.run_id, (6, 1), 0.3)
+    assert "--max-error 0.3" in again.best.command and config.temperature != 1
+    transferlab.sweep(spec, **options, monitor="cost", max_error=0.3, calibrate=False)
+    assert transferlab.load(result.run_id).config.temperature == 1
+    uri = client.get_run(result.run_id).data.tags["transferlab.model_uri"]
+    params = client.get_logged_model(uri.removeprefix("models:/")).params
+    assert (params["config.calibrate"], params["config.max_error"]) == ("False", "0.3")
+
+
+def test_with_costs_the_epoch_is_chosen_by_its_loss(client, parts, small):
+    result = transferlab.finetune(parts, **small, costs="defect=50", epochs=4, lr=3e-3)
+    losses, costs = (dict(history(client, result.run_id, f"val_{n}")) for n in ("loss", "cost"))
+    assert result.best_epoch == min(losses, key=losses.get) and len(set(costs.values())) < 4
+
+
+def test_a_cross_validated_cost_has_one_interval_under_its_own_name(client, parts, small):
+    result = transferlab.probe(parts / "train", **small, costs="defect=6", save_dir="auto")
+    assert result.decisions.cost.interval == result.scores["cv"].interval
+    run = client.get_run(result.run_id).data
+    assert "cv_cost" in run.metrics and not [name for name in run.metrics if "val_" in name]
+    assert run.params["config.unfamiliar_share"] == "0.02" and Path("auto/model").is_dir()
+
+
+@pytest.mark.parametrize("command", ["probe", "finetune"])
+def test_a_very_rare_class_is_served_unless_the_user_says_otherwise(client, small, command):
+    write_classes(write_classes(Path("set"), ["ok"], 60), ["ok", "defect"], 6, seed=1)
+    train = partial(getattr(transferlab, command), "set", **small)
+    train = partial(train, epochs=1) if command == "finetune" else train
+
+    def settings(**options):
+        params = client.get_run(train(**options).run_id).data.params
+        return params["config.monitor"], params["config.class_weight"]
+
+    assert settings() == ("balanced_accuracy", "balanced")
+    assert settings(monitor="accuracy") == ("accuracy", "none")
+    assert settings(costs="defect=5") == ("cost", "none")
 
 
 @pytest.mark.parametrize("command", ["probe", "finetune"])

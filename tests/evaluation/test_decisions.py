@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from support import AWKWARD, answers
 
 from transferlab import InputError
-from transferlab.commands.promote import verdict_on
 from transferlab.config import ProbeOptions, Settings, parse
 from transferlab.evaluation import calibration, costs, deciding, judging, statistics, thresholds
 from transferlab.evaluation.metrics import ACCURACY, COST, METRICS
 from transferlab.evaluation.predictions import Predictions, softmax
+from transferlab.evaluation.promotion import verdict_on
 from transferlab.evaluation.tally import grades_of
 from transferlab.reports import tables
 from transferlab.runtime.decisions import EVERY_IMAGE

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -144,6 +146,7 @@ def test_a_score_that_a_constant_answer_could_match_is_pointed_out(right, consta
 
 @pytest.mark.parametrize("right", [60, 80, 100])
 def test_a_cross_validated_score_is_about_as_sure_as_one_from_half_the_images(right):
-    found = statistics.model_interval(answers(np.arange(100) < right), ACCURACY, True)
+    folded = replace(answers(np.arange(100) < right), cross_validated=True)
+    found = statistics.model_interval(folded, ACCURACY)
     expected = scipy_stats.binomtest(right // 2, 50).proportion_ci(method="wilson")
     assert found == pytest.approx(tuple(expected), abs=0.015)

@@ -1,17 +1,32 @@
+import json
 import shlex
 import shutil
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import optuna
 import pytest
+import timm
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import all_runs, answers, history, interrupted_at, of_kind, write_classes, write_noise
+from support import (
+    all_runs,
+    answers,
+    history,
+    interrupted_at,
+    of_kind,
+    picture,
+    write_classes,
+    write_noise,
+)
+from timm.models._hub import save_for_hf
 
 import transferlab
 from transferlab import InputError
 from transferlab.evaluation.metrics import ACCURACY
-from transferlab.studies.auto import decisions, search
+from transferlab.studies.auto import decisions, driver, search
 from transferlab.training.timing import Pace
 
 BACKBONE = "mobilenetv3_small_100"
@@ -37,7 +52,8 @@ def run_again(command):
 
 
 def test_it_stops_after_its_probes_when_little_is_left_to_gain(client, photos):
-    result = transferlab.auto(photos, model_name=f"{UNAVAILABLE},{BACKBONE},resnet18.a1_in1k")
+    names = f"{UNAVAILABLE},{BACKBONE},resnet18.a1_in1k"
+    result = transferlab.auto(photos, model_name=names, max_error=0.4, unfamiliar_share=0.1)
     assert [(each.method, each.value) for each in result.candidates] == [("probe", 1.0)] * 2
     assert list(result.skipped) == [UNAVAILABLE] and f"Skipped {UNAVAILABLE}" in result.verdict
     assert result.model_name == BACKBONE and "is the cheaper" in result.verdict
@@ -51,7 +67,9 @@ def test_it_stops_after_its_probes_when_little_is_left_to_gain(client, photos):
     ]
     assert tested == [result.winner_run_id]
     assert transferlab.evaluate(result.run_id, split="test").accuracy == result.test_accuracy
-    assert run_again(result.command).scores == result.scores
+    again = run_again(result.command)
+    assert (again.scores, again.decisions) == (result.scores, result.decisions)
+    assert transferlab.compare(result, again).comparisons[0].difference == 0
 
 
 def test_it_fine_tunes_where_that_could_show_and_resumes_where_it_was(client, hard, short, capsys):
@@ -91,6 +109,89 @@ def test_a_small_set_is_chosen_and_scored_by_cross_validation(client, photos):
     result = transferlab.auto(shutil.copytree(photos / "train", "flat"), model_name=BACKBONE)
     assert (result.scored_on, result.scores["cv"].images) == ("cv", 33)
     assert "too few images" in result.verdict
+
+
+def test_on_a_small_set_the_winner_has_one_score_and_its_lead_is_judged(client, hard):
+    names = f"{BACKBONE},resnet18.a1_in1k,resnet18.tv_in1k"
+    result = transferlab.auto(hard / "val", model_name=names)
+    (listed,) = (each for each in result.candidates if each.run_id == result.winner_run_id)
+    study = optuna.load_study(study_name=result.study, storage="sqlite:///optuna.db")
+    logged = [client.get_run(r).data.metrics["cv_accuracy"] for r in (result.run_id, listed.run_id)]
+    assert {listed.value, *logged} == {result.accuracy}
+    assert [trial.value for trial in study.trials] == [each.value for each in result.candidates]
+    assert (result.compared_on, result.comparison.verdict) == ("cv", "unclear")
+
+
+@pytest.mark.parametrize(("on_test", "verdict"), [(True, "better"), (False, "unclear")])
+def test_only_the_test_images_can_show_a_lead_to_be_real(on_test, verdict):
+    places = np.arange(200)
+    val, test = (places < 190, places < 150), (places < 190, places < (150 if on_test else 190))
+    settings = SimpleNamespace(metric=ACCURACY)
+    ranked = [
+        (
+            SimpleNamespace(key=key, settings=settings),
+            SimpleNamespace(scores={"val": answers(val[key])}, history=[1]),
+        )
+        for key in (0, 1)
+    ]
+
+    def score_on_test(key, _):
+        ranked[key][1].scores["test"] = answers(test[key])
+
+    found = SimpleNamespace(
+        best=lambda: ranked,
+        has_time_to_test=lambda _: True,
+        runner=SimpleNamespace(score_on_test=score_on_test),
+    )
+    names = {key: SimpleNamespace(name=str(key)) for key in (0, 1)}
+    lead, split = driver._lead(found, names, SimpleNamespace(splits={"val": [1], "test": [1]}))
+    assert (lead.verdict, split) == (verdict, "test")
+    lead, split = driver._lead(found, names, SimpleNamespace(splits={"val": [1]}))
+    assert (lead.verdict, split) == ("unclear", "val")
+
+
+def test_a_backbone_is_known_by_its_weights(client, hard, short):
+    for seed, (folder, resizing) in enumerate({"one": "bilinear", "two": "nearest"}.items()):
+        torch.manual_seed(seed)
+        network = timm.create_model("test_resnet")
+        network.pretrained_cfg |= {"input_size": (3, 32, 32), "interpolation": resizing}
+        save_for_hf(network, folder, safe_serialization=True)
+        config = json.loads(Path(folder, "config.json").read_text())
+        config.pop("model_args", None)
+        Path(folder, "config.json").write_text(json.dumps(config))
+    result = transferlab.auto(hard, model_name="./one,./two")
+    first, second, tuned = result.candidates
+    assert [first.model_name, second.model_name] == ["./one", "./two"]
+    assert first.run_id != second.run_id
+    started_from = client.get_run(tuned.run_id).data.params["config.weights"]
+    assert Path(started_from) == Path(tuned.model_name).resolve()
+    probed = transferlab.probe(hard, model_name="./two")
+    assert transferlab.load(probed).config.interpolation == "nearest"
+
+
+def test_a_resumed_fine_tune_that_has_no_time_left_keeps_its_true_epochs(client, hard, short):
+    with interrupted_at("epoch 2/3"):
+        transferlab.auto(hard, model_name=BACKBONE, flip=False)
+    (parent,) = of_kind(client, "auto")
+    study = optuna.load_study(
+        study_name=parent.data.tags["optuna.study"], storage="sqlite:///optuna.db"
+    )
+    study.set_user_attr("seconds", 3600)
+    result = transferlab.resume(parent.info.run_id)
+    tuned = result.candidates[1]
+    seconds = [value for _, value in history(client, tuned.run_id, "epoch_seconds")]
+    assert tuned.epochs == len(seconds) == 2 and tuned.seconds >= seconds[0]
+    assert "ran out of time after epoch 2 of 3" in result.verdict
+
+
+def test_a_rare_class_decides_whether_to_fine_tune(client, short):
+    for split, count in {"train": 8, "val": 14}.items():
+        for label, size in {"ok": 6 * count, "defect": count}.items():
+            Path("set", split, label).mkdir(parents=True)
+            for index in range(size):
+                picture([count, size, index]).save(f"set/{split}/{label}/{index}.png")
+    result = transferlab.auto("set", model_name=BACKBONE)
+    assert result.monitor == "balanced_accuracy" and result.candidates[-1].method == "finetune"
 
 
 @pytest.mark.parametrize(

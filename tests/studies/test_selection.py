@@ -34,18 +34,21 @@ def among_equals(seed, design):
 @pytest.mark.parametrize("studies", [100, pytest.param(1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("design", [{}, QUICK], ids=["default", "quick"])
 def test_selecting_among_equals_is_rarely_confirmed(studies, design):
-    claimed = confirmed = flattered = 0
+    claimed = confirmed = flattered = on_val = 0
     for selection in (among_equals(seed, design) for seed in range(studies)):
         if selection.test:
             confirmed += selection.confirmed
             claimed += selection.test.verdict != "unclear"
             assert ("Confirmed" in verdict.headline(selection, "RUN")) == selection.confirmed
+            called_best = verdict.headline(selection, "RUN").startswith("The best setting")
+            assert called_best == (selection.confirmed or selection.is_baseline)
+            on_val += any(each.verdict != "unclear" for each in selection.finalist_comparisons)
             baseline = next(each for each in selection.finalists if each.name == selection.test.b)
             flattered += (
                 statistics.compare([(selection.finalists[0], baseline)])[0].verdict == "better"
             )
     print(f"Of {studies}: {confirmed} confirmed, {claimed} clear, {flattered} better on validation")
-    assert claimed / studies <= 0.05
+    assert claimed / studies <= 0.05 and on_val / studies <= 0.05
     assert flattered > 2 * claimed, "the simulation must be one in which validation misleads"
 
 

@@ -23,24 +23,38 @@ def fill_in(manifest):
         writer.writerows(row | {"label": Path(row["path"]).parent.name} for row in rows)
 
 
-def test_the_weekly_loop(client, backbone_file):
-    folders = {"waste/train": 6, "waste/val": 25, "waste/test": 5, "unlabelled": 40, "today": 1}
-    for seed, (folder, count) in enumerate(folders.items()):
-        write_classes(Path(folder), CLASSES, count, seed)
-    Path("today/paper/4-2-0.png").rename("today/paper396.jpg")
+def run_the_loop(backbone_file, *data_options):
+    """The last result of each command."""
+    write_classes(Path("unlabelled"), CLASSES, 40, seed=8)
+    write_classes(Path("today"), CLASSES, 1, seed=9)
+    Path("today/paper/9-2-0.png").rename("today/paper396.jpg")
     small = flags(model_name="test_resnet", weights=backbone_file, img_size=32)
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/decisions.md").read_text("utf-8"), re.S)
     *commands, script = map(shlex.split, "".join(blocks).splitlines())
     results = {}
     for _, name, *words in commands:
-        more = small if name in ("probe", "review", "select") else []
+        more = [*small, *data_options] if name in ("probe", "review", "select") else []
         done = CliRunner().invoke(cli, [name, *words, *more, "--json"], catch_exceptions=False)
         assert done.exit_code == 0, done.output
         results[name] = json.loads(done.stdout)
         if name == "select":
             fill_in(Path(results[name]["manifest"]))
-    assert (results["probe"]["version"], results["probe"]["scores"]["cv"]["images"]) == (2, 118)
     assert (results["promote"]["version"], results["promote"]["holder_version"]) == (2, 1)
     assert "from sorter/" in results["compare"]["verdict"]
     assert results["promote"]["comparison"]["metric"] == "cost"
     assert json.loads(run(sys.executable, *script[1:]).stdout)["label"] == "paper"
+    return results
+
+
+def test_the_weekly_loop(client, backbone_file):
+    for seed, (split, count) in enumerate({"train": 6, "val": 25, "test": 5}.items()):
+        write_classes(Path("waste", split), CLASSES, count, seed)
+    probe = run_the_loop(backbone_file)["probe"]
+    assert (probe["version"], probe["scores"]["cv"]["images"]) == (2, 118)
+
+
+def test_the_weekly_loop_on_300_images_in_groups_and_without_splits(client, backbone_file):
+    write_classes(Path("waste"), CLASSES, 100)
+    results = run_the_loop(backbone_file, "--group-pattern", r"(\d+)\.png")
+    assert results["probe"]["scores"].keys() == {"cv"}
+    assert (results["promote"]["split"], results["promote"]["images"]) == ("cv", 300)

@@ -5,23 +5,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from made_up_features import blobs, fitted
 from sklearn.linear_model import LogisticRegression
 
-from transferlab.config import ResolvedSettings
-from transferlab.data.cached import cache_array
-from transferlab.data.dataset import Item
 from transferlab.evaluation.predictions import softmax
-from transferlab.runtime.model_config import ModelConfig
 from transferlab.studies import probing
 from transferlab.training import logistic
-from transferlab.training.job import Job
-from transferlab.training.probe import ProbeTrainer, assign_folds
-
-
-def blobs(rng, images, features, classes=3, distance=1.0):
-    labels = np.arange(images) % classes
-    centres = distance * rng.normal(size=(classes, features)) / features**0.5
-    return (5 + centres[labels] + rng.normal(size=(images, features))).astype(np.float32), labels
+from transferlab.training.probe import assign_folds
 
 
 @pytest.mark.parametrize(("images", "width"), [(60, 200), (200, 20), (2500, 8)])
@@ -57,27 +47,6 @@ def test_folds_are_stratified(labels, seed):
     for label in set(labels):
         sizes = [counts[label, fold] for fold in range(5)]
         assert max(sizes) - min(sizes) <= 1
-
-
-def fitted(features, labels, groups=None, **settings):
-    """A probe with no validation split, on made-up features."""
-    salt = str(features.sum())
-    items = [
-        Item(None, str(i), "abc"[label], f"{salt}-{i}", group=str(groups[i] if groups else i))
-        for i, label in enumerate(labels)
-    ]
-    train = cache_array(features, items, tuple("abc")[: labels.max() + 1])
-    job = Job(
-        ResolvedSettings(img_size=8, **settings),
-        ModelConfig("made up", 8, train.classes, (0,), (1,), "none"),
-        None,
-        train,
-        train.subset(np.arange(0)),
-    )
-    trainer = ProbeTrainer(job)
-    trainer.best_weights = {}
-    list(trainer.epochs())
-    return job, trainer.result()
 
 
 def test_choosing_among_useless_backbones_does_not_flatter_the_score():

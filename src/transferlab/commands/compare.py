@@ -45,7 +45,7 @@ class JudgingOptions(DeviceOptions):
 
 class CompareOptions(JudgingOptions):
     split: Literal["auto", "train", "val", "cv", "test", "all"] = setting(
-        "auto", "The predictions to compare. auto prefers val, to spare the test split."
+        "auto", "The predictions to compare. auto prefers test, which chose nothing."
     )
     save_dir: UserPath | None = setting(
         None, "Write a page here. With --data-root, the default is the folder `comparison`."
@@ -58,6 +58,7 @@ class CompareResult(Judged):
     settings: dict[str, list[str]]  # The runs behind each side, under the id of the first.
     comparisons: list[Comparison]
     page: str | None = None
+    left_out_images: dict[str, str] = {}  # With --data-root: the reason, by name.
 
     def details(self) -> list[str]:
         return self.notes + ([f"Page: {self.page}"] if self.page else [])
@@ -116,19 +117,15 @@ def compare(
     if data.data_root:
         from transferlab.runs import contest
 
-        found = contest.score(models, data, options, options.split)
-        split, items, selection = (
-            found.selection.split,
-            found.selection.items,
-            found.selection.text(),
-        )
-        scores = found.scores
+        found = contest.score(store, models, data, options, options.split)
+        split, items, scores, settings = found.split, found.items, found.scores, found.settings
+        remarks, left_out = found.notes, found.left_out
     else:
         split = _split(store, list(stored_runs.values()), options.split)
         stored = {run_id: _predictions(store, run, split) for run_id, run in stored_runs.items()}
         shared, selection = _on_shared_images(stored)
-        scores = list(shared.values())
-    settings = [each.settings for each in described]
+        scores, remarks, left_out = list(shared.values()), [selection], {}
+        settings = [{**each.settings, **each.tags} for each in described]
     metric, scores = judging.on_equal_terms(scores, settings, options.monitor, options.costs)
     predictions = dict(zip(scored, scores, strict=True))
     groups = {group[0].key: group for group in _by_setting(list(described))}
@@ -140,11 +137,12 @@ def compare(
         name += f" ({len(group)} seeds)" if len(group) > 1 else ""
         sides[key] = statistics.SeedRuns(name, {e.seed: predictions[e.key] for e in group}, metric)
     pairs = list(combinations(sides, 2))
-    comparisons = statistics.compare([(sides[a], sides[b]) for a, b in pairs])
+    family = len(pairs) * judging.looks(split, settings)
+    comparisons = statistics.compare([(sides[a], sides[b]) for a, b in pairs], family)
     verdict = _verdict(list(sides.values()), comparisons, images_of(split, len(scores[0])))
-    notes = [*one_seed(comparisons), selection]
+    notes = [*one_seed(comparisons), *remarks]
     if split == "val":
-        notes.append("These images also chose each run's best epoch, so test images are fairer.")
+        notes.append(judging.ON_VALIDATION)
     if page:
         from transferlab.reports import comparison
 
@@ -159,6 +157,7 @@ def compare(
         ],
         verdict=with_notes(verdict, [c.sentence() for c in comparisons if pairs[1:]] + notes),
         page=str(page) if page else None,
+        left_out_images=left_out,
     )
 
 
@@ -215,19 +214,20 @@ def _file(split: str) -> str:
 
 
 def _split(store: "Store", runs: list["StoredRun"], wanted: str) -> str:
-    choices = ("val", "cv", "test", "all", "train") if wanted == "auto" else (wanted,)
+    choices = ("test", "all", "cv", "val", "train") if wanted == "auto" else (wanted,)
     for split in choices:
         if all(store.has(run, _file(split)) for run in runs):
             return split
-    lacking = next(run for run in runs if not store.has(run, _file(choices[0])))
+    missed = "val" if wanted == "auto" else wanted
+    lacking = next(run for run in runs if not store.has(run, _file(missed)))
     raise InputError(
-        f"These runs share no scored split: {lacking.info.run_id} has no {choices[0]} predictions. "
+        f"These runs share no scored split: {lacking.info.run_id} has no {missed} predictions. "
         "Score them on one set with --data-root, or each with `evaluate`."
     )
 
 
 def _predictions(store: "Store", run: "StoredRun", split: str) -> Predictions:
-    scores = tables.read_predictions(store.read(run, _file(split)))
+    scores = tables.read_predictions(store.read(run, _file(split)), split)
     if "temperature" not in run.data.metrics or not store.has(run, "result.json"):
         return scores
     version = json.loads(store.read(run, "result.json"))["format_version"]
@@ -235,10 +235,11 @@ def _predictions(store: "Store", run: "StoredRun", split: str) -> Predictions:
 
 
 def _training_run(store: "Store", run: "StoredRun") -> "StoredRun":
-    """The run whose params are those of this run's model: a sweep's winner, or what was scored."""
+    """The run whose params are those of this run's model: a study's winner, or what was scored."""
     params, source = run.data.params, None
     if "optuna.storage" in run.data.tags and store.has(run, "result.json"):
-        source = json.loads(store.read(run, "result.json"))["best"]["run_id"]
+        result = json.loads(store.read(run, "result.json"))
+        source = result["best"]["run_id"] if "best" in result else result["winner_run_id"]
     elif "config.seed" not in params and "@" not in params.get("config.model", "@"):
         source = params["config.model"]  # An alias, with its @, may have moved since.
     found = source and store.source_run(source)

@@ -64,15 +64,17 @@ def finetune(
     from transferlab.data import augment
     from transferlab.evaluation.statistics import model_interval
     from transferlab.reports.model import augmented
-    from transferlab.runs import publishing, records, rules
+    from transferlab.runs import publishing, rare_classes, records, rules
     from transferlab.runs.estimates import Clock, announce
     from transferlab.runs.planner import Planner, load_data, resolve
     from transferlab.runs.runner import Runner
     from transferlab.tracking.session import Invocation, record
     from transferlab.workers import handles
 
-    settings = resolve(settings)
+    given, settings = settings, resolve(settings)
     dataset = load_data(data, [settings.weights], begun=[target.resume])
+    if settings.recipe == "quick":
+        settings = settings.changed(**rare_classes.defaults(dataset, given))
     rules.check(dataset, model)
     planner = Planner(dataset, data)
     sizes = {split: len(items) for split, items in dataset.splits.items()}

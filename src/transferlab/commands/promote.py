@@ -1,29 +1,34 @@
 """Moving a registry alias to a new model, if it is shown to deserve it."""
 
+import json
 import re
-from typing import TYPE_CHECKING, Literal
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
-from transferlab import wording
+from transferlab import console, wording
 from transferlab.commands.base import command
 from transferlab.commands.compare import JudgingOptions
 from transferlab.config import setting
+from transferlab.console import abbreviate
 from transferlab.data.options import DataOptions
-from transferlab.evaluation.metrics import METRICS
-from transferlab.evaluation.verdicts import Comparison, could_be_missed
-from transferlab.results import Result
-from transferlab.runtime.errors import InputError, TransferlabError
+from transferlab.evaluation.metrics import ACCURACY, COST
+from transferlab.evaluation.outcomes import images_of
+from transferlab.evaluation.verdicts import ClassScore, Comparison, Promotion, could_be_missed
+from transferlab.results import Record, Result
+from transferlab.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
+    from transferlab.tracking.store import Store
 
 # MLflow keeps `latest` and `v1`, `v2` and so on for itself.
 _DESTINATION = re.compile(r"(?:models:/)?([^/:%@]+)@(?!(?i:latest|v\d+)$)([A-Za-z0-9_-]{1,255})")
-Verdict = Literal["better", "no_worse", "unclear", "worse", "first", "same"]
 _GROUNDS = {
     "better": "it is better",
     "no_worse": "it is within the margin",
     "first": "the alias had no holder",
 }
+_CLASSES_SHOWN = 20
 
 
 class PromoteOptions(JudgingOptions):
@@ -32,16 +37,36 @@ class PromoteOptions(JudgingOptions):
         "Also promote a model shown to be worse by less than this, such as 0.01 of accuracy.",
         gt=0,
     )
+    overrule: str | None = setting(
+        None,
+        "Promote it whatever the comparison shows. Give the reason, which goes on the record.",
+        pattern=r"\w",
+        max_length=500,
+    )
 
 
-class PromoteResult(Result):
+class Evidence(Record):
+    """What the new model and the holder did on the same images. Pairs have the new one first."""
+
+    verdict: Promotion
+    comparison: Comparison | None = None
+    split: str | None = None
+    images: int = 0
+    data_root: str | None = None
+    data_digest: str | None = None
+    values: tuple[float, float] | None = None
+    review_shares: tuple[float, float] | None = None
+    classes: list[ClassScore] = []
+    left_out_images: dict[str, str] = {}  # The reason, by name.
+    objections: list[str] = []  # What keeps the alias where it is, whatever the verdict.
+
+
+class PromoteResult(Evidence, Result):
     """`version` is the newcomer's, which is registered whether or not the alias moves to it."""
 
     promoted: bool
     version: int
-    verdict: Verdict
     holder_version: int | None  # Before this command.
-    comparison: Comparison | None
     explanation: str
 
     def headline(self) -> str:
@@ -50,13 +75,8 @@ class PromoteResult(Result):
     def details(self) -> list[str]:
         return self.explanation.split("\n")[2:]
 
-
-def verdict_on(comparison: Comparison, margin: float | None) -> Verdict:
-    """A margin is met only if the whole interval lies within it."""
-    least_gain = min(map(METRICS[comparison.metric].signed, comparison.interval))
-    if comparison.verdict != "better" and margin and least_gain > -margin:
-        return "no_worse"
-    return comparison.verdict
+    def rows(self) -> list[dict[str, Any]]:
+        return [each.model_dump() for each in self.classes] or super().rows()
 
 
 @command("promote RUN sorter@production")
@@ -64,7 +84,7 @@ def promote(
     run: str, destination: str, *, target: "RunTarget", options: PromoteOptions, data: DataOptions
 ) -> PromoteResult:
     """Move the registry alias NAME@ALIAS to RUN's model, if that is better than its holder."""
-    from transferlab.tracking import registry
+    from transferlab.tracking import promotions, registry
 
     if not (parts := _DESTINATION.fullmatch(destination)):
         raise InputError(
@@ -72,65 +92,175 @@ def promote(
             "digits, - and _, and cannot be `latest` or a v with a number."
         )
     store, (name, alias) = target.store, parts.groups()
-    newcomer, holder = registry.logged_model(store, run), registry.holder(store, name, alias)
-    comparison, lines = None, list[str]()
-    verdict: Verdict = "first"
-    if holder is not None:
+    newcomer = registry.logged_model(store, run)
+    while True:
+        holder = registry.holder(store, name, alias)
         held = f"models:/{name}/{holder}"
-        if registry.logged_model(store, held) == newcomer:
+        if holder and registry.logged_model(store, held) == newcomer:
             return PromoteResult(
                 promoted=False,
                 version=holder,
                 verdict="same",
                 holder_version=holder,
-                comparison=None,
                 explanation=f"{name}@{alias} is this model already, as version {holder}.",
             )
-        comparison, lines = _contest(target, run, newcomer, held, options, data)
-        verdict = verdict_on(comparison, options.margin)
-    if registry.holder(store, name, alias) != holder:
-        raise TransferlabError(f"{name}@{alias} moved during the comparison. Run this again.")
-    version = registry.version_of(store, newcomer, name)
-    promoted = verdict in _GROUNDS
-    outcome = f"Not promoted: {name}@{alias} stays version {holder}, and this is version {version}."
-    if promoted:
-        outcome = f"Promoted, as {_GROUNDS[verdict]}: {name}@{alias} is now version {version}."
-    explanation = "\n".join([outcome, *lines])
-    # The record first, so that an alias never points to a version without one.
-    record = {"verdict": verdict, "alias": alias, "explanation": explanation}
-    registry.tag(store, name, version, {f"transferlab.{k}": v for k, v in record.items()})
-    if promoted:
-        registry.move(store, name, alias, version)
-    return PromoteResult(
-        promoted=promoted,
-        version=version,
-        verdict=verdict,
-        holder_version=holder,
-        comparison=comparison,
-        explanation=explanation,
-    )
+        evidence, lines = Evidence(verdict="first"), list[str]()
+        if holder:
+            evidence, lines = _contest(store, newcomer, held, options, data)
+        with promotions.locked(store, name):
+            if registry.holder(store, name, alias) == holder:
+                return _conclude(store, newcomer, name, alias, holder, evidence, lines, options)
+        console.say(f"{name}@{alias} has just moved, so the model now meets its new holder.")
 
 
 def _contest(
-    target: "RunTarget", run: str, new: str, held: str, options: PromoteOptions, data: DataOptions
-) -> tuple[Comparison, list[str]]:
-    from transferlab.evaluation import judging, statistics
-    from transferlab.runs import contest, scoring
+    store: "Store", new: str, held: str, options: PromoteOptions, data: DataOptions
+) -> tuple[Evidence, list[str]]:
+    from transferlab.data.dataset import images_digest
+    from transferlab.evaluation import judging, promotion, statistics
+    from transferlab.runs import contest, references, scoring
 
     if data.data_root is None:
-        data = scoring.logged_options(target.store, run, data)
-    found = contest.score([new, held], data, options, split="fairest")
-    metric, sides = judging.on_equal_terms(
-        found.scores, found.settings, options.monitor, options.costs
-    )
+        data = scoring.logged_options(store, new, data)
+    found = contest.score(store, [new, held], data, options, split="auto")
+    # The holder was put in its place for a purpose, which a newcomer cannot change by itself.
+    own, purpose = found.settings
+    if options.monitor == COST.name and not purpose["costs"]:
+        purpose = own
+    metric, sides = judging.on_equal_terms(found.scores, [purpose], options.monitor, options.costs)
     if options.margin and options.margin >= metric.bounds[1]:
         raise InputError(f"--margin is in units of {metric.label}: one point is 0.01.")
     names = ("the new model", held.removeprefix("models:/"))
     a, b = (statistics.SeedRuns(n, {0: s}, metric) for n, s in zip(names, sides, strict=True))
-    (comparison,) = statistics.compare([(a, b)])
-    lines = [wording.capital(comparison.sentence()), found.selection.text()]
+    (comparison,) = statistics.compare([(a, b)], judging.looks(found.split, found.settings))
+    verdict = promotion.verdict_on(comparison, options.margin)
+    objections = promotion.objections(a.first, b.first, metric)
+    kept, before = (references.model_config(each).classes for each in (new, held))
+    if lost := sorted(set(before) - set(kept)):
+        objections.append(
+            f"it never answers {abbreviate(lost)}, which the holder's users may expect"
+        )
+    shares = promotion.review_share(a.first), promotion.review_share(b.first)
+    evidence = Evidence(
+        verdict=verdict,
+        comparison=comparison,
+        split=found.split,
+        images=len(found.items),
+        data_root=str(data.data_root),
+        data_digest=images_digest(found.items),
+        values=(a.mean, b.mean),
+        review_shares=shares,
+        classes=promotion.by_class(a.first, b.first),
+        left_out_images=found.left_out,
+        objections=objections,
+    )
+
+    lines = [
+        wording.capital(comparison.sentence()),
+        f"On the {images_of(found.split, len(found.items))}, its {metric.label} is "
+        f"{metric.format(a.mean)}, and the holder's is {metric.format(b.mean)}.",
+        f"It sends {shares[0]:.1%} of them to a person, and the holder sends {shares[1]:.1%}.",
+        *_class_lines(evidence.classes),
+        *found.notes,
+    ]
+    if not options.monitor and own.get("monitor", ACCURACY.name) != metric.name:
+        lines.append(
+            f"They are judged by {metric.label}, though the new model was trained for another "
+            f"metric. To judge by that one, give --monitor {own['monitor']}."
+        )
     if comparison.verdict == "unclear":
-        lines.append(could_be_missed([comparison], f"{len(a.first):,} images"))
-    if found.selection.split == "val":
-        lines.append("These validation images also tuned the models. Test images would be fairer.")
-    return comparison, lines
+        lines.append(could_be_missed([comparison], f"{len(found.items):,} images"))
+    if found.split == "val":
+        lines.append(judging.ON_VALIDATION)
+    return evidence, lines
+
+
+def _class_lines(classes: list[ClassScore]) -> list[str]:
+    ranked = sorted(classes, key=lambda each: (each.new - each.holder) / max(each.images, 1))
+    lines = [
+        f"Of {each.images:,} {each.name}, it finds {each.new:,}, and the holder {each.holder:,}."
+        for each in ranked[:_CLASSES_SHOWN]
+    ]
+    if more := ranked[_CLASSES_SHOWN:]:
+        lines.append(f"It loses less on the other {len(more):,} classes, which --json lists.")
+    return lines
+
+
+def _conclude(
+    store: "Store",
+    newcomer: str,
+    name: str,
+    alias: str,
+    holder: int | None,
+    evidence: Evidence,
+    lines: list[str],
+    options: PromoteOptions,
+) -> PromoteResult:
+    """Register the newcomer, write the history, and move the alias if it is to move."""
+    from transferlab.tracking import promotions, registry
+    from transferlab.tracking.runs import user_name
+
+    version, (about, warnings) = (
+        registry.version_of(store, newcomer, name),
+        _own_verdict(store, newcomer),
+    )
+    deserved = evidence.verdict in _GROUNDS and not evidence.objections
+    objections = wording.joined(evidence.objections)
+    if deserved or options.overrule:
+        why = (
+            f"as {_GROUNDS[evidence.verdict]}"
+            if deserved
+            else f"by overruling ({options.overrule})"
+        )
+        outcome = f"Promoted, {' '.join(why.split())}: {name}@{alias} is now version {version}."
+    else:
+        why = f", as {objections}" if evidence.verdict in _GROUNDS else ""
+        stays = f"{name}@{alias} stays version {holder}, and this is version {version}"
+        outcome = f"Not promoted{why}: {stays}."
+    if objections and objections not in outcome:
+        lines = [*lines, f"Against the new model, {objections}."]
+    lines = lines + [f"Its own report says: {line}" for line in warnings]
+    if not (deserved or options.overrule):
+        lines.append('To promote it all the same, add --overrule "REASON".')
+    result = PromoteResult(
+        **dict(evidence),
+        promoted=deserved or bool(options.overrule),
+        version=version,
+        holder_version=holder,
+        explanation="\n".join([outcome, *lines]),
+    )
+
+    # The record first, so that an alias never points to a version without one.
+    stamp = {
+        "time": f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC",
+        "user": user_name(),
+        "alias": alias,
+    }
+    facts = result.model_dump(mode="json", exclude={"left_out_images", "classes"})
+    asked = options.model_dump(include={"margin", "overrule", "costs"})
+    promotions.record(store, name, version, stamp | asked | facts, about)
+    if result.promoted:
+        registry.move(store, name, alias, version)
+        if holder:
+            explanation = f"Replaced as {name}@{alias} by version {version}."
+            replaced = {"verdict": "replaced", "explanation": explanation}
+            promotions.record(store, name, holder, stamp | replaced)
+    margin = f" The margin was {options.margin:g}." if options.margin else ""
+    promotions.summarise(store, name, stamp, " ".join([outcome, *lines[:2]]) + margin)
+    return result
+
+
+def _own_verdict(store: "Store", model: str) -> tuple[str, list[str]]:
+    """What the model's training concluded, and any of that which warns against using it."""
+    from transferlab.tracking.session import RESULT
+    from transferlab.tracking.store import PARENT
+
+    run = store.source_run(model)
+    if run and not store.has(run, RESULT) and PARENT in run.data.tags:
+        run = store.find_run(run.data.tags[PARENT])
+    if not run or not store.has(run, RESULT):
+        return "", []
+    stored = json.loads(store.read(run, RESULT))
+    headline = stored.get("verdict", "").partition("\n\n")[0]
+    said = dict.fromkeys([*headline.splitlines(), *stored.get("advice", [])])
+    return headline, [line for line in said if line.startswith(("Do not rely", "Every image is"))]

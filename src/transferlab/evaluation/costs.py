@@ -12,7 +12,7 @@ from transferlab.runtime.errors import InputError, suggestion
 _ENTRY = re.compile(r"\s*(.+?)\s*=\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*(?:,|$)")
 
 
-def _entries(text: str) -> dict[str, float]:
+def entries_of(text: str) -> dict[str, float]:
     entries: dict[str, float] = {}
     place = 0
     while place < len(text):
@@ -34,12 +34,12 @@ def as_text(given: Any) -> str | None:
         given = ",".join(f"{name}={cost}" for name, cost in given.items())
     if given in (None, "", "auto", "none", "None"):
         return None
-    return ",".join(f"{name}={cost:.12g}" for name, cost in sorted(_entries(str(given)).items()))
+    return ",".join(f"{name}={cost:.12g}" for name, cost in sorted(entries_of(str(given)).items()))
 
 
 def by_class(text: str | None, classes: Sequence[str]) -> tuple[float, ...]:
     """A cost for each class, or nothing if none was given."""
-    entries = _entries(text or "")
+    entries = entries_of(text or "")
     for name in entries:
         if name not in classes:
             raise InputError(

@@ -8,6 +8,13 @@ from transferlab.evaluation.metrics import ACCURACY, COST, METRICS, Metric
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runtime.errors import InputError
 
+# A tag of a final model and its run: how many sets of weights validation chose among.
+LOOKS = "transferlab.validation_looks"
+ON_VALIDATION = (
+    "These images also chose each model's epoch and settings, so the interval is widened to allow "
+    "for that. Test images would tell more."
+)
+
 
 def on_equal_terms(
     scores: Sequence[Predictions],
@@ -20,7 +27,14 @@ def on_equal_terms(
     monitors = {each.get("monitor") or ACCURACY.name for each in settings}
     if given_costs or (own_costs and len(monitors) > 1):
         monitors = {COST.name}
-    metric = METRICS[monitor or (monitors.pop() if len(monitors) == 1 else ACCURACY.name)]
+    # Accuracy is only the default, so a model that was given another metric knows better.
+    chosen = sorted(monitors - {ACCURACY.name}) or [ACCURACY.name]
+    if chosen[1:] and not monitor:
+        raise InputError(
+            f"These models were trained for different metrics ({', '.join(chosen)}). "
+            "Say which to judge them by, with --monitor."
+        )
+    metric = METRICS[monitor or chosen[0]]
     if metric == COST and len(own_costs) > 1 and not given_costs:
         raise InputError(
             f"These models have different costs ({'; '.join(sorted(own_costs))}). "
@@ -28,3 +42,13 @@ def on_equal_terms(
         )
     text = given_costs or (own_costs.pop() if len(own_costs) == 1 else None)
     return metric, [each.priced(costs.by_class(text, each.classes)) for each in scores]
+
+
+def looks(split: str, settings: Sequence[Mapping[str, Any]]) -> int:
+    """How many sets of weights this split chose among. The best of many looks better than it is."""
+
+    def of(model: Mapping[str, Any]) -> int:
+        epochs = sum(int(model.get(name) or 0) for name in ("epochs", "freeze_epochs"))
+        return int(model.get(LOOKS) or max(1, epochs))
+
+    return max(map(of, settings)) if split == "val" else 1

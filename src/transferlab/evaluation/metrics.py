@@ -20,8 +20,12 @@ class Metric:
     compute: Callable[[Tally], np.ndarray]
     higher_is_better: bool = True
     bounds: Interval = (0.0, 1.0)
-    binomial: bool = False  # Whether it is a plain count of right answers, over the images.
     needs: Literal["", "costs", "grades", "ranks"] = ""  # Without which reports leave it out.
+
+    @property
+    def for_epochs(self) -> "Metric":
+        """What chooses the epoch. A cost would reward one that gives the same answer to all."""
+        return LOSS if self.needs == "costs" else self
 
     @property
     def is_share(self) -> bool:
@@ -46,9 +50,7 @@ class Metric:
         return f"points of {self.label}" if self.is_share else f"in {self.label}"
 
 
-ACCURACY = Metric(
-    "accuracy", "accuracy", lambda t: share(t.hits.sum(-1), t.actual.sum(-1)), binomial=True
-)
+ACCURACY = Metric("accuracy", "accuracy", lambda t: share(t.hits.sum(-1), t.actual.sum(-1)))
 BALANCED_ACCURACY = Metric(
     "balanced_accuracy",
     "balanced accuracy",

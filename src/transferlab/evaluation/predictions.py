@@ -33,6 +33,23 @@ class Predictions:
     answers: np.ndarray | None = None  # With none, the answer is the likeliest class.
     miss_costs: np.ndarray | None = None  # What a wrong answer costs on each image.
     reasons: np.ndarray | None = None  # Places in decisions.REASONS, if the model has such rules.
+    cross_validated: bool = False  # Whether each is from a model that was fitted on other folds.
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        """One model's answers on several sets of images, without their costs."""
+        reasons = [np.zeros(len(p), int) if p.reasons is None else p.reasons for p in parts]
+        return cls(
+            parts[0].classes,
+            paths=[path for each in parts for path in each.paths],
+            hashes=[content for each in parts for content in each.hashes],
+            groups=[group for each in parts for group in each.groups],
+            labels=np.concatenate([each.labels for each in parts]),
+            probabilities=np.concatenate([each.probabilities for each in parts]),
+            answers=np.concatenate([each.predicted for each in parts]),
+            reasons=np.concatenate(reasons),
+            cross_validated=any(each.cross_validated for each in parts),
+        )
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -70,7 +87,7 @@ class Predictions:
         }
         return [each for each in METRICS.values() if each == monitor or present[each.needs]]
 
-    @property
+    @cached_property
     def group_numbers(self) -> np.ndarray:
         names = [group or file for group, file in zip(self.groups, self.hashes, strict=True)]
         return np.unique(names, return_inverse=True)[1]
@@ -88,13 +105,29 @@ class Predictions:
         return np.bincount(self.labels * size + self.predicted, minlength=size**2).reshape(size, -1)
 
     def subset(self, rows: np.ndarray) -> "Predictions":
-        names = [each.name for each in fields(self) if each.name != "classes"]
-        columns: dict[str, Any] = {
-            name: [column[row] for row in rows] if isinstance(column, list) else column[rows]
-            for name in names
-            if (column := getattr(self, name)) is not None
-        }
+        columns: dict[str, Any] = {}
+        for name in (each.name for each in fields(self)):
+            column = getattr(self, name)
+            if isinstance(column, list):
+                columns[name] = [column[row] for row in rows]
+            elif isinstance(column, np.ndarray):
+                columns[name] = column[rows]
         return replace(self, **columns)
+
+    def among(self, classes: tuple[str, ...], labels: np.ndarray) -> "Predictions":
+        """The same answers on a longer list of classes, against labels from that list."""
+        places = np.array([classes.index(name) for name in self.classes])
+        probabilities = np.zeros((len(self), len(classes)))
+        probabilities[:, places] = self.probabilities
+        answers = places[self.predicted]
+        return replace(
+            self,
+            classes=classes,
+            labels=labels,
+            probabilities=probabilities,
+            answers=answers,
+            miss_costs=None,
+        )
 
     def tempered(self, temperature: float) -> "Predictions":
         """With other probabilities, and the same answers."""

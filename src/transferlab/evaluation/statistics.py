@@ -10,15 +10,21 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
+from transferlab.evaluation import unseen
 from transferlab.evaluation.metrics import Interval, Metric
 from transferlab.evaluation.predictions import Predictions
-from transferlab.evaluation.verdicts import Comparison
+from transferlab.evaluation.tally import Tally
+from transferlab.evaluation.verdicts import Comparison, Verdict
 from transferlab.runtime.errors import InputError
 
 ALPHA = 0.05
 POWER = 0.8
 # The folds of a cross-validation share training images, so their errors are not independent.
 _CROSS_VALIDATION_VARIANCE = 2
+# The share of a group that is taken to go wrong along with any one of its images.
+_TOGETHER = 0.2
+# A small sample understates how lopsided a difference is.
+_SKEW = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +52,27 @@ class SeedRuns:
         tallies = (run.tallies(groups, self.metric.needs == "ranks") for run in self.runs.values())
         return np.mean([self.metric.compute(tally.without_each()) for tally in tallies], axis=0)
 
+    def counts(self, groups: np.ndarray) -> Tally:
+        return self.first.tallies(groups, self.metric.needs == "ranks")
+
 
 # A variance and its degrees of freedom.
 Component = tuple[float, float]
 
 
-def _over_images(jackknife: np.ndarray) -> Component:
-    return float((len(jackknife) - 1) * jackknife.var()), max(len(jackknife) - 1, 1)
+def _over_images(jackknife: np.ndarray, groups: np.ndarray) -> Component:
+    count = len(jackknife)
+    if count == len(groups):  # As in Wilson's interval, single images need no correction.
+        return float(count * jackknife.var() * (1 - 1 / count) ** 2), np.inf
+    return float((count - 1) * jackknife.var()), max(
+        unseen.effective_count(np.bincount(groups)) - 1, 1
+    )
+
+
+def _skew(jackknife: np.ndarray) -> float:
+    """How fast the variance grows as the estimate does."""
+    parts = jackknife.mean() - jackknife
+    return float((parts**3).sum() / (parts**2).sum()) if parts.any() else 0
 
 
 def _over_seeds(values: np.ndarray) -> Component:
@@ -61,46 +81,70 @@ def _over_seeds(values: np.ndarray) -> Component:
     return float(values.var(ddof=1) / len(values)), len(values) - 1
 
 
-def _one_disagreement_each_way(side: SeedRuns, groups: int) -> float:
-    """The variance of two imagined disagreements, so that a few images never look certain."""
-    if side.metric.needs == "costs":
-        return 2 * float(side.first.stakes.max() / groups) ** 2
-    return 2 / groups**2 if np.isfinite(side.metric.bounds[1]) else 0
+def _unseen_disagreement(a: SeedRuns, b: SeedRuns, groups: np.ndarray) -> float:
+    """How far one more disagreement could move a difference.
+
+    With none so far it could take in a whole group. Each group that has one speaks against that.
+    """
+    seen = len(np.unique(groups[a.first.correct != b.first.correct]))
+    harms = (unseen.Harm.of(side.counts(groups), side.metric) for side in (a, b))
+    return max(max(each.worst, each.of_a_group / (1 + seen) ** 2) for each in harms)
+
+
+def _inflation(*sides: SeedRuns) -> float:
+    folded = any(side.first.cross_validated for side in sides)
+    return _CROSS_VALIDATION_VARIANCE if folded else 1
 
 
 def _combine(components: list[Component]) -> tuple[float, float]:
     """The standard error, and Satterthwaite's degrees of freedom."""
     variance = sum(part for part, _ in components)
     spread = sum(part**2 / freedom for part, freedom in components)
-    return variance**0.5, variance**2 / spread if spread else 1.0
+    return variance**0.5, variance**2 / spread if spread else np.inf
 
 
-def interval(side: SeedRuns, cross_validated: bool = False) -> Interval:
-    """A 95% interval for a setting's metric on new images and new seeds."""
-    jackknife = side.jackknife(side.first.group_numbers)
-    metric, mean, groups = side.metric, side.mean, len(jackknife)
-    variance, freedom = _over_images(jackknife)
-    if not metric.is_share:  # Wilson's interval is cautious already.
-        variance += _one_disagreement_each_way(side, groups)
-    inflation = _CROSS_VALIDATION_VARIANCE if cross_validated else 1
+def _reach(variance: float, slope: float, curve: float, critical: float) -> float:
+    """The distance h at which h = critical * sqrt(variance + slope * h - curve * h ** 2)."""
+    a, b, c = 1 / critical**2 + curve, slope, variance
+    return float((b + np.sqrt(b**2 + 4 * a * c)) / (2 * a))
+
+
+def interval(side: SeedRuns) -> Interval:
+    """A 95% interval for a setting's metric on new images and new seeds.
+
+    As in Wilson's interval, each end is judged by the variance that the score would have there.
+    So it reaches further towards more mistakes, and few mistakes never make it look certain.
+    """
+    metric, groups, inflation = side.metric, side.first.group_numbers, _inflation(side)
+    variance, freedom = _over_images(side.jackknife(groups), groups)
     error, freedom = _combine([(inflation * variance, freedom), _over_seeds(side.values)])
-    half = error * float(stats.t.isf(ALPHA / 2, freedom))
-    if not metric.is_share:
-        return max(metric.bounds[0], mean - half), min(metric.bounds[1], mean + half)
-    # Wilson's interval, at the number of independent images that would be this precise.
-    size = len(side.first) if half else max(1, groups // inflation)
-    independent = groups == size and len(side.runs) == 1 and metric.binomial
-    if half and (cross_validated or not independent):
-        size = min(size, max(1, round(mean * (1 - mean) * (stats.norm.isf(ALPHA / 2) / half) ** 2)))
-    low, high = stats.binomtest(round(mean * size), size).proportion_ci(1 - ALPHA, "wilson")
-    return min(float(low), mean), max(float(high), mean)
+    critical = float(stats.t.isf(ALPHA / 2, freedom))
+    worst, best = sorted(map(metric.signed, metric.bounds))
+    span, shortfall = best - worst, best - metric.signed(side.mean)
+
+    # Each further mistake adds a step to the variance: a likely one, or the mean of those seen.
+    counts, spread = side.counts(groups), shortfall * (1 - shortfall / span)
+    harm = unseen.Harm.of(counts, metric)
+    step = harm.typical + _TOGETHER * (harm.of_a_group - harm.typical)
+    steps = inflation * np.array([step, min(step, variance / spread) if spread > 0 else step])
+    growth = 1 - 2 * shortfall / span
+    z = float(stats.norm.isf(ALPHA / 2))
+    wide = (critical / z * error) ** 2
+    down = max(_reach(wide, each * growth, each / span, z) for each in steps)
+    up = max(_reach(wide, -each * growth, each / span, z) for each in steps)
+
+    value, flawless = (
+        metric.signed(side.mean),
+        unseen.worst_if_flawless(counts, metric, z**2 * inflation),
+    )
+    ends = max(worst, min(value - down, metric.signed(flawless))), min(best, value + up)
+    low, high = sorted(map(metric.signed, ends))
+    return low + 0.0, high + 0.0  # Never -0.0.
 
 
-def model_interval(
-    predictions: Predictions, metric: Metric, cross_validated: bool = False
-) -> Interval:
+def model_interval(predictions: Predictions, metric: Metric) -> Interval:
     """A 95% interval for one trained model's metric on new images."""
-    return interval(SeedRuns("", {0: predictions}, metric), cross_validated)
+    return interval(SeedRuns("", {0: predictions}, metric))
 
 
 def guessing(side: SeedRuns) -> float | None:
@@ -161,22 +205,31 @@ def compare(
     comparisons = []
     for a, b in pairs:
         groups = _shared_groups(a, b)
-        variance, freedom = _over_images(a.jackknife(groups) - b.jackknife(groups))
+        jackknife = a.jackknife(groups) - b.jackknife(groups)
+        variance, freedom = _over_images(jackknife, groups)
         most = a.metric.bounds[1] - a.metric.bounds[0]
-        variance += _one_disagreement_each_way(a, groups.max() + 1)
+        # Two imagined disagreements, one each way, so that a few images never look certain.
+        variance += 2 * _unseen_disagreement(a, b, groups) ** 2
+        variance *= _inflation(a, b)
         seeds = _seed_components(a, b, pooled)
         error, freedom = _combine([(variance, freedom), *seeds])
         critical = float(stats.t.isf(ALPHA / 2 / (family or len(pairs)), freedom))
-        difference, half = a.mean - b.mean, critical * error
-        gain = a.metric.signed(difference) if groups.max() > 0 else 0
+        # A gap that comes from a few images or groups is more often underestimated than over.
+        difference, skew = a.mean - b.mean, _SKEW * _skew(jackknife)
+        low = difference - _reach(error**2, max(-skew, 0), 0, critical)
+        high = difference + _reach(error**2, max(skew, 0), 0, critical)
+        least_gain, most_gain = sorted(map(a.metric.signed, (low, high)))
+        verdict: Verdict = "unclear"
+        if groups.max() > 0 and not least_gain <= 0 <= most_gain:
+            verdict = "better" if least_gain > 0 else "worse"
         comparisons.append(
             Comparison(
                 a=a.name,
                 b=b.name,
                 metric=a.metric.name,
                 difference=difference,
-                interval=(max(difference - half, -most), min(difference + half, most)),
-                verdict="better" if gain > half else "worse" if gain < -half else "unclear",
+                interval=(max(low, -most), min(high, most)),
+                verdict=verdict,
                 detectable=min(most, (critical + float(stats.t.ppf(POWER, freedom))) * error),
                 allows_for_seeds=bool(seeds),
             )
@@ -185,8 +238,12 @@ def compare(
 
 
 def leader_against_rest(
-    ranked: Sequence[SeedRuns], pooled: Component | None = None
+    ranked: Sequence[SeedRuns], pooled: Component | None = None, among: int = 0
 ) -> list[Comparison]:
-    """The leader is known only afterwards, so the intervals allow for every possible pair."""
+    """The leader is known only afterwards, so the intervals allow for every possible pair.
+
+    `among` counts the settings that these were picked from on the same images, if there were more.
+    """
+    count = max(among, len(ranked))
     pairs = [(ranked[0], other) for other in ranked[1:]]
-    return compare(pairs, len(ranked) * (len(ranked) - 1) // 2, pooled)
+    return compare(pairs, count * (count - 1) // 2, pooled)

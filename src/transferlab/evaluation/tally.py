@@ -110,6 +110,34 @@ class Tally:
     def pairs(self) -> np.ndarray:
         return self.actual * (self.actual.sum(-1, keepdims=True) - self.actual)
 
+    def flawless(self) -> "Tally":
+        """The counts if every answer were right."""
+        nothing = self._map(np.zeros_like)
+        right = {"actual": self.actual, "chosen": self.actual, "hits": self.actual}
+        return replace(nothing, **right, at_stake=self.at_stake, ordered=self.pairs)
+
+    def with_mistakes(self, mistakes: np.ndarray) -> "Tally":
+        """The counts if more images were answered badly. Each row says how many of each class.
+
+        Such an image gets the farthest grade, and a probability of one over the root of the number
+        of images. It is ranked behind a quarter of the others, and behind the other mistakes.
+        """
+        images, steps = self.actual.sum(), (self.grades - self.grades[:, None]) ** 2
+        farthest, wrong = steps.argmax(1), np.zeros(mistakes.shape)
+        for answer in np.unique(farthest):
+            wrong[:, answer] = mistakes[:, farthest == answer].sum(1)
+        of_others = mistakes.sum(1, keepdims=True) - mistakes
+        pairs = mistakes * (images - self.actual) + of_others * self.actual
+        return replace(
+            self._map(lambda counts: np.broadcast_to(counts, mistakes.shape)),
+            chosen=self.chosen - mistakes + wrong,
+            hits=self.hits - mistakes,
+            loss=self.loss + mistakes * np.log(images + 1) / 2,
+            paid=self.paid + mistakes * share(self.at_stake, self.actual),
+            squared_steps=self.squared_steps + mistakes * steps.max(1),
+            ordered=self.ordered - pairs * min(1, 1.25 - self.hits.sum() / images),
+        )
+
     def constant_answers(self) -> "Tally":
         """For each class, the counts if it were always the answer, at the classes' frequencies."""
         sizes, each = self.actual, np.eye(len(self.actual))

@@ -21,22 +21,34 @@ def images_needed(max_error: float) -> int:
     return math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-max_error))
 
 
-def min_confidence(confidence: np.ndarray, correct: np.ndarray, max_error: float) -> float:
+def _effective_counts(groups: np.ndarray) -> np.ndarray:
+    """For each number of images from the start, how many independent ones they are worth."""
+    order = np.argsort(groups, kind="stable")
+    earlier = np.empty(len(groups))  # How many images of its group stand before each.
+    earlier[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return (np.arange(1, len(groups) + 1) ** 2 // np.cumsum(2 * earlier + 1)).astype(int)
+
+
+def min_confidence(
+    confidence: np.ndarray, correct: np.ndarray, max_error: float, groups: np.ndarray | None = None
+) -> float:
     """The lowest threshold found to keep the error rate of the answers that reach it.
 
-    The images must be independent of each other, and new to the model.
+    The images must be new to the model. Every image counts towards the rate, but a group is only
+    as much evidence as if all its images were right or wrong together.
     """
     order = np.argsort(-confidence, kind="stable")
-    ranked, mistakes = confidence[order], np.cumsum(~correct[order])
-    sizes = np.arange(1, len(ranked) + 1)
-    reach = stats.binom.cdf(_STARTS, len(ranked), max_error) <= 1 - CONFIDENCE
+    ranked, images = confidence[order], np.arange(1, len(order) + 1)
+    sizes = images if groups is None else _effective_counts(groups[order])
+    mistakes = np.rint(np.cumsum(~correct[order]) / images * sizes)
+    reach = stats.binom.cdf(_STARTS, sizes.max(initial=0), max_error) <= 1 - CONFIDENCE
     starts = np.array(_STARTS)[reach]
     risk = (1 - CONFIDENCE) / max(len(starts), 1)
     # For each number of mistakes allowed, test the fewest images that could pass, and their ties.
     allowed = stats.binom.ppf(risk, sizes, max_error) - 1
-    steps = np.flatnonzero(np.diff(allowed, prepend=-1) > 0)
+    steps = np.flatnonzero(np.diff(np.maximum.accumulate(allowed), prepend=-1) > 0)
     lasts = np.searchsorted(-ranked, -ranked[steps], "right") - 1
-    lasts = np.append(lasts, sizes[-1:] - 1)
+    lasts = np.append(lasts, images[-1:] - 1)
     passes = mistakes[lasts] <= allowed[lasts]
     accepted = 0
     for start in starts:
@@ -49,9 +61,7 @@ def min_confidence(confidence: np.ndarray, correct: np.ndarray, max_error: float
 
 
 def fit(held_out: Predictions, max_error: float) -> float:
-    """The threshold from one image of each group, among those that are not unfamiliar."""
-    by_hash = np.argsort(held_out.hashes)  # An order that knows nothing of labels or answers.
+    """The threshold, from the images that are not marked as unfamiliar anyway."""
     if held_out.reasons is not None:
-        by_hash = by_hash[held_out.reasons[by_hash] != UNFAMILIAR]
-    rows = by_hash[np.unique(held_out.group_numbers[by_hash], return_index=True)[1]]
-    return min_confidence(held_out.confidence[rows], held_out.correct[rows], max_error)
+        held_out = held_out.subset(np.flatnonzero(held_out.reasons != UNFAMILIAR))
+    return min_confidence(held_out.confidence, held_out.correct, max_error, held_out.group_numbers)

@@ -6,6 +6,18 @@ from typing import Literal
 from transferlab.evaluation.metrics import METRICS, Interval, Metric
 from transferlab.results import Record
 
+Verdict = Literal["better", "worse", "unclear"]
+Promotion = Literal["better", "no_worse", "unclear", "worse", "first", "same"]
+
+
+class ClassScore(Record):
+    """How many of a class's images a new model finds, and how many the holder of an alias."""
+
+    name: str
+    images: int
+    new: int
+    holder: int
+
 
 class Comparison(Record):
     """`difference` is a minus b. The verdict is on a, so a lower loss is `better`."""
@@ -15,7 +27,7 @@ class Comparison(Record):
     metric: str
     difference: float
     interval: Interval
-    verdict: Literal["better", "worse", "unclear"]
+    verdict: Verdict
     detectable: float
     allows_for_seeds: bool
 

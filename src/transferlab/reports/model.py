@@ -87,7 +87,7 @@ class ModelReport:
 
     def score(self, split: str) -> Score:
         scores = self.scores[split]
-        interval = statistics.model_interval(scores, self.metric, cross_validated=split == "cv")
+        interval = statistics.model_interval(scores, self.metric)
         return Score(images=len(scores), value=scores.metrics[self.metric.name], interval=interval)
 
     @cached_property

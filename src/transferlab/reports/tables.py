@@ -49,14 +49,19 @@ def write_predictions(folder: Path, split: str, predictions: Predictions) -> Non
     write(folder / "predictions" / f"{split}.csv", [*columns], zip(*columns.values(), strict=True))
 
 
-def read_predictions(text: str) -> Predictions:
+def read_predictions(text: str, split: str = "") -> Predictions:
     header, *rows = csv.reader(io.StringIO(text, newline=""))
     columns = dict(zip(header, zip(*rows, strict=True), strict=True))
     classes = tuple(name[2:-1] for name in header if name.startswith("p("))
     paths, hashes, groups, *named = (list(map(unescape, columns[name])) for name in _FIXED[:5])
     labels, answers = (np.array([classes.index(name) for name in names]) for names in named)
     shares = np.array([columns[f"p({name})"] for name in classes], dtype=np.float64).T
-    found = Predictions(classes, paths, hashes, groups, labels, shares)
+    found = Predictions(
+        classes, paths, hashes, groups, labels, shares, cross_validated=split == "cv"
+    )
+    if "reason" in columns:
+        reasons = [REASONS.index(reason or None) for reason in columns["reason"]]
+        found = replace(found, reasons=np.array(reasons))
     if "miss_cost" not in columns:
         return found
     return replace(found, answers=answers, miss_costs=np.array(columns["miss_cost"], np.float64))

@@ -139,8 +139,10 @@ class Planner:
         config, backbone = self.network(settings)
         assert backbone
         hardware = Hardware.choose(settings.device, settings.precision)
-        if (key := (backbone, config.crop)) not in self._probe_configs:
-            self._probe_configs[key] = as_probe(config, backbone)
+        if (key := (settings.weights, backbone, config.crop)) not in self._probe_configs:
+            with _starting_file(settings.weights) as file:
+                resizing = weights.interpolation(config.model_name, file)
+            self._probe_configs[key] = as_probe(config, backbone, resizing)
         return FeatureCache.of_backbone(self._probe_configs[key], backbone, hardware)
 
     def probe_job(

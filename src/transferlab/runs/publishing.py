@@ -9,6 +9,7 @@ from dataclasses import replace
 from transferlab.config import ModelOptions, RunOptions
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import calibration
+from transferlab.evaluation.judging import LOOKS
 from transferlab.reports import figures, galleries, tables
 from transferlab.reports.model import SPLIT_WORDS, Calibration, ModelReport
 from transferlab.runs import records
@@ -69,12 +70,19 @@ def publish(
         result.scores[name] = replace(each, probabilities=result.scores[name].probabilities)
     name = model_name(job, dataset)
     title = f"{'Probe' if result.cross_validation else 'Fine-tune'} of {job.settings.model_name}"
-    report = ModelReport(f"{title} on {dataset.root.name}", scores, job.params, result)
+    params = job.params | options.rules
+    report = ModelReport(f"{title} on {dataset.root.name}", scores, params, result)
     report.model_config, report.otherwise = predictor.config, how_to_predict(session.run_id)
     if options.calibrate:
         basis = SPLIT_WORDS[split]
         report.calibration = Calibration.of(basis, temperature, val, calibration.cross_fitted(val))
+    looks = {LOOKS: sum(len(each.history) for each in runner.results.values())}
+    origin = predictor.config.origin
+    predictor.adopt(origin=origin | {"tags": origin["tags"] | looks})
+    run.log(tags=looks)
+    session.run.log(config=options.rules, tags=looks)
     with run.artifacts() as folder:
+        records.write_config(folder, params)
         records.write_result(folder, result, temperature)
     run.log(report.calibration.metrics() if report.calibration else {"temperature": 1.0})
     run.log(report.decisions.metrics() if report.decisions else {})
@@ -85,7 +93,7 @@ def publish(
             items = dataset.splits.get(split, job.train.items)
             report.galleries = galleries.draw(scores[split], items, predictor)
         # Only now, as MPS aborts if two threads use the device.
-        logging = meanwhile.submit(_log_model, session, run, predictor, name, options.register_as)
+        logging = meanwhile.submit(_log_model, session, run, predictor, name, options)
         report.curves = None if result.cross_validation else figures.curves(result, report.metric)
         uri = model_uri(session, job, dataset)
         report.commands = {
@@ -120,8 +128,8 @@ def show_on_parent(session: RunSession, winner: ModelReport, before: Iterable[st
 
 
 def _log_model(
-    session: RunSession, run: Run, predictor: Predictor, name: str, register: str | None
+    session: RunSession, run: Run, predictor: Predictor, name: str, options: ModelOptions
 ) -> None:
-    with session.run.model(name, register, trained_in=run) as folder:
+    with session.run.model(name, options.register_as, run, options.rules) as folder:
         models.save(predictor, folder)
     session.uploader.hurry()

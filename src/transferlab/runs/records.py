@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from transferlab import console, shell
-from transferlab.config import Options, ProbeOptions, RunOptions, Settings, as_params
+from transferlab.config import ModelOptions, Options, ProbeOptions, RunOptions, Settings, as_params
 from transferlab.data.dataset import Dataset, Item, images_digest
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.predictions import Predictions
@@ -54,6 +54,10 @@ def write_result(folder: Path, result: TrainingResult, temperature: float = 1.0)
         tables.write_predictions(folder, split, scores.tempered(temperature))
 
 
+def read_predictions(store: Store, run: StoredRun, split: str) -> Predictions:
+    return tables.read_predictions(store.read(run, f"predictions/{split}.csv"), split)
+
+
 def read_result(store: Store, run: StoredRun) -> TrainingResult:
     """With any calibration undone, so that a study judges all its trainings alike."""
     stored = read_stored(store.read(run, OUTCOME), f"Run {run.info.run_id}")
@@ -66,21 +70,21 @@ def read_result(store: Store, run: StoredRun) -> TrainingResult:
     if present["cv"]:  # A probe that trained on every image has no validation split.
         present["val"] = store.has(run, "predictions/val.csv")
     scores = {
-        split: tables.read_predictions(store.read(run, f"predictions/{split}.csv")).tempered(undo)
+        split: read_predictions(store, run, split).tempered(undo)
         for split in filter(present.get, present)
     }
     return TrainingResult(**stored, scores=scores)
 
 
-def command_line(command: str, data: DataOptions, settings: Settings) -> str:
-    """The `finetune` or `probe` command that trains with these settings, without the defaults."""
+def command_line(command: str, data: DataOptions, settings: Settings, model: ModelOptions) -> str:
+    """The `finetune` or `probe` command that gives this model, without the defaults."""
     usual: Options = Settings(recipe=settings.recipe, model_name=settings.model_name)
-    always = {"recipe", "model_name"}
+    always = {"recipe", "model_name", "monitor"}  # Other defaults follow from these.
     if command == "probe":
         usual = ProbeOptions()
-    defaults = as_params(DataOptions(), usual)
+    defaults = as_params(DataOptions(), usual) | ModelOptions().rules
     words = ["transferlab", command]
-    for name, value in as_params(data, settings).items():
+    for name, value in as_params(data, settings, model).items():
         if name in defaults and (name in always or value != defaults[name]):
             text = str(value).lower() if isinstance(value, bool) else str(value)
             words += [f"--{name.replace('_', '-')}", "auto" if value is None else text]

@@ -1,6 +1,7 @@
 """Fitting the rules by which a final model marks an image for a person."""
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from transferlab.data import cached
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import thresholds
 from transferlab.evaluation.predictions import Predictions
+from transferlab.evaluation.unseen import effective_count
 from transferlab.runs import answering
 from transferlab.runtime.decisions import CONFIDENCE
 from transferlab.runtime.errors import InputError
@@ -28,16 +30,19 @@ def check(dataset: Dataset, options: ModelOptions) -> None:
     if options.max_error is None:
         return
     items = dataset.splits.get("val") or dataset.splits["train"]
-    have = len({item.group or item.hash for item in items})
+    sizes = Counter(item.group or item.hash for item in items)
+    have = int(effective_count(np.array(list(sizes.values()))))
     familiar = 1 - options.unfamiliar_share
     needed = math.ceil(thresholds.images_needed(options.max_error) / familiar)
     if have < needed:
         kind = "validation images" if "val" in dataset.splits else "images to cross-validate"
-        grouped = ", counting each group as one" if have < len(items) else ""
+        there = f"there are {have:,}"
+        if have < len(items):
+            there = f"the {len(items):,} here come in groups, and are worth {have:,}"
         least = 1 - (1 - CONFIDENCE) ** (1 / max(1, int(have * familiar)))
         raise InputError(
             f"To promise --max-error {options.max_error:g} with {CONFIDENCE:.0%} "
-            f"confidence takes at least {needed:,} {kind}, and there are {have:,}{grouped}. "
+            f"confidence takes at least {needed:,} {kind}, and {there}. "
             f"Hold out more, or ask for {math.ceil(1000 * least) / 1000:g} or above."
         )
 

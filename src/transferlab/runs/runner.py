@@ -166,20 +166,23 @@ class Runner:
                 left = self._tick(job, epoch, worked=epoch.epoch > restored)
                 # The outbox drops an epoch that this run has had already.
                 load = {} if job.kind else system.metrics()
-                run.log(epoch.metrics() | load, epoch=epoch.epoch)
+                if not job.model_config.is_probe:
+                    run.log(epoch.metrics() | load, epoch=epoch.epoch)
                 if not self._quiet and not job.model_config.is_probe:
                     say(prefix + epoch.line(total, metric) + left)
                 advance()
-                stopped = stop(job, epoch)
+                reason = stop(job, epoch)
+                stopped = None if saved else reason  # Epochs that are trained already all count.
         result: TrainingResult = yield ("result",)
         left = self._tick(job, None, done=result.history)
         why = f", as {stopped}" if stopped else ""
         early = f"stopped early after epoch {len(result.history)}{why}"
         ending = early if len(result.history) < total else "complete"
         value = metric.format(result.best.value(metric))
+        basis = "validation" if job.val else "cross-validated"
         if job.kind:
             (say if self._quiet else console.say)(
-                f"{job.title}: {ending}; validation {metric.label} {value}{left}"
+                f"{job.title}: {ending}; {basis} {metric.label} {value}{left}"
             )
         return result, stopped
 

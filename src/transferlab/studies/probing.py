@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from transferlab import console
-from transferlab.config import ResolvedSettings
+from transferlab.config import ProbeOptions, ResolvedSettings, timm_name
 from transferlab.data.dataset import Dataset, in_order
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import ACCURACY
@@ -16,8 +16,10 @@ from transferlab.evaluation.statistics import model_interval
 from transferlab.paths import digest
 from transferlab.reports.model import ModelReport
 from transferlab.runs import publishing
-from transferlab.runs.planner import Planner, load_data
+from transferlab.runs.planner import Planner, load_data, resolve_probe
+from transferlab.runs.runner import Runner
 from transferlab.tracking.session import RunSession
+from transferlab.training.checkpoints import is_location
 from transferlab.training.job import CrossValidation, Job, TrainingResult
 from transferlab.training.probe import OUT_OF_FOLD, folds_of
 
@@ -68,47 +70,61 @@ def choose(probes: list[tuple[Job, TrainingResult]]) -> tuple[Job, Predictions]:
     for fold, place in enumerate(losses.argmin(0)):
         chosen = probes[place][1].scores[OUT_OF_FOLD]
         probabilities[folds == fold] = chosen.probabilities[folds == fold]
-    return job, replace(scores, probabilities=probabilities, answers=None)
+    chosen_scores = replace(scores, probabilities=probabilities, answers=None)
+    return job, job.decided({OUT_OF_FOLD: chosen_scores})[OUT_OF_FOLD]
 
 
-def run_name(settings: ResolvedSettings) -> str:
-    return f"probe-{settings.model_name.partition('.')[0]}"
+def settle_choice(runner: Runner, probes: list[tuple[Job, TrainingResult]]) -> Job:
+    """Choose a probe. With no validation split, its one score is then that of the choice."""
+    job, out_of_fold = choose(probes)
+    if not job.val and len(probes) > 1:
+        result = runner.results[job.key]
+        result.scores[OUT_OF_FOLD] = out_of_fold
+        runner.runs[job.key].log(result.metrics())
+    return job
 
 
-def key(settings: ResolvedSettings) -> str:
-    return f"probe-{digest(settings.model_name)}"
+def backbones(options: ProbeOptions, names: Iterable[str]) -> dict[str, ResolvedSettings]:
+    """By the names that were given, since two folders may hold one architecture."""
+    return {timm_name(name): resolve_probe(options, name) for name in names}
+
+
+def run_name(backbone: str) -> str:
+    return f"probe-{backbone if is_location(backbone) else backbone.partition('.')[0]}"
+
+
+def key(backbone: str) -> str:
+    return f"probe-{digest(backbone)}"
 
 
 def describe(settings: ResolvedSettings) -> str:
+    weights = "" if settings.weights == "pretrained" else f" from {settings.weights}"
     return (
-        f"Probing {settings.model_name} at size {settings.img_size}, "
+        f"Probing {settings.model_name}{weights} at size {settings.img_size}, "
         f"on {settings.device} in {settings.precision}."
     )
 
 
-def job(planner: Planner, settings: ResolvedSettings, kind: str | None) -> Job:
+def job(planner: Planner, backbone: str, settings: ResolvedSettings, kind: str | None) -> Job:
     """A probe that has no test images: only the chosen model is scored on them."""
     splits = {name: items for name, items in planner.dataset.splits.items() if name != "test"}
-    made = planner.probe_job(settings, splits, exact=kind is None)
-    label = f"The probe of {settings.model_name}"
     return replace(
-        made,
-        key=key(settings) if kind else Job.key,
-        name=run_name(settings),
-        label=label,
+        planner.probe_job(settings, splits, exact=True),
+        key=key(backbone) if kind else Job.key,
+        name=run_name(backbone),
+        label=f"The probe of {backbone}",
         kind=kind,
     )
 
 
-def seconds(planner: Planner, settings: ResolvedSettings, alone: bool) -> tuple[float, float]:
+def seconds(planner: Planner, settings: ResolvedSettings) -> tuple[float, float]:
     """About how long it takes to fit a probe, and then to score its saved model if it is chosen."""
     splits = planner.dataset.splits
     train, val, test = (splits.get(name, []) for name in ("train", "val", "test"))
     fitting = 1 + _FIT_SECONDS * len(train) * max(1, len(planner.dataset.classes) / 16)
-    if settings.precision == "fp32" or not alone:
-        train, val = train + val, [] if settings.precision == "fp32" else val
     fitting += planner.probe_features(settings).seconds(train)
-    return fitting, planner.probe_features(settings, exact=True).seconds(val + test)
+    exact = planner.probe_features(settings, exact=True)
+    return fitting + exact.seconds(val), exact.seconds(test)
 
 
 def tested(dataset: Dataset) -> list[str]:
@@ -127,7 +143,7 @@ def result_fields(
         "model_name": report.params["model_name"],
         "scored_on": split,
         "accuracy": final.metrics["accuracy"],
-        "accuracy_interval": model_interval(final, ACCURACY, split == OUT_OF_FOLD),
+        "accuracy_interval": model_interval(final, ACCURACY),
         **{
             f"{n}_accuracy": each.metrics["accuracy"] if each else None
             for n, each in accuracies.items()

@@ -186,7 +186,10 @@ class Uploader:
             folder = self._outbox.folder / body["folder"]
             trained_in = self._id(body.get("trained_in", key))
             name, register = body.get("name", migrations.MODEL_NAME), body["register"]
-            upload(self._store, self._experiment, run_id, trained_in, folder, name, register)
+            params = body.get("params", {})
+            upload(
+                self._store, self._experiment, run_id, trained_in, folder, name, register, params
+            )
 
     def _create(self, key: str, body: dict[str, Any]) -> str:
         if self._unsure:

@@ -1,7 +1,5 @@
 """The model registry: a model's version under a name, and the aliases that point to versions."""
 
-from collections.abc import Mapping
-
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 
@@ -41,12 +39,6 @@ def holder(store: Store, name: str, alias: str) -> int | None:
                 raise
             return None
     return None if version is None else int(version)
-
-
-def tag(store: Store, name: str, version: int, tags: Mapping[str, str]) -> None:
-    with store.reachable():
-        for key, value in tags.items():
-            store.client.set_model_version_tag(name, str(version), key, value)
 
 
 def move(store: Store, name: str, alias: str, version: int) -> None:

@@ -32,14 +32,16 @@ def _texts(values: Mapping[str, Any] | None) -> dict[str, str]:
     return {name: _text(value) for name, value in (values or {}).items()}
 
 
-def markdown(text: str, links: Mapping[str, str]) -> str:
-    """A run's description: the opening sentences, the links, and any details as a list.
-
-    No character of the text is taken as markup, but for the quotes around one of our commands.
-    """
+def escaped(text: str) -> str:
+    """Markdown in which nothing is markup, but for the quotes around one of our commands."""
     pieces = re.split(r"(`transferlab [\w /:@.-]+`)", redact(text))
     pieces[::2] = [re.sub(r"([\\`*_\[\]<>#|~&$])", r"\\\1", piece) for piece in pieces[::2]]
-    opening, _, details = "".join(pieces).partition("\n\n")
+    return "".join(pieces)
+
+
+def markdown(text: str, links: Mapping[str, str]) -> str:
+    """A run's description: the opening sentences, the links, and any details as a list."""
+    opening, _, details = escaped(text).partition("\n\n")
     anchors = " · ".join(f"[{label}]({address})" for label, address in links.items())
     parts = [
         # In one paragraph, as the UI folds away all but the first few lines.
@@ -49,12 +51,15 @@ def markdown(text: str, links: Mapping[str, str]) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def own_tags(kind: str) -> dict[str, str]:
+def user_name() -> str:
     try:
-        user = getpass.getuser()
+        return getpass.getuser()
     except (KeyError, OSError):  # A container may run under an id with no name.
-        user = "unknown"
-    return {KIND: kind, "mlflow.user": user, "mlflow.source.name": "transferlab"}
+        return "unknown"
+
+
+def own_tags(kind: str) -> dict[str, str]:
+    return {KIND: kind, "mlflow.user": user_name(), "mlflow.source.name": "transferlab"}
 
 
 class Run:
@@ -139,11 +144,12 @@ class Run:
         return self._staged("artifacts", "")
 
     def model(
-        self, name: str, register: str | None, trained_in: "Run"
+        self, name: str, register: str | None, trained_in: "Run", config: Mapping[str, Any]
     ) -> AbstractContextManager[Path]:
-        """A context that gives a folder to save an MLflow model in."""
+        """A context that gives a folder to save an MLflow model in. `config` adds to its params."""
         body = {"name": name, "register": register, "trained_in": trained_in.key}
-        return self._staged("model", "model", **body)
+        params = {f"config.{name}": value for name, value in _texts(config).items()}
+        return self._staged("model", "model", **body, params=params)
 
     def discard(self, artifact: str, harmless: bool = False) -> None:
         """`harmless` means that it only takes up space, should the store refuse to delete it."""

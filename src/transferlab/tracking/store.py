@@ -36,6 +36,7 @@ SCREENED = "transferlab.screened"  # On a cheaper search trial: its share of the
 # Beside the settings, these tell whether two trainings differ by more than their seed.
 SETTING_TAGS = (DATASET_DIGEST, WEIGHTS_DIGEST, PER_CLASS, SCREENED)
 TRAINED_IN = "transferlab.trained_in"
+ALREADY_EXISTS = ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS")  # As the registries put it.
 StoredRun = Run
 _VERSIONS = "mlflow.modelVersions"
 _EXPERIMENTS_A_SEARCH = 100  # The most that Databricks takes.
@@ -253,7 +254,7 @@ class Store:
         try:
             self.client.create_registered_model(name)
         except MlflowException as error:
-            if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS"):
+            if error.error_code not in ALREADY_EXISTS:
                 raise
         model = self.client.get_logged_model(model_uri.removeprefix("models:/"))
         # By name, which is the one filter that every registry takes.

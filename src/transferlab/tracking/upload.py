@@ -23,6 +23,7 @@ def upload(
     folder: Path,
     name: str,
     register: str | None,
+    params: dict[str, str],
 ) -> None:
     """Log a saved model to a run. Doing it twice gives one model and one version.
 
@@ -37,7 +38,7 @@ def upload(
     model = (
         found[0]
         if found
-        else client.create_logged_model(experiment, name, run_id, tags, run.data.params)
+        else client.create_logged_model(experiment, name, run_id, tags, run.data.params | params)
     )
     description.model_id, description.run_id = model.model_id, run_id
     description.artifact_path = model.artifact_location

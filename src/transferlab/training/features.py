@@ -69,8 +69,8 @@ def choose_taps(config: ModelConfig) -> dict[str, int]:
     return {name: probe.pool(outputs[name], backbone).shape[1] for name in taps}
 
 
-def as_probe(config: ModelConfig, backbone_key: str) -> ModelConfig:
-    """The description of a probe on this backbone, with its own interpolation."""
+def as_probe(config: ModelConfig, backbone_key: str, interpolation: str) -> ModelConfig:
+    """The description of a probe on this backbone."""
     if not (taps := choose_taps(config)):
         raise InputError(
             f"{config.model_name} has no spatial features that a probe could pool at size "
@@ -81,7 +81,7 @@ def as_probe(config: ModelConfig, backbone_key: str) -> ModelConfig:
         content.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
     return replace(
         config,
-        interpolation=models.defaults(config.model_name).interpolation,
+        interpolation=interpolation,
         margin=1.0,
         taps=tuple(taps),
         features=sum(taps.values()),

@@ -123,8 +123,12 @@ class TrainingResult(Record):
     scores: SkipValidation[dict[str, Predictions]] = Field(exclude=True)
 
     def metrics(self) -> dict[str, float]:
-        best = {f"best_{k}": v for k, v in self.best.metrics().items() if k.startswith("val_")}
-        found = {"best_epoch": self.best.epoch, **best, "feature_change": self.feature_change}
+        found = {"feature_change": self.feature_change}
+        if "val" in self.scores:
+            found |= {
+                f"best_{k}": v for k, v in self.best.metrics().items() if k.startswith("val_")
+            }
+            found["best_epoch"] = self.best.epoch
         if self.cross_validation:
             found |= {f"cv_{name}": value for name, value in self.scores["cv"].metrics.items()}
             found["l2_strength"] = self.cross_validation.strength

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from transferlab import console
+from transferlab import console, migrations
 from transferlab.data import augment
 from transferlab.data.cached import CachedSplit
 from transferlab.evaluation.predictions import all_metrics, softmax
@@ -30,6 +30,8 @@ from transferlab.training.step import Step
 
 class Trainer:
     """Trains one job an epoch at a time, from its start or from a saved state."""
+
+    best: Epoch  # The earliest of the epochs that stand highest.
 
     def __init__(
         self, job: Job, cache: ModelCache | None = None, saved: Contents | None = None
@@ -95,7 +97,9 @@ class Trainer:
             images_per_second=len(order) / (trained - started),
         )
         self.history.append(record)
-        if self.best is record:
+        metric = self.job.settings.metric.for_epochs
+        if number == 1 or record.standing(metric) > self.best.standing(metric):
+            self.best = record
             self.best_weights, self.best_logits = _cloned(self.model.state_dict()), logits
         return record
 
@@ -133,11 +137,6 @@ class Trainer:
         rows = torch.tensor(split.rows, device=images.pixels.device)
         batches = rows.split(self.hardware.chunk(self.job.model_config.img_size))
         return torch.cat([infer(images.take(batch)) for batch in batches]).cpu().numpy()
-
-    @property
-    def best(self) -> Epoch:
-        """The earliest of the epochs that stand highest."""
-        return max(self.history, key=lambda epoch: epoch.standing(self.job.settings.metric))
 
     def _out_of_patience(self) -> bool:
         settings = self.job.settings
@@ -182,13 +181,15 @@ class Trainer:
             "logits": {"val": torch.from_numpy(self.best_logits)},
         }
         tensors = {f"{g}:{k}": v for g, group in groups.items() for k, v in group.items()}
-        return tensors, {"history": [epoch.model_dump() for epoch in self.history]}
+        history = [epoch.model_dump() for epoch in self.history]
+        return tensors, {"history": history, "best_epoch": self.best.epoch}
 
     def _restore(self, tensors: Tensors, header: dict[str, Any]) -> None:
         def group(name: str) -> Tensors:
             return {k.partition(":")[2]: v for k, v in tensors.items() if k.startswith(f"{name}:")}
 
         self.history = [Epoch(**epoch) for epoch in header["history"]]
+        self.best = self.history[migrations.best_epoch(header, self.job.settings.metric) - 1]
         self.best_weights, self.best_logits = group("best"), group("logits")["val"].numpy()
         self.model.load_state_dict(group("model") or self.best_weights)
         self._optimiser_state = group("optimiser")

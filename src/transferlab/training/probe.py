@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 
@@ -65,7 +66,9 @@ class ProbeTrainer:
             "classifier.bias": fit.bias[0].clone(),
         }
         held_out = {"val": job.val, "test": job.test}
-        self._scores = {OUT_OF_FOLD: job.train.predictions(out_of_fold)}
+        self._scores = {
+            OUT_OF_FOLD: replace(job.train.predictions(out_of_fold), cross_validated=True)
+        }
         self._scores |= {name: s.predictions(self._logits(s)) for name, s in held_out.items() if s}
         self._scores = job.decided(self._scores)
         train = all_metrics(labels, softmax(fit.logits(0, everything)))

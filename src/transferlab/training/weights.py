@@ -38,6 +38,18 @@ def make_config(
     )
 
 
+def interpolation(model_name: str, file: Path | None) -> str:
+    """How these weights' pictures were resized. A model folder or an earlier probe may say."""
+    stored = file and (tensorfile.header(file) or checkpoints.description(file))
+    if (
+        stored
+        and (stored.get("taps") or "format_version" not in stored)
+        and "interpolation" in stored
+    ):
+        return str(stored["interpolation"])
+    return models.defaults(model_name).interpolation
+
+
 def _arguments(settings: Settings) -> dict[str, float]:
     return {} if settings.drop_path is None else {"drop_path_rate": settings.drop_path}
 

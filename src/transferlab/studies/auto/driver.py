@@ -1,22 +1,23 @@
 """`auto` from start to end: search, choose, score the test split once, and say what was found."""
 
-from transferlab.config import ModelOptions, TrainingRunOptions, as_params
+from transferlab.config import ModelOptions, ProbeOptions, TrainingRunOptions, as_params
+from transferlab.data.dataset import Dataset
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import statistics
-from transferlab.evaluation.outcomes import images_of
+from transferlab.evaluation.outcomes import SPLIT_NAMES, images_of
 from transferlab.evaluation.verdicts import Comparison
 from transferlab.reports import pages
 from transferlab.reports.model import ModelReport
 from transferlab.results import with_notes
-from transferlab.runs import publishing, records, rules
+from transferlab.runs import publishing, rare_classes, records, rules
 from transferlab.runs.planner import Planner
 from transferlab.runs.runner import Runner
 from transferlab.studies import probing
 from transferlab.studies.auto.interface import AutoOptions, AutoResult, Candidate
-from transferlab.studies.auto.search import Search
+from transferlab.studies.auto.search import Search, backbone_names
 from transferlab.studies.sweep import storage
 from transferlab.tracking.session import Invocation, RunTarget, record
-from transferlab.training.job import Job, TrainingResult
+from transferlab.training.checkpoints import is_location
 from transferlab.workers import handles
 
 
@@ -28,12 +29,17 @@ def auto(
     model: ModelOptions,
 ) -> AutoResult:
     url = storage.storage_url(None, target.store)
-    dataset = probing.load(data, ["pretrained"], [target.resume])
+    # A model folder may hold weights that have trained on some of these images.
+    folders = probing.backbones(ProbeOptions(), filter(is_location, backbone_names(options)))
+    dataset = probing.load(data, [each.weights for each in folders.values()], [target.resume])
+    options = options.model_copy(update=rare_classes.defaults(dataset, options))
     rules.check(dataset, model)
-    search = Search(Planner(dataset, data), options, target.began, output.dry_run)
+    planner = Planner(dataset, data)
+    search = Search(planner, options, target.began, output.dry_run)
     if not target.resume:
         search.announce(output.dry_run)
-    invocation = Invocation("auto", as_params(data, options, output, model), dataset.digest)
+    again = as_params(data, options, output, model)
+    invocation = Invocation("auto", again, dataset.digest, weights_digests=planner.weights_digests)
     metric, params = search.device.metric, as_params(options, data)
     with (
         record(target, f"auto-{options.minutes:g}-minutes", invocation, output) as session,
@@ -49,12 +55,8 @@ def auto(
         session.link_children("Candidates, ranked", "candidate", metric, basis)
         search.run(runner, study)
 
-        ranked = search.best()
-        job, candidates = ranked[0][0], search.candidates()
-        comparison = _lead(ranked, candidates)
-        if "val" not in dataset.splits:
-            job, out_of_fold = probing.choose(search.ended)
-            runner.results[job.key].scores["cv"], comparison = out_of_fold, None
+        job, candidates = search.best()[0][0], search.candidates()
+        lead, lead_split = _lead(search, candidates, dataset)
         runner.log_weights(job.key)
         report = publishing.publish(runner, job, dataset, output, model, probing.tested(dataset))
         publishing.show_on_parent(session, report)
@@ -64,16 +66,17 @@ def auto(
         session.links["The saved model's report"] = session.page(artifact="winner/report.html")
         runner.mark({job.key: ["winner"]})
         fields = probing.result_fields(session, job, report, dataset)
-        reasons = _reasons(search, comparison)
+        reasons = _reasons(search, lead, lead_split)
         notes = _tried(search, "val" in dataset.splits) + reasons
-        fields["verdict"] = with_notes(_headline(report, winner, comparison), notes)
+        fields["verdict"] = with_notes(_headline(report, winner, lead, lead_split), notes)
         result = AutoResult(
             **fields,
             method=winner.method,
             candidates=list(candidates.values()),
             skipped=search.skipped,
-            comparison=comparison,
-            command=records.command_line(winner.method, data, job.settings),
+            comparison=lead,
+            compared_on=lead_split or None,
+            command=records.command_line(winner.method, data, job.settings, model),
             study=study.study_name,
             winner_run_id=winner.run_id,
         )
@@ -90,16 +93,33 @@ def auto(
 
 
 def _lead(
-    ranked: list[tuple[Job, TrainingResult]], names: dict[str, Candidate]
-) -> Comparison | None:
-    """The winner against the runner-up, allowing for the pairs that they were picked from."""
-    sides = [
-        statistics.SeedRuns(names[job.key].name, {0: result.scores["val"]}, job.settings.metric)
-        for job, result in ranked[:2]
-        if "val" in result.scores
-    ]
+    search: Search, names: dict[str, Candidate], dataset: Dataset
+) -> tuple[Comparison | None, str]:
+    """The winner against the runner-up, and the split that they were compared on.
+
+    Validation chose the winner and its epoch, so a lead there is only a reason to look at test.
+    """
+    ranked, test = search.best(), dataset.splits.get("test")
+    if len(ranked) < 2:
+        return None, ""
+
+    def on(split: str, family: int) -> Comparison:
+        first, second = (
+            statistics.SeedRuns(names[job.key].name, {0: result.scores[split]}, job.settings.metric)
+            for job, result in ranked[:2]
+        )
+        return statistics.compare([(first, second)], family)[0]
+
     pairs = len(ranked) * (len(ranked) - 1) // 2
-    return statistics.compare([(sides[0], sides[1])], pairs)[0] if sides[1:] else None
+    if "val" not in dataset.splits:  # No fold had a say in the backbone that scored it.
+        return on("cv", pairs), "cv"
+    promising = on("val", pairs).verdict == "better"
+    if promising and test and search.has_time_to_test(job for job, _ in ranked[:2]):
+        for job, _ in ranked[:2]:
+            search.runner.score_on_test(job.key, test)
+        return on("test", 1), "test"
+    epochs = max(len(result.history) for _, result in ranked[:2])
+    return on("val", pairs * epochs).model_copy(update={"verdict": "unclear"}), "val"
 
 
 def _tried(search: Search, validated: bool) -> list[str]:
@@ -111,12 +131,20 @@ def _tried(search: Search, validated: bool) -> list[str]:
     ]
 
 
-def _reasons(search: Search, lead: Comparison | None) -> list[str]:
-    lines = [f"On validation, the winner leads the next by {lead.gap()}."] if lead else []
+def _reasons(search: Search, lead: Comparison | None, split: str) -> list[str]:
+    lines = []
+    if lead:
+        lines.append(
+            f"On the {SPLIT_NAMES[split]} images, the winner differs from the next by {lead.gap()}."
+        )
+    if split == "val":
+        lines.append("Those images also chose the winner, so they cannot confirm its lead.")
     return lines + [f"Skipped {name}. {why}" for name, why in search.skipped.items()] + search.notes
 
 
-def _headline(report: ModelReport, winner: Candidate, lead: Comparison | None) -> str:
+def _headline(
+    report: ModelReport, winner: Candidate, lead: Comparison | None, split_of_lead: str
+) -> str:
     (split, score), metric = list(report.summary.items())[-1], report.metric
     _, sure, then = report.verdict().split("\n", 2)
     found = (
@@ -126,7 +154,9 @@ def _headline(report: ModelReport, winner: Candidate, lead: Comparison | None) -
     if lead:
         chance = "is real" if lead.verdict == "better" else "may be chance"
         standing = f"its lead over {lead.b} {chance}"
-        if not lead.difference:
+        if not lead.difference and split_of_lead == "val":
             standing = f"it ties with {lead.b}, and is the cheaper of the two"
+        elif metric.signed(lead.difference) <= 0:
+            standing = f"it was not shown to be better than {lead.b}"
         sure = f"{sure.removesuffix('.')}; {standing}."
     return "\n".join([found, sure, then])

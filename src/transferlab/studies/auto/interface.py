@@ -76,6 +76,7 @@ class AutoResult(ModelResult):
     candidates: list[Candidate]
     skipped: dict[str, str]  # The reason, by backbone.
     comparison: Comparison | None  # The winner against the runner-up.
+    compared_on: str | None = None  # The split. On val, the verdict is always unclear.
     command: str
     study: str
     winner_run_id: str | None

@@ -1,18 +1,19 @@
 """The candidates of `auto`: probes of a few backbones, and then perhaps one fine-tune."""
 
-import time
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import optuna
 from optuna.distributions import CategoricalDistribution
+from optuna.trial import TrialState
 
 from transferlab import console
 from transferlab.config import ProbeOptions, ResolvedSettings, Settings, listed
 from transferlab.data import augment
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runs import estimates
-from transferlab.runs.planner import Planner, resolve, resolve_probe
+from transferlab.runs.planner import Planner, resolve
 from transferlab.runs.runner import Runner, always
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
@@ -35,6 +36,11 @@ _OVERRUN = 0.05
 _FINETUNE = "finetune"
 
 
+def backbone_names(options: AutoOptions) -> Sequence[str]:
+    gpu = Hardware.choose(options.device).device.type == "cuda"
+    return listed(options.model_name or "") or (GPU_BACKBONES if gpu else BACKBONES)
+
+
 class Search:
     """Decides what to train in the time left. The Optuna study holds all that it must remember."""
 
@@ -47,18 +53,21 @@ class Search:
         sizes = len(splits["train"]), len(splits.get("val", ()))
         self.clock = estimates.Clock(began, planner.sample_job, *sizes, dry_run)
         self._shared = options.model_dump(include=set(ProbeOptions.model_fields) - {"model_name"})
-        gpu = Hardware.choose(options.device).device.type == "cuda"
-        names = listed(options.model_name or "") or (GPU_BACKBONES if gpu else BACKBONES)
-        self._backbones = [resolve_probe(ProbeOptions(**self._shared), name) for name in names]
+        names = backbone_names(options)
+        self._backbones = probing.backbones(ProbeOptions(**self._shared), names)
+        self._names: dict[str, str] = {}  # Each job's backbone, by the job's key.
         self._test_seconds: dict[str, float] = {}  # For each probe, to score it if it wins.
         self._ahead = False  # Whether the fine-tune has passed the best probe.
+        self._lap = 0.0  # When the time was last saved.
+        self._chosen = ""  # The key of the probe that cross-validation chose.
+        self._waiting: list[Job] = []  # For their trials.
         self.ended: list[tuple[Job, TrainingResult]] = []
         self.skipped: dict[str, str] = {}
         self.notes: list[str] = []
 
     @property
     def device(self) -> ResolvedSettings:
-        return self._backbones[0]
+        return next(iter(self._backbones.values()))
 
     def seconds_left(self) -> float:
         return self._seconds - self.clock.spent() - _CLOSING_SECONDS
@@ -80,64 +89,89 @@ class Search:
         )
         estimates.announce(trainings, self._seconds, dry_run, [note])
 
-    def _pass_seconds(self, settings: ResolvedSettings) -> float | None:
+    def _pass_seconds(self, backbone: str) -> float | None:
         """The time of a backbone's pass over every split, or None if it has to be skipped."""
-        if settings.model_name in self.skipped:
+        if backbone in self.skipped:
             return None
         try:
-            fitting, testing = probing.seconds(self._planner, settings, alone=False)
+            fitting, testing = probing.seconds(self._planner, self._backbones[backbone])
         except InputError as error:
-            self._skip(settings, first_line(error))
+            self._skip(backbone, first_line(error))
             return None
-        self._test_seconds[settings.model_name] = testing
+        self._test_seconds[backbone] = testing
         return fitting + testing
 
-    def _skip(self, settings: ResolvedSettings, reason: str) -> None:
-        self.skipped[settings.model_name] = reason
-        console.say(f"Skipping {settings.model_name}. {reason}")
+    def _skip(self, backbone: str, reason: str) -> None:
+        self.skipped[backbone] = reason
+        console.say(f"Skipping {backbone}. {reason}")
 
     def run(self, runner: Runner, study: optuna.Study) -> None:
         self.runner, self.study = runner, study
         self.clock.began -= study.user_attrs.get("seconds", 0)
-        for settings in self._backbones:
-            self._probe(settings)
+        self._seconds_of = study.user_attrs.get("candidate_seconds", {})
+        for backbone in self._backbones:
+            self._probe(backbone)
         if not self.ended:
             raise TransferlabError("No probe could be fitted.\n" + "\n".join(self.skipped.values()))
-        if settings_of_finetune := self._plan_finetune():
-            self._finetune(settings_of_finetune)
+        backbone = self._names[self.best()[0][0].key]
+        if settings := self._plan_finetune(backbone):
+            self._finetune(backbone, settings)
+        if "val" not in self._splits:  # Only now is the winner's score known.
+            self._chosen = probing.settle_choice(runner, self.ended).key
+            for job in self._waiting:
+                self._add_trial(job)
+
+    def value(self, job: Job) -> float | None:
+        """The score that a candidate is listed with, or None if it failed."""
+        if not (result := self.runner.results.get(job.key)):
+            return None
+        return result.scores["val" if job.val else "cv"].metrics[job.settings.monitor]
 
     def best(self) -> list[tuple[Job, TrainingResult]]:
-        """The best on validation first. The sort is stable, so a tie goes to the cheaper model."""
-        metric = self.device.metric
-        return sorted(
-            self.ended, key=lambda each: -round(metric.signed(each[1].best.value(metric)), 12)
-        )
+        """The best first. The sort is stable, so a tie goes to the cheaper model."""
+
+        def standing(job: Job) -> tuple[bool, float]:
+            return job.key != self._chosen, -round(
+                job.settings.metric.signed(self.value(job) or 0), 12
+            )
+
+        return sorted(self.ended, key=lambda each: standing(each[0]))
+
+    def has_time_to_test(self, jobs: Iterable[Job]) -> bool:
+        seconds = sum(map(self._seconds_to_test, jobs))
+        return seconds <= self.seconds_left() + 2 * _OVERRUN * self._seconds
+
+    def _seconds_to_test(self, job: Job) -> float:
+        if job.key == _FINETUNE:
+            return self.clock.scoring(job.settings, len(self._splits.get("test", [])))
+        return self._test_seconds[self._names[job.key]]
 
     def _best_scores(self) -> Predictions:
         scores = self.best()[0][1].scores
         return scores.get("val") or scores["cv"]
 
-    def _probe(self, settings: ResolvedSettings) -> None:
-        began, seconds = time.monotonic(), self._pass_seconds(settings)
+    def _probe(self, backbone: str) -> None:
+        self._lap, seconds = self.clock.spent(), self._pass_seconds(backbone)
         if seconds is None:
             return
-        if self.ended and probing.key(settings) not in self.runner.results:
+        if self.ended and probing.key(backbone) not in self.runner.results:
             if seconds > self.seconds_left() or _FINETUNE in self.study.user_attrs:
-                return self._skip(settings, "There is not enough time left for it.")
+                return self._skip(backbone, "There is not enough time left for it.")
             costly = "val" in self._splits and seconds > 0.1 * self.seconds_left()
             if costly and decisions.far_short(self._best_scores()):
                 reason = "Frozen features do poorly here, so its time goes to a fine-tune."
-                return self._skip(settings, reason)
+                return self._skip(backbone, reason)
+        settings = self._backbones[backbone]
         console.say(probing.describe(settings))
-        self._train(probing.job(self._planner, settings, "candidate"), began)
+        self._train(backbone, probing.job(self._planner, backbone, settings, "candidate"))
 
-    def _plan_finetune(self) -> ResolvedSettings | None:
+    def _plan_finetune(self, backbone: str) -> ResolvedSettings | None:
         if planned := self.study.user_attrs.get(_FINETUNE):  # By a command that was interrupted.
             return resolve(Settings(**planned))
         if "val" not in self._splits:
             self.notes.append("No fine-tune was tried: there are too few images to judge one by.")
             return None
-        val, backbone = self._best_scores(), self.best()[0][0].settings.model_name
+        val, probed = self._best_scores(), self._backbones[backbone]
         if not decisions.could_show_a_gain(val, self.device.metric):
             self.notes.append(
                 f"No fine-tune was tried: the probe gets {(~val.correct).sum()} of "
@@ -151,8 +185,10 @@ class Search:
                 "flip": self._options.flip,
                 "crop_scale": 0.6,
                 "compile": "never",
+                "model_name": probed.model_name,
+                "weights": probed.weights,
             }
-            return resolve(Settings(**fields, model_name=backbone, img_size=size, **more))
+            return resolve(Settings(**fields, img_size=size, **more))
 
         profiled = min(len(self._splits["train"]), familiarity.SAMPLE)
         scored = profiled + len(val) + len(self._splits.get("test", []))
@@ -184,84 +220,90 @@ class Search:
         self.study.set_user_attr(_FINETUNE, settings.model_dump())
         return settings
 
-    def _finetune(self, settings: ResolvedSettings) -> None:
+    def _finetune(self, backbone: str, settings: ResolvedSettings) -> None:
         console.say(
-            f"Fine-tuning {settings.model_name} at size {settings.img_size} for {settings.epochs} "
+            f"Fine-tuning {backbone} at size {settings.img_size} for {settings.epochs} "
             f"epochs.\n{augment.describe(settings)}"
         )
-        began, name = time.monotonic(), f"finetune-{settings.model_name.partition('.')[0]}"
+        self._lap, name = self.clock.spent(), f"finetune-{settings.model_name.partition('.')[0]}"
         job = replace(self._planner.job(settings), key=_FINETUNE, name=name, kind="candidate")
-        job = replace(job, label=f"The fine-tune of {settings.model_name}")
         self.clock.planned = self.clock.training(settings)
         self.clock.start()
-        self._train(job, began)
+        self._train(backbone, replace(job, label=f"The fine-tune of {backbone}"))
+        result = self.runner.results.get(_FINETUNE)
+        if result and len(result.history) < settings.epochs:
+            self.notes.append(
+                f"The fine-tune ran out of time after epoch {len(result.history)} of "
+                f"{settings.epochs}. Trained again, it would run them all."
+            )
 
     def _out_of_time(self, job: Job, epoch: Epoch) -> str | None:
         """Stops if one more epoch, and scoring the model that leads, would overrun the time."""
-        self._save_time()
+        self._save_time(job)
         if epoch.epoch >= job.settings.total_epochs:
             return None
         metric, (probe, probed) = job.settings.metric, self.best()[0]
         self._ahead |= metric.signed(epoch.value(metric) - probed.best.value(metric)) > 0
-        scoring = self._test_seconds[probe.settings.model_name]
+        scoring = self._seconds_to_test(probe)
         if self._ahead:
             scoring = self.clock.scoring(
                 job.settings, len(job.val) + len(self._splits.get("test", []))
             )
         late = epoch.epoch_seconds + scoring > self.seconds_left() + _OVERRUN * self._seconds
-        if late:
-            self.notes.append(f"The fine-tune ran out of time after epoch {epoch.epoch}.")
         return "the time ran out" if late else None
 
-    def _save_time(self) -> None:
-        self.study.set_user_attr("seconds", self.clock.spent())
+    def _save_time(self, job: Job) -> None:
+        """Add the time since the last call to this job's, so that an interruption loses none."""
+        now = self.clock.spent()
+        self._seconds_of[job.key] = self._seconds_of.get(job.key, 0) + now - self._lap
+        self._lap = now
+        self.study.set_user_attr("candidate_seconds", self._seconds_of)
+        self.study.set_user_attr("seconds", now)
 
-    def _train(self, job: Job, began: float) -> None:
+    def _train(self, backbone: str, job: Job) -> None:
         """Train a candidate, unless an earlier command has, and add it to the study."""
         trials = {trial.user_attrs["key"]: trial.number for trial in self.study.trials}
-        tags = {TRIAL_TAG: trials.get(job.key, len(trials)), "optuna.study": self.study.study_name}
-        job = replace(job, tags=job.tags | tags)
+        number = trials.get(job.key, len(trials) + len(self._waiting))
+        job = replace(
+            job, tags=job.tags | {TRIAL_TAG: number, "optuna.study": self.study.study_name}
+        )
+        self._names[job.key] = backbone
         ((_, result),) = self.runner.run([job], "Candidates", 1, always, False, self._out_of_time)
-        value = None
         if isinstance(result, TransferlabError):
             self.notes.append(f"{job.name} failed: {first_line(result)}")
         else:
             self.ended.append((job, result))
-            value = result.best.value(job.settings.metric)
-        if job.key not in trials:
-            probe, settings = job.model_config.is_probe, job.settings
-            params = {"method": "probe" if probe else _FINETUNE, "model_name": settings.model_name}
-            choices = {
-                "method": ["probe", _FINETUNE],
-                "model_name": [each.model_name for each in self._backbones],
-            }
-            state = (
-                optuna.trial.TrialState.FAIL if value is None else optuna.trial.TrialState.COMPLETE
-            )
-            attrs: dict[str, Any] = {
+        self._save_time(job)
+        if job.key in trials:
+            return
+        if job.val:
+            self._add_trial(job)
+        else:
+            self._waiting.append(job)
+
+    def _add_trial(self, job: Job) -> None:
+        result, tuned = self.runner.results.get(job.key), job.key == _FINETUNE
+        state = TrialState.COMPLETE if result else TrialState.FAIL
+        epochs = len(result.history) if result else job.settings.epochs
+        self.runner.tag(job.key, {STATE_TAG: state.name})
+        trial = optuna.trial.create_trial(
+            state=state,
+            value=self.value(job),
+            params={"method": _FINETUNE if tuned else "probe", "model_name": self._names[job.key]},
+            distributions={
+                "method": CategoricalDistribution(["probe", _FINETUNE]),
+                "model_name": CategoricalDistribution(list(self._backbones)),
+            },
+            user_attrs={
                 "key": job.key,
                 **links_to_run(self.runner, job.key),
-                "img_size": settings.img_size,
-            }
-            attrs |= {
-                "epochs": None if probe else settings.epochs,
-                "seconds": time.monotonic() - began,
-            }
-            distributions: Any = {
-                name: CategoricalDistribution(each) for name, each in choices.items()
-            }
-            self.runner.tag(job.key, {STATE_TAG: state.name})
-            self.study.add_trial(
-                optuna.trial.create_trial(
-                    state=state,
-                    value=value,
-                    params=params,
-                    distributions=distributions,
-                    user_attrs=attrs,
-                )
-            )
-            show_link(self.study, self.study.trials[-1])
-        self._save_time()
+                "img_size": job.settings.img_size,
+                "epochs": epochs if tuned else None,
+                "seconds": self._seconds_of[job.key],
+            },
+        )
+        self.study.add_trial(trial)
+        show_link(self.study, self.study.trials[-1])
 
     def candidates(self) -> dict[str, Candidate]:
         """By job key, in the order that they were tried."""

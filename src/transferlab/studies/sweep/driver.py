@@ -12,6 +12,7 @@ from transferlab import console
 from transferlab.config import DeviceOptions, ModelOptions, TrainingRunOptions, as_params
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset, images_digest
+from transferlab.evaluation.metrics import Metric
 from transferlab.runs import estimates, publishing, records, rules
 from transferlab.runs.planner import Planner, load_data, resolve
 from transferlab.runs.runner import Runner
@@ -82,7 +83,8 @@ def sweep(
     # What a pretrained model has reached says nothing of what random weights will.
     known = None if base.weights == "none" else store.best_accuracy(dataset.digest)
     trainings, notes = budget.plan_search(done)
-    notes += power.can_show(dataset, known) + power.little_to_gain(dataset, known)
+    notes += power.can_show(dataset, base.metric, known)
+    notes += power.little_to_gain(dataset, base.metric, known)
     decoding = sum(
         map(planner.decoding_seconds, {jobs.resolve(plan.base, each) for each in (True, False)})
     )
@@ -126,7 +128,7 @@ def sweep(
                 runner,
                 jobs,
                 budget,
-                None if known else partial(_warn_of_little_gain, dataset),
+                None if known else partial(_warn_of_little_gain, dataset, base.metric),
             )
             try:
                 selection = select(search, test, scorings)
@@ -147,15 +149,15 @@ def sweep(
             published = publishing.publish(runner, job, dataset, output, model)
             publishing.show_on_parent(session, published, before.metrics)
             session.links["The saved model's report"] = session.page(artifact="winner/report.html")
-            result = report.conclude(search, selection, job, dataset, url)
+            result = report.conclude(search, selection, job, dataset, url, model)
             study.set_user_attr("seconds", clock.spent())
             study.set_user_attr("minutes_used_up", plan.spec.minutes if search.out_of_time else 0)
             session.run.log(tags={_CONCLUDED: _extent(study, plan, model)})
             return session.finish(result)
 
 
-def _warn_of_little_gain(dataset: Dataset, accuracy: float) -> None:
-    for line in power.little_to_gain(dataset, accuracy):
+def _warn_of_little_gain(dataset: Dataset, metric: Metric, accuracy: float) -> None:
+    for line in power.little_to_gain(dataset, metric, accuracy):
         console.say(line)
 
 
@@ -183,8 +185,8 @@ def _link_to_parent(store: Store, study: optuna.Study, parent: str) -> None:
 
 
 def _extent(study: optuna.Study, plan: Plan, model: ModelOptions) -> str:
-    """Under other rules for marking images, the winner must be published again."""
-    marks = model.model_dump(include={"max_error", "unfamiliar_share"}, exclude_defaults=True)
+    """Under other rules for its answers, the winner must be published again."""
+    marks = model.model_dump(include=set(model.rules), exclude_defaults=True)
     trials = storage.filled(study)
     done = f"{trials} trials, {plan.spec.finalists} finalists, {plan.spec.confirm_seeds} seeds"
     return done + "".join(f", {name} {value}" for name, value in marks.items())

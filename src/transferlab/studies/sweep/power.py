@@ -1,6 +1,9 @@
 """What size of difference a sweep's validation and test sets can show."""
 
+from collections import Counter
+
 from transferlab.data.dataset import Dataset
+from transferlab.evaluation.metrics import ACCURACY, Metric
 from transferlab.evaluation.statistics import detectable
 
 # Until an accuracy is known: how often two good models of one kind disagree.
@@ -19,19 +22,27 @@ def _gaps(dataset: Dataset, accuracy: float | None) -> dict[str, float]:
     return {split: detectable(count, disagreement) for split, count in units.items()}
 
 
-def can_show(dataset: Dataset, accuracy: float | None) -> list[str]:
+def can_show(dataset: Dataset, metric: Metric, accuracy: float | None) -> list[str]:
+    untested = [] if "test" in dataset.splits else ["With no test split, nothing can be confirmed."]
+    if metric != ACCURACY:
+        split = "test" if "test" in dataset.splits else "val"
+        rarest, size = Counter(item.label for item in dataset.splits[split]).most_common()[-1]
+        evidence = (
+            f"A difference in {metric.label} will be judged on {len(dataset.splits[split]):,} "
+            f"{_NAMES[split]} images, whose smallest class, {rarest}, has {size:,}."
+        )
+        return [evidence, *untested]
     gaps = " and ".join(
         f"{100 * gap:.1f} points on the {len(dataset.splits[split]):,} {_NAMES[split]} images"
         for split, gap in _gaps(dataset, accuracy).items()
     )
-    untested = [] if "test" in dataset.splits else ["With no test split, nothing can be confirmed."]
     return [f"To be told from chance, a difference in accuracy has to be about {gaps}.", *untested]
 
 
-def little_to_gain(dataset: Dataset, accuracy: float | None) -> list[str]:
+def little_to_gain(dataset: Dataset, metric: Metric, accuracy: float | None) -> list[str]:
     """A warning, if even a perfect setting might not be shown to be better."""
     gap = list(_gaps(dataset, accuracy).values())[-1]
-    if accuracy is None or gap < 1 - accuracy:
+    if metric != ACCURACY or accuracy is None or gap < 1 - accuracy:
         return []
     return [
         f"A model has {accuracy:.1%} validation accuracy already. That leaves "

@@ -9,7 +9,7 @@ import optuna
 from optuna.trial import TrialState
 
 from transferlab import wording
-from transferlab.config import Settings
+from transferlab.config import ModelOptions, Settings
 from transferlab.console import redact
 from transferlab.data import caltech
 from transferlab.data.dataset import Dataset
@@ -30,7 +30,12 @@ _ENOUGH_FOR_IMPORTANCE = 4
 
 
 def conclude(
-    search: Search, selection: Selection, job: Job, dataset: Dataset, storage: str
+    search: Search,
+    selection: Selection,
+    job: Job,
+    dataset: Dataset,
+    storage: str,
+    model: ModelOptions,
 ) -> SweepResult:
     """The result, with its files logged and its runs marked. `job` trained the winner's model."""
     session, winner, settings = search.runner.session, selection.winner, job.settings
@@ -45,7 +50,7 @@ def conclude(
         selection, search.plan.baseline, saved.metrics[winner.metric.name] if saved else None
     )
     notes += batch_sizes.in_words(rates, by_batch)
-    notes += [] if selection.confirmed else power.little_to_gain(dataset, accuracy)
+    notes += [] if selection.confirmed else power.little_to_gain(dataset, winner.metric, accuracy)
     result = SweepResult(
         run_id=session.run_id,
         study=search.study.study_name,
@@ -58,7 +63,7 @@ def conclude(
             **dict(_ranked(winner)),
             run_id=search.runner.run_id(winner.keys[settings.seed]),
             model_uri=publishing.model_uri(session, job, dataset),
-            command=command_line("finetune", search.plan.data, settings),
+            command=command_line("finetune", search.plan.data, settings, model),
         ),
         search_comparisons=selection.search_comparisons,
         finalist_comparisons=selection.finalist_comparisons,

@@ -49,7 +49,8 @@ class Selection:
 
     @property
     def finalist_comparisons(self) -> list[Comparison]:
-        return statistics.leader_against_rest(self.finalists + self.confirmation.dropped)
+        ranked = self.finalists + self.confirmation.dropped
+        return statistics.leader_against_rest(ranked, among=len(self.searched))
 
 
 def select(search: Search, test: list[Item] | None, earlier_scorings: int = 0) -> Selection:

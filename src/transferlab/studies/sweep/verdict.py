@@ -14,10 +14,20 @@ def headline(selection: Selection, run_id: str) -> str:
     metric, split = winner.metric, "test" if selection.on_test else "val"
     which = f"the baseline ({winner.name})" if selection.is_baseline else winner.name
     mean = f", as the mean of {len(scored.runs)} trainings" if len(scored.runs) > 1 else ""
+    title = "The best setting found"
+    if not (selection.confirmed or selection.is_baseline):
+        title = "The search's leader, which is not shown to be a gain,"
     found = (
-        f"The best setting found is {which}: its {metric.label} is {metric.format(scored.mean)} "
+        f"{title} is {which}: its {metric.label} is {metric.format(scored.mean)} "
         f"on the {images_of(split, len(scored.first))}{mean}."
     )
+    if selection.test and not (selection.confirmed or selection.is_baseline):
+        found = (
+            f"No setting was shown to beat the baseline, whose {metric.label} is "
+            f"{metric.format(scored.mean - selection.test.difference)} on the "
+            f"{images_of(split, len(scored.first))}: the search's leader ({winner.name}) has "
+            f"{metric.format(scored.mean)}{mean}."
+        )
     sure, remedy = _evidence(selection)
     useless = like_guessing(metric, statistics.guessing(scored))
     return "\n".join([found, sure, *(useless or [remedy or how_to_predict(run_id)])])
@@ -73,7 +83,9 @@ def notes(selection: Selection, baseline: dict[str, object], saved: float | None
         lines.append(f"The search's best setting was {selection.test.a}.")
     scored = score or winner
     estimate = metric.with_interval(scored.mean, statistics.interval(scored))
-    lines.append(f"With its 95% interval, the winner's {metric.label} is {estimate}.")
+    lines.append(
+        f"With its 95% interval, the {metric.label} of the setting handed over is {estimate}."
+    )
     if len(scored.runs) > 1 and saved is not None:
         lines.append(
             f"The saved model is the one of its {len(scored.runs)} trainings that did best on "

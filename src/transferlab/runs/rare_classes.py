@@ -1,0 +1,28 @@
+"""The defaults for a data set on which accuracy would reward ignoring a class."""
+
+from collections import Counter
+
+from transferlab import console
+from transferlab.config import Options
+from transferlab.data.dataset import Dataset
+
+# Either the largest class holds this share of the images, or this many times the smallest's.
+_MOST_SHARE, _MOST_RATIO = 0.8, 15
+
+
+def defaults(dataset: Dataset, options: Options) -> dict[str, str]:
+    """The options to change. Whoever gives --monitor or --costs has said what matters already."""
+    sizes = Counter(item.label for item in dataset.splits["train"])
+    (_, most), *_, (rarest, fewest) = sizes.most_common()
+    skewed = most >= _MOST_SHARE * sizes.total() or most >= _MOST_RATIO * fewest
+    if not skewed or "monitor" in options.model_fields_set:
+        return {}
+    changes = {"monitor": "balanced_accuracy"}
+    if "class_weight" not in options.model_fields_set:
+        changes["class_weight"] = "balanced"
+    console.say(
+        f"Only {fewest / sizes.total():.1%} of the training images are {rarest}, so the model is "
+        "judged by balanced accuracy, in which each class counts alike. To say what a miss is "
+        "worth, give --costs; to count each image alike, give --monitor accuracy."
+    )
+    return changes
