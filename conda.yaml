@@ -14,6 +14,7 @@ dependencies:
       - matplotlib>=3.9.2
       - mlflow>=3.19
       - numpy>=2.1.3
+      - opencv-python-headless>=4.10.0.84
       - openpyxl>=3.1.5
       - optuna>=5.1
       - pandas>=2.2.3

@@ -43,7 +43,7 @@ def check(*, data: DataOptions, options: CheckOptions) -> CheckResult:
         # Those that cross a split or disagree on the label come first.
         ranked = sorted(kinds, key=lambda each: -len({(i.split, i.label) for i in each[1]}))
         shown = [
-            (kind, [(item, _picture(item)) for item in members[:_IMAGES_SHOWN]])
+            (kind, len(members), [(item, _picture(item)) for item in members[:_IMAGES_SHOWN]])
             for kind, members in ranked[:_SETS_SHOWN]
         ]
         pages.write(

@@ -38,10 +38,9 @@ def turned(images: np.ndarray, turn: int) -> np.ndarray:
 
 def find(thumbnails: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> Pairs:
     """Pairs of places in `rows`, which index `thumbnails`."""
-    tiles = (thumbnails[rows[s : s + _TILE]] for s in range(0, len(rows), _TILE))
     # Averaging blocks can only bring two pictures closer, so these short vectors rule out
     # nearly all pairs at a sixteenth of the cost, and never a true one.
-    coarse = np.concatenate([4 * _blocks(_shapes(tile)) for tile in tiles])
+    coarse = _coarse(thumbnails, rows)
     found = [Pairs(*np.empty((4, 0), int))]
     held = 0
     for first, second, turn in _blocks_to_compare(coarse, labels):
@@ -50,6 +49,23 @@ def find(thumbnails: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> Pairs:
         if held > _PAIRS_HELD:
             found, held = [_closest(found)], 0
     return _closest(found)
+
+
+def nearest(thumbnails: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
+    """For each of the first `count` rows, the place of the likest other, upright or turned."""
+    vectors = _turnless(_coarse(thumbnails, rows))
+    downs, acrosses = _downs(vectors[:count]), _acrosses(vectors)
+    found = []
+    for place, down in enumerate(downs):
+        closeness = acrosses @ down
+        closeness[place] = -np.inf
+        found.append(closeness.argmax())
+    return np.array(found)
+
+
+def _coarse(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    tiles = (thumbnails[rows[s : s + _TILE]] for s in range(0, len(rows), _TILE))
+    return np.concatenate([4 * _blocks(_shapes(tile)) for tile in tiles])
 
 
 def _blocks_to_compare(

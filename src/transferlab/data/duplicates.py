@@ -42,22 +42,22 @@ def find(
     Where it is common, the set is one of look-alikes, such as parts under one inspection camera,
     and the detail is all that tells its images apart.
     """
-    identical = _firsts(blake2b(thumbnails[row].tobytes(), digest_size=16).digest() for row in rows)
+    identical = firsts(blake2b(thumbnails[row].tobytes(), digest_size=16).digest() for row in rows)
     classes = np.unique(labels, return_inverse=True)[1]
     # An identical image under another label may have a turned twin there.
-    distinct = np.unique(_firsts(zip(identical.tolist(), labels, strict=True)))
+    distinct = np.unique(firsts(zip(identical.tolist(), labels, strict=True)))
     pairs = candidates.find(thumbnails, rows[distinct], classes[distinct])
     pairs = pairs._replace(first=distinct[pairs.first], second=distinct[pairs.second])
     equal = np.arange(len(rows)), identical
     if not len(pairs.first):
         return Duplicates(identical, identical, 0)
     sure = pairs.where(_same_in_detail(pairs, details))
-    strict = _components(len(rows), [equal, sure[:2]])
+    strict = components(len(rows), [equal, sure[:2]])
     apart = pairs.where(strict[pairs.first] != strict[pairs.second])
     alike, same = (len(np.union1d(each.first, each.second)) for each in (apart, sure))
     if alike >= max(_COMMON, _COMMON_SHARE * len(distinct), same / 2):
         return Duplicates(strict, identical, alike)
-    return Duplicates(_components(len(rows), [equal, pairs[:2]]), identical, 0)
+    return Duplicates(components(len(rows), [equal, pairs[:2]]), identical, 0)
 
 
 def detail(pixels: np.ndarray) -> np.ndarray:
@@ -90,13 +90,13 @@ def _same_in_detail(pairs: Pairs, details: Details) -> np.ndarray:
     return same
 
 
-def _components(size: int, links: Iterable[Sequence[np.ndarray]]) -> np.ndarray:
+def components(size: int, links: Iterable[Sequence[np.ndarray]]) -> np.ndarray:
     first, second = map(np.concatenate, zip(*links, strict=True))
     graph = coo_array((np.ones(len(first), bool), (first, second)), (size, size))
     return connected_components(graph, directed=False)[1]
 
 
-def _firsts(keys: Iterable[Hashable]) -> np.ndarray:
+def firsts(keys: Iterable[Hashable]) -> np.ndarray:
     """For each place, the first with its key. An empty key ties nothing."""
     first: dict[Hashable, int] = {}
     return np.array([i if key == "" else first.setdefault(key, i) for i, key in enumerate(keys)])
@@ -105,4 +105,4 @@ def _firsts(keys: Iterable[Hashable]) -> np.ndarray:
 def merge(*keyings: Sequence[Hashable]) -> np.ndarray:
     """Numbers for the sets that result when sharing any one key puts two places together."""
     size = len(keyings[0])
-    return _components(size, [(np.arange(size), _firsts(keys)) for keys in keyings])
+    return components(size, [(np.arange(size), firsts(keys)) for keys in keyings])

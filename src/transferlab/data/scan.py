@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from transferlab import console
-from transferlab.data import decoded, duplicates
+from transferlab.data import copies, decoded, duplicates
 from transferlab.runtime.errors import TransferlabError, UnreadableImage
 from transferlab.runtime.images import decode, map_threads, opened
 
@@ -99,6 +99,7 @@ def details(files: list[tuple[Path, str]]) -> tuple[np.ndarray, np.ndarray]:
 def duplicates_among(scanned: Scan, paths: list[Path], labels: list[str]) -> duplicates.Duplicates:
     """`paths` and `labels` are those of the files that could be read."""
     files = list(zip(paths, scanned.hashes, strict=True))
-    return duplicates.find(
+    found = duplicates.find(
         scanned.thumbnails, scanned.rows, labels, lambda places: details([files[p] for p in places])
     )
+    return copies.join(found, files, labels, scanned.thumbnails, scanned.rows)
