@@ -20,10 +20,10 @@ import transferlab
 from transferlab.data import audit
 from transferlab.data.dataset import Item
 from transferlab.data.options import DataOptions
-from transferlab.evaluation import thresholds
+from transferlab.evaluation import error_threshold
 from transferlab.evaluation.metrics import COST
 from transferlab.reports import tables
-from transferlab.studies.labelling import common
+from transferlab.studies.labelling import opinion
 from transferlab.studies.labelling.interface import BackboneOptions
 
 SHARED: dict[str, Any] = {"duplicates": "keep"}
@@ -61,7 +61,7 @@ def review(data: Path) -> None:
             ours = [(file.parent / each.path).resolve() in flipped for each in result.suspects]
             # The same predictions again, for cleanlab.
             options = BackboneOptions(precision=SHARED["precision"])
-            opinion = common.fit(DataOptions(data_root=file, duplicates="keep"), options)
+            opinion = opinion.fit(DataOptions(data_root=file, duplicates="keep"), options)
             is_flip = np.array([item.path in flipped for item in opinion.items])
             both = opinion.out_of_fold.labels, opinion.out_of_fold.probabilities
             tops = [
@@ -141,7 +141,7 @@ def max_error(data: Path) -> None:
             held, marked = [], []
             for seed in range(1000):
                 drawn = np.random.default_rng(seed).integers(len(correct), size=size)
-                threshold = thresholds.min_confidence(confidence[drawn], correct[drawn], limit)
+                threshold = error_threshold.min_confidence(confidence[drawn], correct[drawn], limit)
                 rest = correct[confidence >= threshold]
                 held.append((~rest).sum() <= limit * len(rest))
                 marked.append(1 - len(rest) / len(correct))

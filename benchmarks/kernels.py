@@ -11,8 +11,8 @@ import timm
 import torch
 from measure import table
 
-from transferlab import process
-from transferlab.runtime import models
+from transferlab.host import process
+from transferlab.runtime import networks
 from transferlab.runtime.devices import Hardware
 
 KINDS = {
@@ -49,7 +49,7 @@ def main() -> None:
     process.keep_freed_memory()
     hardware = Hardware.choose("cpu", args.precision)
     stock = timm.create_model("swin_tiny_patch4_window7_224", pretrained=True, num_classes=16)
-    forms = {"timm": stock, "transferlab": models.place(copy.deepcopy(stock), hardware)}
+    forms = {"timm": stock, "transferlab": networks.place(copy.deepcopy(stock), hardware)}
     columns, rows = [*KINDS, "the rest"], []
     for job in ("training", "inference"):
         for name, model in forms.items():

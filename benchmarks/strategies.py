@@ -15,11 +15,11 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from transferlab.data import audit
 from transferlab.runs.planner import Planner, resolve
-from transferlab.studies.sweep import spec, strategy
+from transferlab.studies.sweep import sampling, spec
 from transferlab.studies.sweep.interface import SweepOptions
-from transferlab.training.loop import Trainer
-from transferlab.training.model_cache import ModelCache
-from transferlab.training.schedule import settling_epochs
+from transferlab.training.finetune.loop import Trainer
+from transferlab.training.finetune.model_cache import ModelCache
+from transferlab.training.finetune.schedule import settling_epochs
 
 EPOCHS = 12
 SEED_NOISE = 0.015
@@ -78,12 +78,12 @@ def one_study(
         study.enqueue_trial(
             listed[0]
             if listed
-            else strategy.propose(study, plan.distributions, sampler, seed, slot)
+            else sampling.propose(study, plan.distributions, sampler, seed, slot)
         )
         trial = study.ask(plan.distributions)
         settings, truth = plan.settings(trial.params), forest.predict([features(trial.params)])[0]
         curve, frozen = truth + rng.normal(0, SEED_NOISE), settings.freeze_epochs
-        judged = strategy.first_judged_epoch(frozen, EPOCHS, settling_epochs(settings)) - frozen
+        judged = sampling.first_judged_epoch(frozen, EPOCHS, settling_epochs(settings)) - frozen
         for step, value in enumerate(curve, 1):
             trial.report(value, step)
             if not listed and judged <= step < EPOCHS and trial.should_prune():
@@ -105,7 +105,7 @@ def main() -> None:
     torch.set_num_threads(1)
     plan, rows = make_plan(), []
     forest = fit_curves(plan, args.trainings)
-    pruners = {name: strategy.pruner(name) for name in ("none", "median")}
+    pruners = {name: sampling.pruner(name) for name in ("none", "median")}
     pruners["halving"] = optuna.pruners.SuccessiveHalvingPruner(min_resource=EPOCHS // 3)
     for sampler in ("random", "tpe", "gp"):
         for name, pruner in pruners.items():

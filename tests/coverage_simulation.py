@@ -13,7 +13,7 @@ import numpy as np
 from made_up_features import blobs, fitted
 from scipy import stats
 
-from transferlab.evaluation import statistics, thresholds
+from transferlab.evaluation import error_threshold, statistics
 from transferlab.evaluation.metrics import ACCURACY, METRICS
 from transferlab.evaluation.predictions import Predictions, softmax
 from transferlab.training import familiarity
@@ -221,7 +221,7 @@ def promise_kept(design, max_error, draws):
     for _ in range(draws):
         groups, confidence, chance = images(600)
         correct = rng.random(len(groups)) >= chance
-        threshold = thresholds.min_confidence(confidence, correct, max_error, groups)
+        threshold = error_threshold.min_confidence(confidence, correct, max_error, groups)
         passed = every_chance[every_confidence >= threshold]
         kept.append(not len(passed) or passed.mean() <= max_error)
         marked.append(1 - len(passed) / len(every_chance))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from transferlab.config import ResolvedSettings
-from transferlab.data.cached import CachedSplit
+from transferlab.data.cached_splits import CachedSplit
 from transferlab.data.dataset import Item
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.training.job import Job
-from transferlab.training.probe import ProbeTrainer
+from transferlab.training.probe.trainer import ProbeTrainer
 
 
 @dataclass(frozen=True, eq=False)

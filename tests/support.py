@@ -19,8 +19,8 @@ import psutil
 import pytest
 from PIL import Image
 
-from transferlab import console
 from transferlab.evaluation.predictions import Predictions
+from transferlab.text import console
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"

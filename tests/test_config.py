@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from transferlab import InputError
 from transferlab.commands import COMMANDS
 from transferlab.config import RECIPES, Settings, as_params, parse
-from transferlab.console import printable, redact
+from transferlab.text.console import printable, redact
 
 
 def test_an_option_beats_the_recipe_which_beats_the_default():

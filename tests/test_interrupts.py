@@ -4,7 +4,7 @@ import time
 import pytest
 import sqlalchemy
 
-from transferlab import interrupts
+from transferlab.host import interrupts
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

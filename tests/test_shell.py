@@ -1,6 +1,6 @@
 from support import BIN
 
-from transferlab import shell
+from transferlab.text import shell
 
 
 def test_commands_are_printed_for_powershell_on_windows(monkeypatch):

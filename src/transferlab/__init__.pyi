@@ -11,12 +11,12 @@ from transferlab.commands.finetune import FinetuneResult
 from transferlab.commands.predict import PredictResult
 from transferlab.commands.probe import ProbeResult
 from transferlab.commands.promote import PromoteResult
-from transferlab.data.findings import CheckResult
+from transferlab.data.check_result import CheckResult
 from transferlab.data.in_memory import Images
-from transferlab.paths import Location
-from transferlab.reports.answers import Classified, Unreadable
+from transferlab.host.paths import Location
+from transferlab.reports.answer_files import Classified, Unreadable
 from transferlab.results import Tracked, Written
-from transferlab.runs.classifier import Classifier
+from transferlab.runs.loaded_model import Classifier
 from transferlab.runtime.errors import InputError as InputError
 from transferlab.runtime.errors import TransferlabError as TransferlabError
 from transferlab.studies.auto.interface import AutoResult

@@ -17,7 +17,7 @@ from pydantic import (
 
 from transferlab.evaluation import costs
 from transferlab.evaluation.metrics import METRICS, Metric, MetricName
-from transferlab.paths import user_path
+from transferlab.host.paths import user_path
 from transferlab.runtime.errors import InputError, InvalidSettings, suggestion
 
 Auto = BeforeValidator(lambda value: None if value in ("auto", "", "None") else value)

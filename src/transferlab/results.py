@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict
 
-from transferlab.console import redact
-from transferlab.wording import duration
+from transferlab.text.console import redact
+from transferlab.text.wording import duration
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,8 +4,8 @@ import pytest
 from support import TINY
 
 import transferlab
-from transferlab.runs.estimates import Clock
-from transferlab.training.timing import Pace
+from transferlab.runs.clock import Clock
+from transferlab.training.finetune.timing import Pace
 
 
 @pytest.fixture

@@ -178,7 +178,7 @@ IN_A_NOTEBOOK = """
 import logging, os, sys
 import mlflow, optuna, timm, torch, transferlab
 from PIL import Image
-from transferlab import process
+from transferlab.host import process
 
 def state():
     levels = [logging.getLogger(name).level for name in ("mlflow", "optuna")]

@@ -15,7 +15,7 @@ import transferlab
 from transferlab import InputError
 from transferlab.reports import tables
 from transferlab.runtime.images import preprocess
-from transferlab.training.features import FeatureCache
+from transferlab.training.probe.features import FeatureCache
 
 CLASSES = ["blue", "green", "red"]
 

@@ -10,7 +10,7 @@ from support import answers, environment, write_classes, write_noise
 
 import transferlab
 from transferlab import InputError
-from transferlab.evaluation import judging, promotion
+from transferlab.evaluation import common_metric, promotion
 from transferlab.evaluation.metrics import ACCURACY, COST
 from transferlab.tracking import promotions
 from transferlab.tracking.store import Store
@@ -148,7 +148,7 @@ def test_a_comparison_on_validation_allows_for_the_epochs_that_it_chose_among(
         "set", model_name="test_resnet", weights="none", img_size=32, epochs=3
     )
     tags = client.get_run(tuned.run_id).data.tags
-    assert (judging.looks("val", [tags, {}]), judging.looks("test", [tags])) == (3, 1)
+    assert (common_metric.looks("val", [tags, {}]), common_metric.looks("test", [tags])) == (3, 1)
     probed = probe("set")
     (stored,) = transferlab.compare(tuned, probed).comparisons
     transferlab.promote(probed, "sorter@live")
@@ -159,6 +159,6 @@ def test_a_comparison_on_validation_allows_for_the_epochs_that_it_chose_among(
 
 def test_models_for_two_metrics_are_not_silently_judged_by_a_third():
     scores, first = [answers(np.arange(8) > 0)] * 2, {"monitor": "kappa"}
-    assert judging.on_equal_terms(scores, [{}, first], None, None)[0].name == "kappa"
+    assert common_metric.on_equal_terms(scores, [{}, first], None, None)[0].name == "kappa"
     with pytest.raises(InputError, match=r"different metrics.*--monitor"):
-        judging.on_equal_terms(scores, [{"monitor": "roc_auc"}, first], None, None)
+        common_metric.on_equal_terms(scores, [{"monitor": "roc_auc"}, first], None, None)

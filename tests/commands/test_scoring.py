@@ -10,7 +10,8 @@ from PIL import Image
 from support import TINY, artifact, run, write_classes
 
 import transferlab
-from transferlab import InputError, console
+from transferlab import InputError
+from transferlab.text import console
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from support import SHARED, needs_shared, picture, write_classes
 
 from transferlab import InputError, TransferlabError, check
 from transferlab.config import Settings
-from transferlab.data import audit, cache, cached, duplicates
+from transferlab.data import audit, cache, cached_splits, duplicates
 from transferlab.data.options import DataOptions
 from transferlab.training.weights import make_config
 
@@ -158,7 +158,7 @@ def test_classes_go_by_name(root):
     shutil.rmtree(root / "val/blue")
     dataset = load(root)
     model_config = make_config(Settings(recipe="lines"), dataset.classes)
-    assert set(cached.cache_images(dataset.splits["val"], model_config).labels) == {1, 2}
+    assert set(cached_splits.cache_images(dataset.splits["val"], model_config).labels) == {1, 2}
     (root / "test/red").rename(root / "test/Red")
     with pytest.raises(InputError, match="In test but not in train: class 'Red'"):
         load(root)
@@ -178,7 +178,7 @@ def test_the_cache_is_never_stale(root):
     def pixels():
         dataset = load(root)
         model_config = make_config(Settings(recipe="lines"), dataset.classes)
-        return np.array(cached.cache_images(dataset.splits["val"], model_config).pixels)
+        return np.array(cached_splits.cache_images(dataset.splits["val"], model_config).pixels)
 
     file = root / "val/red/edited.bmp"
     picture(1).save(file)
@@ -197,7 +197,7 @@ def test_a_file_that_goes_before_it_is_decoded_is_named(root):
     (root / "test/red/new.png").unlink()
     config = make_config(Settings(recipe="lines"), dataset.classes)
     with pytest.raises(InputError, match=r"test/red/new\.png any more"):
-        cached.cache_images(dataset.splits["test"], config)
+        cached_splits.cache_images(dataset.splits["test"], config)
 
 
 def test_only_new_files_are_decoded(root, monkeypatch):
@@ -205,7 +205,7 @@ def test_only_new_files_are_decoded(root, monkeypatch):
         dataset = load(root)
         model_config = make_config(Settings(recipe="lines"), dataset.classes)
         return np.array(
-            cached.cache_images(dataset.splits["train"], model_config, whole=True).pixels
+            cached_splits.cache_images(dataset.splits["train"], model_config, whole=True).pixels
         )
 
     pixels()

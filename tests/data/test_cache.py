@@ -13,10 +13,11 @@ import pytest
 from support import run
 
 import transferlab
-from transferlab import InputError, console
-from transferlab.data import audit, cache, cached, leases
+from transferlab import InputError
+from transferlab.data import audit, cache, cache_leases, cached_splits
 from transferlab.data.options import DataOptions
 from transferlab.runtime.model_config import ModelConfig
+from transferlab.text import console
 
 CONFIG = ModelConfig("test_resnet", 32, ("blue", "green", "red"), (0.5,) * 3, (0.5,) * 3, "center")
 SWEEP = {"epochs": 1, "trials": 3, "finalists": 0, "study": "s"}
@@ -52,11 +53,13 @@ def zeroed(file):
 )
 def test_a_damaged_entry_is_made_again_and_spoils_no_other(photos, name, damage):
     items = audit.load(DataOptions(data_root=photos)).splits["val"]
-    split = cached.cache_images(items, CONFIG)
+    split = cached_splits.cache_images(items, CONFIG)
     expected = np.array(split.pixels)
     damage(cache.path(split.key) / name)
-    np.testing.assert_array_equal(cached.cache_images(items[:9], CONFIG).pixels, expected[:9])
-    np.testing.assert_array_equal(cached.cache_images(items, CONFIG).pixels, expected)
+    np.testing.assert_array_equal(
+        cached_splits.cache_images(items[:9], CONFIG).pixels, expected[:9]
+    )
+    np.testing.assert_array_equal(cached_splits.cache_images(items, CONFIG).pixels, expected)
     assert cache.is_sound(split.key)
 
 
@@ -65,7 +68,7 @@ def test_the_least_recent_entries_go_but_not_those_in_use(monkeypatch):
     for age, key in enumerate(("aa", "bb", "aa", "cc")):
         os.utime(entry(key), (age, age))
     assert sorted(cache.keys()) == ["aa", "cc"]
-    with leases.holding():
+    with cache_leases.holding():
         for key in ("aa", "dd", "ee"):
             entry(key)
         assert sorted(cache.keys()) == ["aa", "dd", "ee"]
@@ -77,13 +80,14 @@ def test_the_least_recent_entries_go_but_not_those_in_use(monkeypatch):
 def another_command_filling(key):
     """It goes on when it is sent a line."""
     script = f"""
-from transferlab.data import cache, leases
+from transferlab.data import cache
+from transferlab.data import cache_leases
 def fill(folder):
     (folder / "first").touch()
     print(flush=True)
     input()
     (folder / "second").touch()
-with leases.holding():
+with cache_leases.holding():
     cache.ensure({key!r}, fill)
 """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -157,9 +161,10 @@ import pathlib, resource
 resource.setrlimit(resource.RLIMIT_DATA, (3 * 10**9, 3 * 10**9))
 import numpy as np
 from transferlab.config import ResolvedSettings
-from transferlab.data.cached import CachedSplit
+from transferlab.data.cached_splits import CachedSplit
 from transferlab.data.dataset import Item
-from transferlab.training import job, loop, weights
+from transferlab.training import job, weights
+from transferlab.training.finetune import loop
 settings = ResolvedSettings(model_name="test_resnet", weights="none", img_size=224, epochs=1)
 rows, classes = np.linspace(0, 199_999, 32).astype(int), ("a", "b")
 items = [Item(pathlib.Path(), str(row), classes[row % 2], str(row)) for row in rows]

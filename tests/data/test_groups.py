@@ -12,7 +12,7 @@ from transferlab.data.dataset import short_hashes
 from transferlab.data.inventory import take_inventory
 from transferlab.data.options import DataOptions
 from transferlab.reports import tables
-from transferlab.runs import logged, scoring
+from transferlab.runs import earlier_splits, fair_images
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.studies import probing
@@ -82,7 +82,7 @@ def table_of(root):
 
 def load(root, **options):
     data = DataOptions(data_root=root, **options)
-    return audit.load(data, earlier=logged.split_from(data))
+    return audit.load(data, earlier=earlier_splits.split_from(data))
 
 
 def own_groups(dataset):
@@ -157,7 +157,7 @@ def model(tmp_path):
 
 
 def scored(root, model, **options):
-    selection = scoring.new_images(DataOptions(data_root=root, **options), [model], None)
+    selection = fair_images.new_images(DataOptions(data_root=root, **options), [model], None)
     return sorted(item.path.stem for item in selection.items)
 
 

@@ -24,7 +24,7 @@ from PIL import Image
 from support import picture
 
 from transferlab import InputError, check
-from transferlab.data import decoded
+from transferlab.data import cached_rows
 from transferlab.data.inventory import take_inventory
 from transferlab.data.options import DataOptions
 from transferlab.data.reading import layouts
@@ -44,7 +44,7 @@ class Writer:
         self.count += 1
         picture(self.count if seed is None else seed, size=(24, 24)).save(self.file(name))
         if label is not None:
-            self.truth[decoded.file_hash(self.root / name)] = label, split
+            self.truth[cached_rows.file_hash(self.root / name)] = label, split
 
     def images(self, pattern, split=None, labelled=True):
         """Rows of (path, name without extension, fruit, the fruit's number)."""

@@ -16,8 +16,8 @@ from transferlab import InputError, check
 from transferlab.data import audit, fingerprints, recognition, splits
 from transferlab.data.dataset import short_hashes
 from transferlab.data.inventory import take_inventory
-from transferlab.data.logged import LoggedSplit
 from transferlab.data.options import DataOptions
+from transferlab.data.split_csv import LoggedSplit
 from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
 
 

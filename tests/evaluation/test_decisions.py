@@ -8,13 +8,20 @@ from support import AWKWARD, answers
 
 from transferlab import InputError
 from transferlab.config import ProbeOptions, Settings, parse
-from transferlab.evaluation import calibration, costs, deciding, judging, statistics, thresholds
+from transferlab.evaluation import (
+    calibration,
+    common_metric,
+    cost_and_review,
+    costs,
+    error_threshold,
+    statistics,
+)
 from transferlab.evaluation.metrics import ACCURACY, COST, METRICS
 from transferlab.evaluation.predictions import Predictions, softmax
 from transferlab.evaluation.promotion import verdict_on
 from transferlab.evaluation.tally import grades_of
 from transferlab.reports import tables
-from transferlab.runtime.decisions import EVERY_IMAGE
+from transferlab.runtime.review_reasons import EVERY_IMAGE
 
 seeds = st.integers(0, 10_000)
 prices = st.tuples(*[st.floats(0.1, 50)] * 3)
@@ -55,7 +62,7 @@ def test_constant_answers_score_as_a_model_that_gave_them(seed, price, name):
 
 
 def test_an_accurate_model_that_costs_more_than_a_constant_answer_is_told_so():
-    cost = deciding.cost_of(answers(np.arange(400) % 8 > 0).priced((10, 1)))
+    cost = cost_and_review.cost_of(answers(np.arange(400) % 8 > 0).priced((10, 1)))
     assert (cost.value, cost.constant_answer, cost.constant_cost) == (1.25, "a", 0.5)
     assert "cheaper than this model" in cost.sentence(stated=False)
 
@@ -101,10 +108,10 @@ def test_costs_are_monitored_unless_another_metric_is_named(group):
 
 def test_models_are_judged_by_one_set_of_costs():
     scores, aware = [answers(np.arange(8) > 0)] * 2, {"costs": "a=8", "monitor": "cost"}
-    metric, priced = judging.on_equal_terms(scores, [aware, {"costs": "None"}], None, None)
+    metric, priced = common_metric.on_equal_terms(scores, [aware, {"costs": "None"}], None, None)
     assert metric == COST and [each.metrics["cost"] for each in priced] == [1, 1]
     with pytest.raises(InputError, match="different costs"):
-        judging.on_equal_terms(scores, [aware, aware | {"costs": "a=2"}], None, None)
+        common_metric.on_equal_terms(scores, [aware, aware | {"costs": "a=2"}], None, None)
 
 
 def test_decisions_read_back_from_their_table(tmp_path):
@@ -127,7 +134,7 @@ def test_max_error_holds_as_often_as_it_states(size, floor):
         rng = np.random.default_rng(seed)
         confidence = np.sort(rng.random(size))[::-1]
         correct = rng.random(size) >= floor + 0.24 * (1 - confidence)
-        ours.append(thresholds.min_confidence(confidence, correct, 0.05))
+        ours.append(error_threshold.min_confidence(confidence, correct, 0.05))
         met = np.cumsum(~correct) <= 0.05 * np.arange(1, size + 1)
         naive.append(confidence[met].min(initial=EVERY_IMAGE))
     kept = [np.mean([errors_above(each) <= 0.05 for each in found]) for found in (ours, naive)]
@@ -138,9 +145,9 @@ def test_max_error_holds_as_often_as_it_states(size, floor):
 
 @given(st.floats(0.005, 0.3))
 def test_the_images_needed_are_enough_and_no_fewer_are(max_error):
-    needed = thresholds.images_needed(max_error)
+    needed = error_threshold.images_needed(max_error)
     found = [
-        thresholds.min_confidence(np.linspace(0.5, 1, size), np.ones(size, bool), max_error)
+        error_threshold.min_confidence(np.linspace(0.5, 1, size), np.ones(size, bool), max_error)
         for size in (needed, needed - 1, 0)
     ]
     assert found == [0, EVERY_IMAGE, EVERY_IMAGE]
@@ -148,9 +155,9 @@ def test_the_images_needed_are_enough_and_no_fewer_are(max_error):
 
 def test_a_threshold_counts_a_group_once_and_never_parts_equal_confidences():
     right = np.ones(400, bool)
-    assert thresholds.fit(answers(right), 0.02) == 0
-    assert thresholds.fit(answers(right, np.arange(400) // 4), 0.02) == EVERY_IMAGE
-    assert thresholds.min_confidence(np.ones(400), np.arange(400) < 300, 0.02) == EVERY_IMAGE
+    assert error_threshold.fit(answers(right), 0.02) == 0
+    assert error_threshold.fit(answers(right, np.arange(400) // 4), 0.02) == EVERY_IMAGE
+    assert error_threshold.min_confidence(np.ones(400), np.arange(400) < 300, 0.02) == EVERY_IMAGE
 
 
 @pytest.mark.parametrize(

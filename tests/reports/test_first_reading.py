@@ -13,12 +13,12 @@ import yaml
 from support import TINY, artifact, of_kind, run, write_classes
 
 import transferlab
-from transferlab import wording
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import galleries
-from transferlab.reports.model import Calibration, ModelReport
+from transferlab.reports.model_report import Calibration, ModelReport
 from transferlab.runtime.errors import TrainingFailed
-from transferlab.tracking.runs import DESCRIPTION, ROLE, markdown
+from transferlab.text import wording
+from transferlab.tracking.run_logging import DESCRIPTION, ROLE, markdown
 
 
 def scores(sizes, right):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from support import AWKWARD
 
 from transferlab.evaluation.predictions import Predictions, softmax
-from transferlab.reports import canvas, sheets, tables
-from transferlab.reports.model import ModelReport
+from transferlab.reports import canvas, contact_sheets, tables
+from transferlab.reports.model_report import ModelReport
 
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -54,7 +54,9 @@ def test_predictions_read_back_exactly(tmp_path_factory, classes):
 @pytest.mark.filterwarnings("error")
 def test_any_name_can_be_drawn():
     awkward = [*AWKWARD, r"$\oops$", "\U0010fff0", "a\udcff"]
-    assert sheets.contact_sheet([np.zeros((3, 8, 8), np.uint8)] * 6, awkward).startswith(b"\x89PNG")
+    assert contact_sheets.contact_sheet([np.zeros((3, 8, 8), np.uint8)] * 6, awkward).startswith(
+        b"\x89PNG"
+    )
     assert canvas.literal("a\U0010fff0")[0] == "a[U+10FFF0]"
 
 

@@ -12,9 +12,9 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from transferlab import InputError, runtime
-from transferlab.runtime import models, swin, tensorfile
+from transferlab.runtime import networks, swin, tensorfile
 from transferlab.runtime.devices import Hardware
-from transferlab.runtime.explain import heat_maps
+from transferlab.runtime.grad_cam import heat_maps
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.predictor import Predictor
 
@@ -26,8 +26,8 @@ SWIN = ModelConfig("swin_tiny_patch4_window7_224", 64, ("a", "b"), (0.5,) * 3, (
 def test_the_fast_swin_block_is_timms(size, drop_path):
     torch.manual_seed(0)
     small = {"embed_dim": 24, "depths": (2, 2, 2, 2), "drop_path_rate": drop_path}
-    stock = models.build(replace(SWIN, img_size=size), **small)
-    fast = models.place(copy.deepcopy(stock), CPU)
+    stock = networks.build(replace(SWIN, img_size=size), **small)
+    fast = networks.place(copy.deepcopy(stock), CPU)
     assert any(isinstance(block, swin.CpuBlock) for block in fast.modules())
     assert fast.state_dict().keys() == stock.state_dict().keys()
     images, results = torch.randn(3, 3, size, size), []
@@ -41,9 +41,9 @@ def test_the_fast_swin_block_is_timms(size, drop_path):
 
 
 def test_the_fast_swin_block_trains_in_bf16_as_timms_does():
-    stock = models.build(replace(SWIN, img_size=32), embed_dim=24, drop_path_rate=0.5)
+    stock = networks.build(replace(SWIN, img_size=32), embed_dim=24, drop_path_rate=0.5)
     images, results = torch.randn(4, 3, 32, 32), []
-    for model in (models.place(copy.deepcopy(stock), CPU), stock):
+    for model in (networks.place(copy.deepcopy(stock), CPU), stock):
         torch.manual_seed(1)
         with Hardware.choose("cpu", "bf16").autocast():
             logits = model(images).float()
@@ -55,7 +55,7 @@ def test_the_fast_swin_block_trains_in_bf16_as_timms_does():
 @pytest.mark.parametrize("name", [SWIN.model_name, "test_vit", "test_convnext", "levit_128s"])
 def test_a_blank_network_once_loaded_is_the_stock_one(name):
     model_config = replace(SWIN, model_name=name)
-    stock, blank = models.build(model_config).eval(), models.blank(model_config).eval()
+    stock, blank = networks.build(model_config).eval(), networks.blank(model_config).eval()
     blank.load_state_dict(stock.state_dict())
     images = torch.randn(2, 3, 64, 64)
     assert torch.equal(blank(images), stock(images))
@@ -81,8 +81,8 @@ def test_a_weights_file_is_as_readable_as_any_other(tmp_path):
 
 
 def test_mobilenets_conv_head_is_not_its_classifier():
-    model = models.build(replace(SWIN, model_name="mobilenetv3_small_050"))
-    assert models.classifier_keys(model) == {"classifier.weight", "classifier.bias"}
+    model = networks.build(replace(SWIN, model_name="mobilenetv3_small_050"))
+    assert networks.classifier_keys(model) == {"classifier.weight", "classifier.bias"}
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit", "test_convnext", "levit_128s"])
@@ -90,7 +90,7 @@ def test_temperature_and_heat_maps_on_several_families(name):
     model_config = replace(SWIN, model_name=name, img_size=320)
     weights = {
         k: v + 0.02 * torch.rand(v.shape) if v.is_floating_point() else v
-        for k, v in models.build(model_config).state_dict().items()
+        for k, v in networks.build(model_config).state_dict().items()
     }
     predictor = Predictor(model_config, weights, CPU)
     pixels = np.random.default_rng(0).integers(0, 256, (2, 3, 320, 320), dtype=np.uint8)
@@ -106,7 +106,7 @@ def test_a_heat_map_points_at_the_evidence():
     model_config = ModelConfig("linecnn", 24, ("a", "b"), (0.0,), (1.0,), "none")
     weights = {
         k: torch.full_like(v, 0.1 * ("bias" not in k))
-        for k, v in models.build(model_config).state_dict().items()
+        for k, v in networks.build(model_config).state_dict().items()
     }
     weights["classifier.weight"][1] = 0
     pixels = np.zeros((1, 1, 24, 24), np.uint8)

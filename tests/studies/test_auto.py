@@ -26,8 +26,8 @@ from timm.models._hub import save_for_hf
 import transferlab
 from transferlab import InputError
 from transferlab.evaluation.metrics import ACCURACY
-from transferlab.studies.auto import decisions, driver, search
-from transferlab.training.timing import Pace
+from transferlab.studies.auto import driver, finetune_plan, search
+from transferlab.training.finetune.timing import Pace
 
 BACKBONE = "mobilenetv3_small_100"
 UNAVAILABLE = "mobilenetv3_large_075"  # timm has no weights for it.
@@ -40,9 +40,9 @@ def hard(tmp_path_factory):
 
 @pytest.fixture
 def short(monkeypatch):
-    monkeypatch.setattr(decisions, "SIZES", (32,))
-    monkeypatch.setattr(decisions, "FIRST_TIMED", 32)
-    monkeypatch.setattr(decisions, "_MOST_EPOCHS", 3)
+    monkeypatch.setattr(finetune_plan, "SIZES", (32,))
+    monkeypatch.setattr(finetune_plan, "FIRST_TIMED", 32)
+    monkeypatch.setattr(finetune_plan, "_MOST_EPOCHS", 3)
 
 
 def run_again(command):
@@ -212,7 +212,9 @@ def test_bad_input_is_refused_before_the_work(client, tmp_path, options, cause):
     ("mistakes", "expected"), [(0, False), (10, False), (11, True), (90, True)]
 )
 def test_a_gain_can_be_shown_only_with_enough_mistakes(mistakes, expected):
-    assert decisions.could_show_a_gain(answers(np.arange(205) >= mistakes), ACCURACY) == expected
+    assert (
+        finetune_plan.could_show_a_gain(answers(np.arange(205) >= mistakes), ACCURACY) == expected
+    )
 
 
 @given(seconds=st.floats(0, 3000), overhead=st.floats(0, 0.02))
@@ -224,7 +226,7 @@ def test_the_planned_fine_tune_fits_its_time(seconds, overhead):
     def cost(size, epochs):
         return epochs * pace(size).epoch(1000, 200)
 
-    found = decisions.size_and_epochs(pace, lambda _: seconds, 1000, 200)
+    found = finetune_plan.size_and_epochs(pace, lambda _: seconds, 1000, 200)
     if found:
         size, epochs = found
         assert cost(size, epochs) <= seconds + 1e-6

@@ -14,11 +14,11 @@ from support import TINY, artifact, history, interrupted_at, of_kind, write_clas
 
 import transferlab
 from transferlab import InputError, TransferlabError
-from transferlab.runs import estimates
+from transferlab.runs import clock
 from transferlab.studies.sweep import storage
 from transferlab.tracking.session import take
 from transferlab.tracking.store import Store
-from transferlab.training.timing import Pace
+from transferlab.training.finetune.timing import Pace
 from transferlab.workers.worker import Worker
 
 SPACE = {"lr": {"low": 1e-4, "high": 1e-2, "log": True}, "batch_size": [8, 16]}
@@ -334,9 +334,9 @@ def test_minutes_cover_confirmation_and_leave_a_model(
         return epoch
 
     monkeypatch.setattr(Worker, "advance", one_more_epoch)
-    monkeypatch.setattr(estimates, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    monkeypatch.setattr(estimates.Clock, "spent", lambda _: now[0])
-    monkeypatch.setattr(estimates.Clock, "pace", lambda *_: Pace(15 / 33, 0))
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(clock.Clock, "spent", lambda _: now[0])
+    monkeypatch.setattr(clock.Clock, "pace", lambda *_: Pace(15 / 33, 0))
     spec = {"settings": {"epochs": 4, "lr": 1e-9}, "space": SPACE, "trials": 10, "drop": "never"}
     spec |= {"screen": {"epochs": 0.25}, "finalists": 1, "confirm_seeds": 2, "minutes": minutes}
     result = sweep(**spec)

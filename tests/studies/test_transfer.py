@@ -9,7 +9,7 @@ from support import TINY, all_runs, artifact, history, of_kind
 
 import transferlab
 from transferlab import InputError
-from transferlab.runs import records
+from transferlab.runs import run_files
 from transferlab.runtime import tensorfile
 
 PUBLISHED = {
@@ -100,7 +100,7 @@ def test_a_budget_above_a_class_is_refused_by_name(client, photos, small):
 
 
 def test_an_interrupted_study_keeps_its_finished_arms(client, monkeypatch):
-    write_result, calls = records.write_result, []
+    write_result, calls = run_files.write_result, []
 
     def interrupt_the_third(*arguments):
         calls.append(None)
@@ -108,7 +108,7 @@ def test_an_interrupted_study_keeps_its_finished_arms(client, monkeypatch):
             raise KeyboardInterrupt
         write_result(*arguments)
 
-    monkeypatch.setattr(records, "write_result", interrupt_the_third)
+    monkeypatch.setattr(run_files, "write_result", interrupt_the_third)
     with pytest.raises(KeyboardInterrupt):
         transferlab.synthetic(seeds=1, budgets=[8])
     (parent,) = of_kind(client, "synthetic")

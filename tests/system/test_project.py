@@ -13,9 +13,10 @@ import pytest
 import yaml
 from support import ROOT, TINY, all_runs, artifact, environment, flags, run
 
-from transferlab import InputError, paths
+from transferlab import InputError
 from transferlab.commands import COMMANDS
 from transferlab.config import Settings
+from transferlab.host import paths
 
 PROJECT = yaml.safe_load((ROOT / "MLproject").read_text())
 

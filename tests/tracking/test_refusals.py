@@ -24,7 +24,7 @@ import transferlab
 from transferlab import InputError, TransferlabError
 from transferlab.config import RunOptions
 from transferlab.results import Tracked
-from transferlab.tracking import failures, outbox
+from transferlab.tracking import outbox, store_errors
 from transferlab.tracking.session import Invocation, RunTarget, record
 from transferlab.tracking.store import Store
 
@@ -103,7 +103,7 @@ def test_only_some_statuses_mean_away(status, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     with proxy(0, lambda _: status) as url, pytest.raises(mlflow.MlflowException) as raised:
         MlflowClient(url).get_experiment("0")
-    assert failures.is_outage(raised.value) == (status in (408, 429) or status >= 500)
+    assert store_errors.is_outage(raised.value) == (status in (408, 429) or status >= 500)
 
 
 def test_a_refused_upload_fails_the_command_and_resume_delivers_it(

@@ -8,14 +8,15 @@ import torch
 from torch._inductor.runtime.cache_dir_utils import cache_dir as inductor_cache_dir
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from transferlab import paths
 from transferlab.config import Settings
 from transferlab.data import audit, augment, cache
 from transferlab.data.options import DataOptions
+from transferlab.host import paths
 from transferlab.runs.planner import Planner, resolve
 from transferlab.runtime.devices import Hardware
-from transferlab.training import compiling, cuda_graphs, schedule, weights
-from transferlab.training.step import Step
+from transferlab.training import weights
+from transferlab.training.finetune import compiling, cuda_graphs, schedule
+from transferlab.training.finetune.step import Step
 
 
 @pytest.fixture(scope="module")

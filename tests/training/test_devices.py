@@ -18,12 +18,12 @@ from transferlab.data.options import DataOptions
 from transferlab.reports import tables
 from transferlab.runs import publishing
 from transferlab.runs.planner import Planner, resolve
-from transferlab.runtime import devices, models
+from transferlab.runtime import devices, networks
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import TrainingFailed
-from transferlab.training.cuda_graphs import CudaGraphed
-from transferlab.training.loop import Trainer
-from transferlab.training.saver import Saver
+from transferlab.training.finetune.cuda_graphs import CudaGraphed
+from transferlab.training.finetune.loop import Trainer
+from transferlab.training.finetune.state_saver import Saver
 from transferlab.workers.handles import InProcess
 
 VIT = {"model_name": "test_vit", "drop_path": 0}
@@ -93,7 +93,7 @@ def test_mps_keeps_the_usual_memory_layout(job, monkeypatch):
     asked = []
     monkeypatch.setattr(torch.nn.Module, "to", lambda _, *device, **layout: asked.append(layout))
     for device, layouts in (("mps", 0), ("cpu", 1)):
-        models.place(models.blank(job().model_config), Hardware(torch.device(device), "fp32"))
+        networks.place(networks.blank(job().model_config), Hardware(torch.device(device), "fp32"))
         assert sum(map(bool, asked)) == layouts
 
 

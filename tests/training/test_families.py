@@ -18,11 +18,11 @@ from transferlab.config import Settings
 from transferlab.data import audit
 from transferlab.data.options import DataOptions
 from transferlab.runs.planner import Planner, resolve
-from transferlab.runtime import models
+from transferlab.runtime import networks
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InvalidSettings
 from transferlab.runtime.predictor import Predictor
-from transferlab.training.loop import Trainer
+from transferlab.training.finetune.loop import Trainer
 
 SMALL_FIRST = [
     *("^test", "atto", "femto", "pico", "nano", "xxs|xxt", "tiny|_ti(_|$)", "mini(_|$)", "_xs"),
@@ -107,7 +107,7 @@ def test_a_model_whose_logits_are_not_its_classifiers_is_refused(job, monkeypatc
 def test_the_hidden_layer_of_a_head_is_not_an_output_layer():
     with torch.device("meta"):
         model = timm.create_model("caformer_s18", num_classes=2048)  # As many as that layer has.
-    assert models.output_layers(model) == [model.head.fc.fc2]
+    assert networks.output_layers(model) == [model.head.fc.fc2]
 
 
 def test_an_encoder_with_no_classifier_is_refused(job, monkeypatch):
@@ -130,7 +130,7 @@ def stock():
 
 def starts_from(plan, weights):
     model = Trainer(plan).model
-    head = models.classifier_keys(model)
+    head = networks.classifier_keys(model)
     return all(torch.equal(v, weights[k]) for k, v in model.state_dict().items() if k not in head)
 
 

@@ -18,11 +18,11 @@ from transferlab.config import Settings
 from transferlab.data import audit
 from transferlab.data.options import DataOptions
 from transferlab.runs.planner import Planner, resolve
-from transferlab.runtime import models, tensorfile
+from transferlab.runtime import networks, tensorfile
 from transferlab.runtime.errors import TrainingFailed
-from transferlab.training import schedule
-from transferlab.training.loop import Trainer
-from transferlab.training.model_cache import ModelCache
+from transferlab.training.finetune import schedule
+from transferlab.training.finetune.loop import Trainer
+from transferlab.training.finetune.model_cache import ModelCache
 from transferlab.workers.worker import Worker
 
 VIT = TINY | {"model_name": "test_vit", "drop_path": 0}
@@ -51,7 +51,7 @@ def test_the_loop_is_a_stock_training_loop(job):
     training = Trainer(plan)
     stock = copy.deepcopy(training.model)
     optimiser = torch.optim.AdamW(stock.parameters(), 1e-4, weight_decay=1e-5)
-    images = models.Normalise(plan.model_config)(torch.tensor(plan.train.pixels))
+    images = networks.Normalise(plan.model_config)(torch.tensor(plan.train.pixels))
     labels = torch.tensor(plan.train.labels)
     for epoch, order in zip(training.epochs(), schedule.orders(plan.settings, 33), strict=False):
         total = 0
@@ -71,7 +71,7 @@ def test_the_loop_is_a_stock_training_loop(job):
 )
 def test_pretrained_backbones_stay_frozen_and_then_train(job, name):
     training = Trainer(job(model_name=name, img_size=32, freeze_epochs=1, epochs=1))
-    head = models.classifier_keys(training.model)
+    head = networks.classifier_keys(training.model)
 
     def backbone():
         return {k: v.clone() for k, v in training.model.state_dict().items() if k not in head}

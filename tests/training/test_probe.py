@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from transferlab.evaluation.predictions import softmax
 from transferlab.studies import probing
-from transferlab.training import logistic
-from transferlab.training.probe import assign_folds
+from transferlab.training.probe import linear_fit
+from transferlab.training.probe.trainer import assign_folds
 
 
 @pytest.mark.parametrize(("images", "width"), [(60, 200), (200, 20), (2500, 8)])
@@ -19,11 +19,11 @@ def test_the_fit_is_scikit_learns(images, width):
     features, labels = blobs(np.random.default_rng(0), images, width)
     half = np.arange(images) < images // 2
     shares = np.stack([np.ones(images), half], axis=1)
-    design = logistic.Design(features, np.arange(images))
-    fit = next(logistic.fit_path(design, labels, 3, shares / shares.sum(0)))
+    design = linear_fit.Design(features, np.arange(images))
+    fit = next(linear_fit.fit_path(design, labels, 3, shares / shares.sum(0)))
     scaled = (features - features.mean(0)) / features.std(0) / width**0.5
     for subset, rows in enumerate((np.ones(images, bool), half)):
-        peer = LogisticRegression(C=1 / (logistic.STRENGTHS[0] * rows.sum()), tol=1e-8)
+        peer = LogisticRegression(C=1 / (linear_fit.STRENGTHS[0] * rows.sum()), tol=1e-8)
         expected = peer.fit(scaled[rows], labels[rows]).predict_proba(scaled)
         np.testing.assert_allclose(
             softmax(fit.logits(subset, np.arange(images))), expected, atol=0.01

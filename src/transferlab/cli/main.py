@@ -10,13 +10,15 @@ from typing import Any
 
 import click
 
-from transferlab import __version__, console, interrupts, process
+from transferlab import __version__
 from transferlab.cli import options
 from transferlab.commands import COMMANDS
 from transferlab.commands.base import Command
-from transferlab.paths import is_disk_full
+from transferlab.host import interrupts, process
+from transferlab.host.paths import is_disk_full
 from transferlab.results import Result, Tracked
 from transferlab.runtime.errors import InputError, TransferlabError
+from transferlab.text import console
 
 INTERRUPTED = 130
 

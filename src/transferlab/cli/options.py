@@ -6,10 +6,10 @@ from typing import Any, Literal, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from transferlab import wording
 from transferlab.commands.base import Command
 from transferlab.data.in_memory import Images
 from transferlab.data.options import Repeatable
+from transferlab.text import wording
 
 _REPEATED: dict[str, Any] = {
     "multiple": True,

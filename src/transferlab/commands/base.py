@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 import numpy as np
 from pydantic.fields import FieldInfo
 
-from transferlab import interrupts, process
 from transferlab.config import Options, parse, split_by_group
-from transferlab.data import leases
-from transferlab.paths import user_path
+from transferlab.data import cache_leases
+from transferlab.host import interrupts, process
+from transferlab.host.paths import user_path
 from transferlab.results import DryRun, Result, Tracked
 from transferlab.runtime.errors import InputError
 
@@ -110,7 +110,7 @@ class Command(Generic[R]):
         elif arguments and self.arguments and self.arguments[0].name == "run":
             arguments = (as_reference(arguments[0]), *arguments[1:])
         parsed = self.parse(options)
-        with process.borrowed(), leases.holding():
+        with process.borrowed(), cache_leases.holding():
             if not self._tracked:
                 return self.function(*arguments, **parsed)
             with _store() as target:

@@ -4,10 +4,10 @@ import numpy as np
 
 from transferlab.commands.base import command
 from transferlab.config import Options, UserPath, setting
+from transferlab.data.check_result import CheckResult
 from transferlab.data.dataset import Item
-from transferlab.data.findings import CheckResult
 from transferlab.data.options import DataOptions
-from transferlab.paths import results_folder
+from transferlab.host.paths import results_folder
 
 _SETS_SHOWN = 200
 _IMAGES_SHOWN = 8
@@ -32,10 +32,10 @@ def check(*, data: DataOptions, options: CheckOptions) -> CheckResult:
     """Audit a data set without training."""
     from transferlab.data.audit import audit
     from transferlab.reports import pages, tables
-    from transferlab.runs import logged
+    from transferlab.runs import earlier_splits
 
     folder = options.save_dir and results_folder(options.save_dir, data.data_root)
-    result = audit(data, earlier=logged.split_from(data))
+    result = audit(data, earlier=earlier_splits.split_from(data))
     if folder:
         found, dataset = result.inventory, result.dataset
         sets = [[found.items[place] for place in members] for members in found.duplicates]

@@ -16,16 +16,16 @@ import numpy as np
 from transferlab import migrations
 from transferlab.commands.base import command
 from transferlab.config import Costs, DeviceOptions, TrainingOptions, UserPath, setting
-from transferlab.console import abbreviate, count
 from transferlab.data.options import DataOptions
+from transferlab.evaluation.comparisons import Comparison, could_be_missed, one_seed
 from transferlab.evaluation.metrics import MetricName
-from transferlab.evaluation.outcomes import images_of
+from transferlab.evaluation.model_scores import images_of
 from transferlab.evaluation.predictions import Predictions
-from transferlab.evaluation.verdicts import Comparison, could_be_missed, one_seed
-from transferlab.paths import results_folder, user_path
+from transferlab.host.paths import results_folder, user_path
 from transferlab.reports import tables
 from transferlab.results import Judged, with_notes
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate, count
 
 if TYPE_CHECKING:
     from transferlab.evaluation.statistics import SeedRuns
@@ -94,7 +94,7 @@ def compare(
     *runs: str, target: "RunTarget", options: CompareOptions, data: DataOptions
 ) -> CompareResult:
     """Say which differences are real: between runs, or between models on your images."""
-    from transferlab.evaluation import judging, statistics
+    from transferlab.evaluation import common_metric, statistics
 
     store, items = target.store, []
     scored, stored_runs = {}, {}
@@ -115,9 +115,9 @@ def compare(
     folder = options.save_dir or (data.data_root and user_path("comparison"))
     page = folder and results_folder(folder, data.data_root) / "report.html"
     if data.data_root:
-        from transferlab.runs import contest
+        from transferlab.runs import head_to_head
 
-        found = contest.score(store, models, data, options, options.split)
+        found = head_to_head.score(store, models, data, options, options.split)
         split, items, scores, settings = found.split, found.items, found.scores, found.settings
         remarks, left_out = found.notes, found.left_out
     else:
@@ -126,7 +126,7 @@ def compare(
         shared, selection = _on_shared_images(stored)
         scores, remarks, left_out = list(shared.values()), [selection], {}
         settings = [{**each.settings, **each.tags} for each in described]
-    metric, scores = judging.on_equal_terms(scores, settings, options.monitor, options.costs)
+    metric, scores = common_metric.on_equal_terms(scores, settings, options.monitor, options.costs)
     predictions = dict(zip(scored, scores, strict=True))
     groups = {group[0].key: group for group in _by_setting(list(described))}
     counts = Counter(group[0].name for group in groups.values())
@@ -137,16 +137,16 @@ def compare(
         name += f" ({len(group)} seeds)" if len(group) > 1 else ""
         sides[key] = statistics.SeedRuns(name, {e.seed: predictions[e.key] for e in group}, metric)
     pairs = list(combinations(sides, 2))
-    family = len(pairs) * judging.looks(split, settings)
+    family = len(pairs) * common_metric.looks(split, settings)
     comparisons = statistics.compare([(sides[a], sides[b]) for a, b in pairs], family)
     verdict = _verdict(list(sides.values()), comparisons, images_of(split, len(scores[0])))
     notes = [*one_seed(comparisons), *remarks]
     if split == "val":
-        notes.append(judging.ON_VALIDATION)
+        notes.append(common_metric.ON_VALIDATION)
     if page:
-        from transferlab.reports import comparison
+        from transferlab.reports import compare_page
 
-        comparison.write(page, list(sides.values()), comparisons, verdict, notes, items)
+        compare_page.write(page, list(sides.values()), comparisons, verdict, notes, items)
     return CompareResult(
         split=split,
         count=len(scores[0]),
@@ -258,9 +258,9 @@ def _describe(store: "Store", run: "StoredRun") -> _Scored:
 
 
 def _describe_folder(reference: str) -> _Scored:
-    from transferlab.runs import references
+    from transferlab.runs import model_lookup
 
-    origin = references.model_config(reference).origin
+    origin = model_lookup.model_config(reference).origin
     return _Scored(reference, reference, origin.get("settings", {}), origin.get("tags", {}))
 
 

@@ -5,7 +5,6 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from transferlab import console
 from transferlab.commands.base import Command, command
 from transferlab.commands.finetune import FinetuneResult, finetune
 from transferlab.commands.probe import ProbeResult, probe
@@ -16,6 +15,7 @@ from transferlab.data.options import BUILT_IN_LINES
 from transferlab.results import DryRun, Estimate, Tracked
 from transferlab.studies.sweep.interface import SweepResult
 from transferlab.studies.transfer.interface import TransferResult
+from transferlab.text import console
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget

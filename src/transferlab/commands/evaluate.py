@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from transferlab import console
 from transferlab.commands.base import command
 from transferlab.config import Costs, DeviceOptions, RunOptions, UserPath, as_params, setting
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import costs
 from transferlab.evaluation.metrics import ACCURACY, COST, METRICS, Interval
-from transferlab.evaluation.outcomes import Assessed
+from transferlab.evaluation.model_scores import Assessed
 from transferlab.evaluation.predictions import Predictions
-from transferlab.paths import Location, writable_folder
+from transferlab.host.paths import Location, writable_folder
 from transferlab.reports import tables
+from transferlab.text import console
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
@@ -69,23 +69,23 @@ def evaluate(
     output: RunOptions,
 ) -> EvaluateResult:
     """Score a model on its own held-out images, or on new labelled ones."""
-    from transferlab.data import cached
+    from transferlab.data import cached_splits
     from transferlab.evaluation.statistics import model_interval
     from transferlab.reports import galleries
-    from transferlab.reports.model import Calibration, ModelReport
-    from transferlab.runs import answering, records, references, scoring
+    from transferlab.reports.model_report import Calibration, ModelReport
+    from transferlab.runs import fair_images, model_answers, model_lookup, run_files
     from transferlab.tracking.session import Invocation, record
 
     reference = os.fspath(run)
-    predictor = references.load(reference, options.device, options.precision)
+    predictor = model_lookup.load(reference, options.device, options.precision)
     prices = costs.by_class(options.costs, predictor.classes)
-    config = scoring.with_logged_groups(target.store, reference, predictor.config)
+    config = fair_images.with_logged_groups(target.store, reference, predictor.config)
     if data.data_root is None:
-        data, selection = scoring.own_images(
+        data, selection = fair_images.own_images(
             target.store, reference, config, data, options.split or "val"
         )
     else:
-        selection = scoring.new_images(data, [config], options.split)
+        selection = fair_images.new_images(data, [config], options.split)
     split, items = selection.split, selection.items
     if options.figure:
         writable_folder(options.figure.parent)
@@ -94,8 +94,8 @@ def evaluate(
     params |= options.model_dump(exclude={"figure"}, exclude_none=True) | {"split": split}
     invocation = Invocation("evaluate", as_params(data), resumable=False)
     with record(target, f"evaluate-{split}", invocation, output) as session:
-        records.announce_pictures(session, output)
-        scores = answering.score(predictor, items).priced(prices)
+        run_files.announce_pictures(session, output)
+        scores = model_answers.score(predictor, items).priced(prices)
         before = scores.tempered(1 / temperature)
         report = ModelReport(f"Evaluation of {console.redact(reference)}", {split: scores}, params)
         report.model_config = predictor.config
@@ -105,13 +105,13 @@ def evaluate(
         )
         report.calibration = Calibration.of(basis, temperature, before, scores)
         session.run.log(scores.metrics, origin.get("tags"), params)
-        records.log_scores(session.run, split, scores, items)
-        pixels = cached.cache_images(items, predictor.config).pixels
+        run_files.log_scores(session.run, split, scores, items)
+        pixels = cached_splits.cache_images(items, predictor.config).pixels
         sheet = _sheet(scores, pixels)
         if options.figure:
             options.figure.write_bytes(sheet)
         with session.run.artifacts() as folder:
-            records.write_config(folder, params)
+            run_files.write_config(folder, params)
             tables.write_predictions(folder, split, scores)
             if selection.reasons:
                 tables.write(folder / "left_out.csv", ["path", "reason"], selection.reasons.items())
@@ -140,7 +140,7 @@ def evaluate(
 
 def _sheet(scores: Predictions, pixels: np.ndarray) -> bytes:
     """Mistakes first, and then the least confident."""
-    from transferlab.reports import sheets
+    from transferlab.reports import contact_sheets
 
     rows = np.lexsort((scores.confidence, scores.correct))[:_DRAWN]
     captions = [
@@ -148,4 +148,4 @@ def _sheet(scores: Predictions, pixels: np.ndarray) -> bytes:
         + ("right" if scores.correct[row] else f"labelled {scores.classes[scores.labels[row]]}")
         for row in rows
     ]
-    return sheets.contact_sheet(list(pixels[rows]), captions)
+    return contact_sheets.contact_sheet(list(pixels[rows]), captions)

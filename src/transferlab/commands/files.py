@@ -5,7 +5,7 @@ from typing import Literal
 
 from transferlab.commands.base import command
 from transferlab.config import Options, UserPath, setting
-from transferlab.paths import Location, cache_dir, user_path, writable_folder
+from transferlab.host.paths import Location, cache_dir, user_path, writable_folder
 from transferlab.results import Written
 from transferlab.runtime.errors import InputError
 

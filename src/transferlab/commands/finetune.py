@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from transferlab import console, wording
 from transferlab.commands.base import command
 from transferlab.config import (
     ModelOptions,
@@ -15,7 +14,8 @@ from transferlab.config import (
 )
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import ACCURACY, LOSS, Interval
-from transferlab.evaluation.outcomes import Assessed
+from transferlab.evaluation.model_scores import Assessed
+from transferlab.text import console, wording
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
@@ -63,9 +63,9 @@ def finetune(
     """Fine-tune one model, and log it."""
     from transferlab.data import augment
     from transferlab.evaluation.statistics import model_interval
-    from transferlab.reports.model import augmented
-    from transferlab.runs import publishing, rare_classes, records, rules
-    from transferlab.runs.estimates import Clock, announce
+    from transferlab.reports.model_report import augmented
+    from transferlab.runs import publishing, rare_classes, review_rules, run_files
+    from transferlab.runs.clock import Clock, announce
     from transferlab.runs.planner import Planner, load_data, resolve
     from transferlab.runs.runner import Runner
     from transferlab.tracking.session import Invocation, record
@@ -75,7 +75,7 @@ def finetune(
     dataset = load_data(data, [settings.weights], begun=[target.resume])
     if settings.recipe == "quick":
         settings = settings.changed(**rare_classes.defaults(dataset, given))
-    rules.check(dataset, model)
+    review_rules.check(dataset, model)
     planner = Planner(dataset, data)
     sizes = {split: len(items) for split, items in dataset.splits.items()}
     clock = Clock(target.began, planner.sample_job, sizes["train"], sizes["val"], output.dry_run)
@@ -93,8 +93,8 @@ def finetune(
     announce(1, clock.total() + planner.decoding_seconds(settings), output.dry_run)
     job = replace(planner.job(settings), name=_name(settings), **dict(options))
     with record(target, job.name, invocation, output) as session, handles.local(1) as workers:
-        records.announce_pictures(session, output)
-        records.log_start(session, dataset, job.params)
+        run_files.announce_pictures(session, output)
+        run_files.log_start(session, dataset, job.params)
         if output.report_images and settings.augment:
             with session.run.artifacts() as folder:
                 (folder / "augmented.png").write_bytes(augmented(job))

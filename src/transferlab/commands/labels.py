@@ -7,7 +7,7 @@ from transferlab.commands.base import command
 from transferlab.data import in_memory
 from transferlab.data.in_memory import Images
 from transferlab.data.options import DataOptions
-from transferlab.paths import user_path
+from transferlab.host.paths import user_path
 from transferlab.runtime.errors import InputError
 from transferlab.studies.labelling.interface import (
     ReviewOptions,

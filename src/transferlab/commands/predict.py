@@ -9,21 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from transferlab import console, process
 from transferlab.commands.base import RunLike, as_reference, command
 from transferlab.config import DeviceOptions, RunOptions, UserPath, parse, setting
 from transferlab.data import in_memory
 from transferlab.data.files import as_text
 from transferlab.data.in_memory import Images
-from transferlab.paths import Location, user_path, writable_folder
-from transferlab.reports import answers
-from transferlab.reports.answers import Classified, Unreadable
+from transferlab.host import process
+from transferlab.host.paths import Location, user_path, writable_folder
+from transferlab.reports import answer_files
+from transferlab.reports.answer_files import Classified, Unreadable
 from transferlab.results import Result, Tracked
 from transferlab.runtime.errors import InputError, UnreadableImage
 from transferlab.runtime.images import ImageSource, preprocess
+from transferlab.text import console
 
 if TYPE_CHECKING:
-    from transferlab.runs.classifier import Classifier
+    from transferlab.runs.loaded_model import Classifier
     from transferlab.runtime.predictor import Predictor
 
 _DRAWN = 96
@@ -42,7 +43,7 @@ class PredictResult(Result):
     unreadable: list[Unreadable]
 
     def rows(self) -> list[dict[str, Any]]:
-        answered = [answers.as_row(each.path, each) for each in self.predictions]
+        answered = [answer_files.as_row(each.path, each) for each in self.predictions]
         return answered + [each.model_dump() for each in self.unreadable]
 
 
@@ -58,7 +59,7 @@ def predict(run: Location, images: Images, *, options: PredictOptions) -> Predic
 
 def _print_as_they_come(as_json: bool, run: str, images: Images, options: PredictOptions) -> None:
     stream, unreadable = _answers(run, images, options), 0
-    writer = answers.as_json if as_json else answers.as_text
+    writer = answer_files.as_json if as_json else answer_files.as_text
     with closing(stream), writer(sys.stdout, options.top_k) as write:
         for answer in stream:
             write(answer)
@@ -87,9 +88,9 @@ def load(run: RunLike, device: str = "auto", precision: str = "auto") -> "Classi
     """
     hardware = parse(DeviceOptions, {"device": device, "precision": precision})
     with process.borrowed():
-        from transferlab.runs import references
+        from transferlab.runs import model_lookup
 
-        return references.load(as_reference(run), hardware.device, hardware.precision)
+        return model_lookup.load(as_reference(run), hardware.device, hardware.precision)
 
 
 def _answers(
@@ -126,7 +127,9 @@ def _stream(
         outputs = [options.output, logged and logged / "predictions.csv"]
         top_k = min(options.top_k, len(predictor.classes))
         columns = predictor.classes if options.class_columns else ()
-        writers = [stack.enter_context(answers.to_file(f, top_k, columns)) for f in outputs if f]
+        writers = [
+            stack.enter_context(answer_files.to_file(f, top_k, columns)) for f in outputs if f
+        ]
         streamed = console.track(predictor.stream(s for _, s in files), "Classifying", len(files))
         for (file, source), found in zip(files, streamed, strict=True):
             answer: Classified | Unreadable
@@ -167,7 +170,7 @@ def _sheet(
     predictor: "Predictor", drawn: list[tuple[ImageSource, Classified]], explain: bool
 ) -> bytes:
     from transferlab.reports import sheets  # Matplotlib takes half a second to import.
-    from transferlab.runtime.explain import FEWEST_CELLS, heat_maps
+    from transferlab.runtime.grad_cam import FEWEST_CELLS, heat_maps
 
     pixels = np.stack([preprocess(predictor.config, source) for source, _ in drawn])
     captions = [

@@ -3,13 +3,13 @@
 import time
 from typing import TYPE_CHECKING
 
-from transferlab import console
 from transferlab.commands.base import command
 from transferlab.config import ModelOptions, ProbeOptions, TrainingRunOptions, as_params, listed
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import LOSS
 from transferlab.runtime.errors import InputError
 from transferlab.studies.auto.interface import ModelResult
+from transferlab.text import console
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
@@ -36,8 +36,8 @@ def probe(
     model: ModelOptions,
 ) -> ProbeResult:
     """Fit a classifier on a frozen backbone's features. This is the quickest way to a model."""
-    from transferlab.runs import publishing, rare_classes, records, rules
-    from transferlab.runs.estimates import CLOSING_SECONDS, announce
+    from transferlab.runs import publishing, rare_classes, review_rules, run_files
+    from transferlab.runs.clock import CLOSING_SECONDS, announce
     from transferlab.runs.planner import Planner
     from transferlab.runs.runner import Runner
     from transferlab.studies import probing
@@ -51,7 +51,7 @@ def probe(
     changes = rare_classes.defaults(dataset, options)
     backbones = {name: each.changed(**changes) for name, each in backbones.items()}
     (first_name, first), several = next(iter(backbones.items())), len(backbones) > 1
-    rules.check(dataset, model)
+    review_rules.check(dataset, model)
     planner = Planner(dataset, data)
     # Any backbone that cannot be used is refused here, before the work.
     passes = [probing.seconds(planner, settings) for settings in reversed(backbones.values())]
@@ -63,14 +63,14 @@ def probe(
     invocation = Invocation("probe", again, dataset.digest, weights_digests=planner.weights_digests)
     name = "probe" if several else probing.run_name(first_name)
     with record(target, name, invocation, output) as session, handles.local(1) as workers:
-        records.announce_pictures(session, output)
+        run_files.announce_pictures(session, output)
         runner, probes = Runner(session, workers, first, quiet=True), []
         for backbone, settings in backbones.items():
             console.say(probing.describe(settings))
             job = probing.job(planner, backbone, settings, "candidate" if several else None)
             probes.append((job, runner.run_one(job)))
         job = probing.settle_choice(runner, probes)
-        records.log_start(session, dataset, job.params)
+        run_files.log_start(session, dataset, job.params)
         report = publishing.publish(runner, job, dataset, output, model, probing.tested(dataset))
         if several:
             publishing.show_on_parent(session, report)

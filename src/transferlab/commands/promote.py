@@ -5,17 +5,17 @@ import re
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from transferlab import console, wording
 from transferlab.commands.base import command
 from transferlab.commands.compare import JudgingOptions
 from transferlab.config import setting
-from transferlab.console import abbreviate
 from transferlab.data.options import DataOptions
+from transferlab.evaluation.comparisons import ClassScore, Comparison, Promotion, could_be_missed
 from transferlab.evaluation.metrics import ACCURACY, COST
-from transferlab.evaluation.outcomes import images_of
-from transferlab.evaluation.verdicts import ClassScore, Comparison, Promotion, could_be_missed
+from transferlab.evaluation.model_scores import images_of
 from transferlab.results import Record, Result
 from transferlab.runtime.errors import InputError
+from transferlab.text import console, wording
+from transferlab.text.console import abbreviate
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
@@ -117,25 +117,27 @@ def _contest(
     store: "Store", new: str, held: str, options: PromoteOptions, data: DataOptions
 ) -> tuple[Evidence, list[str]]:
     from transferlab.data.dataset import images_digest
-    from transferlab.evaluation import judging, promotion, statistics
-    from transferlab.runs import contest, references, scoring
+    from transferlab.evaluation import common_metric, promotion, statistics
+    from transferlab.runs import fair_images, head_to_head, model_lookup
 
     if data.data_root is None:
-        data = scoring.logged_options(store, new, data)
-    found = contest.score(store, [new, held], data, options, split="auto")
+        data = fair_images.logged_options(store, new, data)
+    found = head_to_head.score(store, [new, held], data, options, split="auto")
     # The holder was put in its place for a purpose, which a newcomer cannot change by itself.
     own, purpose = found.settings
     if options.monitor == COST.name and not purpose["costs"]:
         purpose = own
-    metric, sides = judging.on_equal_terms(found.scores, [purpose], options.monitor, options.costs)
+    metric, sides = common_metric.on_equal_terms(
+        found.scores, [purpose], options.monitor, options.costs
+    )
     if options.margin and options.margin >= metric.bounds[1]:
         raise InputError(f"--margin is in units of {metric.label}: one point is 0.01.")
     names = ("the new model", held.removeprefix("models:/"))
     a, b = (statistics.SeedRuns(n, {0: s}, metric) for n, s in zip(names, sides, strict=True))
-    (comparison,) = statistics.compare([(a, b)], judging.looks(found.split, found.settings))
+    (comparison,) = statistics.compare([(a, b)], common_metric.looks(found.split, found.settings))
     verdict = promotion.verdict_on(comparison, options.margin)
     objections = promotion.objections(a.first, b.first, metric)
-    kept, before = (references.model_config(each).classes for each in (new, held))
+    kept, before = (model_lookup.model_config(each).classes for each in (new, held))
     if lost := sorted(set(before) - set(kept)):
         objections.append(
             f"it never answers {abbreviate(lost)}, which the holder's users may expect"
@@ -171,7 +173,7 @@ def _contest(
     if comparison.verdict == "unclear":
         lines.append(could_be_missed([comparison], f"{len(found.items):,} images"))
     if found.split == "val":
-        lines.append(judging.ON_VALIDATION)
+        lines.append(common_metric.ON_VALIDATION)
     return evidence, lines
 
 
@@ -198,7 +200,7 @@ def _conclude(
 ) -> PromoteResult:
     """Register the newcomer, write the history, and move the alias if it is to move."""
     from transferlab.tracking import promotions, registry
-    from transferlab.tracking.runs import user_name
+    from transferlab.tracking.run_logging import user_name
 
     version, (about, warnings) = (
         registry.version_of(store, newcomer, name),

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from transferlab import console
 from transferlab.commands.base import COMMANDS, command
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.formats import read_stored
+from transferlab.text import console
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @command("resume RUN")
 def resume(run: str, *, target: "RunTarget") -> Tracked:
     """Finish an interrupted run or study, and deliver whatever it has not."""
-    from transferlab.tracking import links
+    from transferlab.tracking import ui_links
     from transferlab.tracking.session import RESULT, take
     from transferlab.tracking.store import KIND, PARENT
 
@@ -39,7 +39,7 @@ def resume(run: str, *, target: "RunTarget") -> Tracked:
     if kind and info.status == "FINISHED":
         console.say(f"Run {run} is finished already.")
         result = read_stored(store.read(stored, RESULT), f"Run {run}")
-        ui = store.how_to_open(links.run_page(info.experiment_id, run))
+        ui = store.how_to_open(ui_links.run_page(info.experiment_id, run))
         return _result_type(kind).model_validate(result | {"ui": ui})
     raise InputError(
         f"Run {run} ({info.status}) has left nothing to resume for this user on this machine. "

@@ -49,9 +49,9 @@ from typing import Any, Literal
 
 from transferlab.commands.base import RunLike
 from transferlab.data.in_memory import Images
-from transferlab.paths import Location
-from transferlab.reports.answers import Classified, Unreadable
-from transferlab.runs.classifier import Classifier
+from transferlab.host.paths import Location
+from transferlab.reports.answer_files import Classified, Unreadable
+from transferlab.runs.loaded_model import Classifier
 from transferlab.runtime.errors import InputError as InputError
 from transferlab.runtime.errors import TransferlabError as TransferlabError
 '''

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from transferlab.commands.base import command
 from transferlab.config import ModelOptions, TrainingOptions, TrainingRunOptions
 from transferlab.data.options import DataOptions
-from transferlab.paths import Location
+from transferlab.host.paths import Location
 from transferlab.studies.sweep.interface import SweepOptions, SweepResult
 
 if TYPE_CHECKING:

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from transferlab import console
-from transferlab.console import abbreviate, count
 from transferlab.data import leaks, recognition, splits
+from transferlab.data.check_result import CheckResult, note
 from transferlab.data.dataset import Dataset, Item, in_order
 from transferlab.data.files import SPLITS
-from transferlab.data.findings import CheckResult, note
 from transferlab.data.inventory import Inventory, take_inventory
-from transferlab.data.logged import LoggedSplit
 from transferlab.data.options import DataOptions
+from transferlab.data.split_csv import LoggedSplit
 from transferlab.runtime.errors import InputError
+from transferlab.text import console
+from transferlab.text.console import abbreviate, count
 
 _IMBALANCED = 3
 _FEWEST_VAL = 30

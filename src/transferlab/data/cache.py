@@ -14,8 +14,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from transferlab.data import leases
-from transferlab.paths import cache_dir
+from transferlab.data import cache_leases
+from transferlab.host.paths import cache_dir
 from transferlab.runtime.errors import InputError
 
 LIMIT_VARIABLE = "TRANSFERLAB_CACHE_GB"
@@ -33,7 +33,7 @@ def _lock_file(key: str) -> Path:
 def ensure(key: str, fill: Callable[[Path], None]) -> Path:
     """The entry's folder, made by `fill` unless it is there and sound."""
     entry, limit = path(key), limit_bytes()
-    leases.take(key)
+    cache_leases.take(key)
     with FileLock(_lock_file(key)):
         if not is_sound(key):
             partial = entry.with_suffix(".partial")
@@ -46,7 +46,7 @@ def ensure(key: str, fill: Callable[[Path], None]) -> Path:
                 partial.rename(entry)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
-            leases.checked(key, _stamp(entry))
+            cache_leases.checked(key, _stamp(entry))
             _evict(limit, spare=key)
         os.utime(entry)
     return entry
@@ -57,10 +57,10 @@ def is_sound(key: str) -> bool:
     entry = path(key)
     try:
         stamp = _stamp(entry)
-        if not leases.was_checked(key, stamp):
+        if not cache_leases.was_checked(key, stamp):
             if (entry / _SUMS).read_bytes() != _checksums(entry).encode():
                 return False
-            leases.checked(key, stamp)
+            cache_leases.checked(key, stamp)
     except OSError:
         return False
     return True
@@ -108,7 +108,7 @@ def size(folder: Path) -> int:
 
 def _evict(limit: float, spare: str) -> None:
     """Remove the least recently used entries that no running command has asked for."""
-    with leases.in_use() as needed:
+    with cache_leases.in_use() as needed:
         used, sizes = {}, {}
         for key in keys():
             with suppress(FileNotFoundError):  # Another command is making it again.
@@ -133,7 +133,7 @@ def _remove(entry: Path) -> None:
 
 def clear() -> int:
     """Remove all that no running command needs. Returns how many entries stay."""
-    with leases.in_use() as needed:
+    with cache_leases.in_use() as needed:
         for entry in list(path("").glob("*")):
             if entry.stem not in needed:
                 _remove(entry)

@@ -6,10 +6,10 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from transferlab.console import abbreviate
 from transferlab.data.files import images_under
-from transferlab.paths import digest
+from transferlab.host.paths import digest
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
+from transferlab.text.console import abbreviate
 
 FOLDERS = (
     *("001.ak47", "012.binoculars", "016.boom-box", "027.calculator", "029.cannon"),

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from transferlab import console
-from transferlab.data import cache, candidates, decoded
+from transferlab.text import console
+from transferlab.data import cache
+from transferlab.data import similar_pairs
+from transferlab.data import cached_rows
 from transferlab.data.duplicates import Duplicates, components, firsts, merge
-from transferlab.paths import digest
+from transferlab.host.paths import digest
 from transferlab.runtime.images import map_threads
 
 Files = list[tuple[Path, str]]  # Each with its hash.
@@ -86,15 +88,15 @@ def _sample(classes: np.ndarray, thumbnails: np.ndarray, rows: np.ndarray) -> np
     for label in labels:
         places = np.flatnonzero(classes == label)
         size = round(max(1.5, 4 / len(labels) ** 0.5) * len(places) ** 0.5)
-        chosen += [places[:size], places[candidates.nearest(thumbnails, rows[places], size)]]
+        chosen += [places[:size], places[similar_pairs.nearest(thumbnails, rows[places], size)]]
     return np.unique(np.concatenate(chosen))
 
 
 def _sets(files: Files, classes: np.ndarray, class_sizes: np.ndarray) -> tuple[np.ndarray, int]:
     from transferlab.data import alignment, visual_words  # A warm command does without OpenCV.
 
-    key = decoded.ensure(("sketch", _METHOD), files, alignment.pack)
-    sketches = [*map(alignment.unpack, np.asarray(decoded.pixels(key)), decoded.values(key))]
+    key = cached_rows.ensure(("sketch", _METHOD), files, alignment.pack)
+    sketches = [*map(alignment.unpack, np.asarray(cached_rows.pixels(key)), cached_rows.values(key))]
     pairs = visual_words.neighbours([sketch.descriptors for sketch in sketches], classes)
     matches = map_threads(lambda pair: alignment.match(*(sketches[p] for p in pair)), pairs)
     tracked = zip(pairs, console.track(matches, "Looking for copies", len(pairs)), strict=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from transferlab.evaluation.predictions import Predictions, softmax
-from transferlab.paths import digest
+from transferlab.host.paths import digest
 from transferlab.runtime.model_config import SHORT_HASH
 
 SPLIT_HEADER = ("path", "label", "split", "group", "hash", "fingerprint")

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from transferlab.data import candidates
-from transferlab.data.candidates import Pairs
+from transferlab.data import similar_pairs
+from transferlab.data.similar_pairs import Pairs
 
 DETAIL = 64
 # Resizing and JPEG move a smoothed pixel by less than this many levels, and this share of an edge.
@@ -46,7 +46,7 @@ def find(
     classes = np.unique(labels, return_inverse=True)[1]
     # An identical image under another label may have a turned twin there.
     distinct = np.unique(firsts(zip(identical.tolist(), labels, strict=True)))
-    pairs = candidates.find(thumbnails, rows[distinct], classes[distinct])
+    pairs = similar_pairs.find(thumbnails, rows[distinct], classes[distinct])
     pairs = pairs._replace(first=distinct[pairs.first], second=distinct[pairs.second])
     equal = np.arange(len(rows)), identical
     if not len(pairs.first):
@@ -66,7 +66,7 @@ def detail(pixels: np.ndarray) -> np.ndarray:
 
     smooth = ndimage.gaussian_filter(pixels.astype(np.float32), (1.2, 1.2, 0))
     edges = ndimage.morphological_gradient(smooth, (3, 3, 1)).max(2)
-    grey = smooth @ candidates.LUMA
+    grey = smooth @ similar_pairs.LUMA
     # A saturated colour is clipped when JPEG halves its resolution, and that moves its brightness.
     slack = _NOISE_LEVELS + _EDGE_SHARE * (edges + np.ptp(smooth, axis=2) / 2)
     return np.stack([grey - grey.mean(), slack], -1).astype(np.float16)
@@ -83,7 +83,7 @@ def _same_in_detail(pairs: Pairs, details: Details) -> np.ndarray:
         chosen = np.flatnonzero((pairs.turn == turn) & ~same)
         for batch in np.array_split(chosen, len(chosen) // _BATCH + 1):
             a, b = (found[np.searchsorted(places, p[batch])].astype(np.float32) for p in pairs[:2])
-            b = candidates.turned(b, turn)
+            b = similar_pairs.turned(b, turn)
             spreads = [np.square(each[..., 0]).sum((1, 2), keepdims=True) + 1 for each in (a, b)]
             gaps = np.abs(a[..., 0] - b[..., 0] * np.sqrt(spreads[0] / spreads[1]))
             same[batch] = (gaps <= (a[..., 1] + b[..., 1]) / 2).all((1, 2))

@@ -14,7 +14,7 @@ from functools import cache
 
 import numpy as np
 
-from transferlab.data.candidates import LUMA
+from transferlab.data.similar_pairs import LUMA
 
 _BITS, _FREQUENCIES = 256, 16
 COARSE = 2 * (3 + _BITS // 8)  # In hexadecimal digits.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from transferlab.console import abbreviate, count
 from transferlab.data.files import as_text
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate, count
 
 _MISSING = {"nan", "<na>", "#n/a", "null"}
 

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from transferlab.data.files import images_under, is_image
-from transferlab.paths import user_path
+from transferlab.host.paths import user_path
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.images import ImageSource
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from transferlab.console import abbreviate, count
 from transferlab.data import duplicates, fingerprints, groups, lines, scan
 from transferlab.data.dataset import Item
 from transferlab.data.files import as_text
@@ -19,6 +18,7 @@ from transferlab.data.reading import layouts
 from transferlab.data.reading.layouts import Listing
 from transferlab.data.reading.tree import Entry
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate, count
 
 _BLACK = 17  # The most that 12 bits of 16 can reach, in 255.
 

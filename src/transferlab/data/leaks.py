@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from transferlab.console import abbreviate
+from transferlab.data.check_result import note
 from transferlab.data.dataset import Item
 from transferlab.data.files import SPLITS
-from transferlab.data.findings import note
 from transferlab.data.inventory import Inventory, is_much_of
 from transferlab.data.options import DataOptions
+from transferlab.text.console import abbreviate
 
 # Why an image is left out.
 DUPLICATE, GROUP = "duplicates a held-out image", "shares a group with a held-out image"

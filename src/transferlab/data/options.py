@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, field_validator
 
 from transferlab.config import Auto, Options, setting
-from transferlab.paths import user_path
+from transferlab.host.paths import user_path
 
 # What may stand for a data folder: the synthetic study's target images.
 BUILT_IN_LINES = "builtin:lines"

@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from transferlab.console import abbreviate, count
 from transferlab.data import duplicates, fingerprints
 from transferlab.data.dataset import Item, Mark, in_order, name_digest
 from transferlab.data.inventory import Inventory
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
+from transferlab.text.console import abbreviate, count
 
 Marks = Mapping[str, Collection[str]]  # By split, as `dataset.short_hashes` gives them.
 

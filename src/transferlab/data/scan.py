@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from transferlab import console
-from transferlab.data import copies, decoded, duplicates
+from transferlab.text import console
+from transferlab.data import copies, duplicates
+from transferlab.data import cached_rows
 from transferlab.runtime.errors import TransferlabError, UnreadableImage
 from transferlab.runtime.images import decode, map_threads, opened
 
@@ -35,7 +36,7 @@ def _hash(path: Path) -> str | OSError:
     try:
         if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
             return OSError(errno.EINVAL, "not a regular file")
-        return decoded.file_hash(path)
+        return cached_rows.file_hash(path)
     except OSError as error:
         return error
 
@@ -62,12 +63,12 @@ def scan(paths: list[Path]) -> Scan:
     if not hashes:
         return Scan(errors, [], [], np.empty(0), np.empty(0))
     files = [(paths[place], content) for place, content in hashes.items()]
-    key = decoded.ensure(("thumbnail", THUMBNAIL), files, _thumbnail)
-    errors |= {place: why for place, why in zip(hashes, decoded.values(key), strict=True) if why}
+    key = cached_rows.ensure(("thumbnail", THUMBNAIL), files, _thumbnail)
+    errors |= {place: why for place, why in zip(hashes, cached_rows.values(key), strict=True) if why}
     places = [place for place in hashes if place not in errors]
     rows = np.flatnonzero([place not in errors for place in hashes])
     # As a plain array, since indexing a memmap costs several times as much.
-    return Scan(errors, places, [hashes[p] for p in places], rows, np.asarray(decoded.pixels(key)))
+    return Scan(errors, places, [hashes[p] for p in places], rows, np.asarray(cached_rows.pixels(key)))
 
 
 def brightest(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -92,8 +93,8 @@ def _detail(path: Path) -> tuple[np.ndarray, int]:
 
 def details(files: list[tuple[Path, str]]) -> tuple[np.ndarray, np.ndarray]:
     """A closer look at the few files, each given with its hash, that may be duplicates."""
-    key = decoded.ensure(("detail", duplicates.DETAIL), files, _detail)
-    return np.asarray(decoded.pixels(key)), np.array(decoded.values(key))
+    key = cached_rows.ensure(("detail", duplicates.DETAIL), files, _detail)
+    return np.asarray(cached_rows.pixels(key)), np.array(cached_rows.values(key))
 
 
 def duplicates_among(scanned: Scan, paths: list[Path], labels: list[str]) -> duplicates.Duplicates:

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
-from transferlab.console import abbreviate
-from transferlab.paths import digest
+from transferlab.host.paths import digest
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 
 def assign(labels: Sequence[str], units: Sequence[str], shares: dict[str, float]) -> list[str]:

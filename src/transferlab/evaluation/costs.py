@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from transferlab.console import abbreviate
 from transferlab.runtime.errors import InputError, suggestion
+from transferlab.text.console import abbreviate
 
 # A name may hold commas and equals signs, so an entry ends only at a number before a comma.
 _ENTRY = re.compile(r"\s*(.+?)\s*=\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*(?:,|$)")

@@ -9,7 +9,7 @@ import numpy as np
 
 from transferlab.evaluation.metrics import METRICS, Metric
 from transferlab.evaluation.tally import TINY, Tally, are_graded, grades_of
-from transferlab.runtime import decisions
+from transferlab.runtime import review_reasons
 
 # More numbered classes than this are a catalogue, and not a scale.
 _MOST_GRADES = 20
@@ -32,7 +32,9 @@ class Predictions:
     probabilities: np.ndarray
     answers: np.ndarray | None = None  # With none, the answer is the likeliest class.
     miss_costs: np.ndarray | None = None  # What a wrong answer costs on each image.
-    reasons: np.ndarray | None = None  # Places in decisions.REASONS, if the model has such rules.
+    reasons: np.ndarray | None = (
+        None  # Places in review_reasons.REASONS, if the model has such rules.
+    )
     cross_validated: bool = False  # Whether each is from a model that was fitted on other folds.
 
     @classmethod
@@ -144,7 +146,7 @@ class Predictions:
         """With the answers of least expected cost, as the model gives them at this temperature."""
         if not costs:
             return self
-        answers = decisions.cheapest(self.tempered(temperature).probabilities, np.array(costs))
+        answers = review_reasons.cheapest(self.tempered(temperature).probabilities, np.array(costs))
         return replace(self.priced(costs), answers=answers)
 
 

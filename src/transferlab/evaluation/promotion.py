@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from transferlab.console import abbreviate
 from transferlab.evaluation import statistics
+from transferlab.evaluation.comparisons import ClassScore, Comparison, Promotion
 from transferlab.evaluation.metrics import ACCURACY, COST, METRICS, Metric
 from transferlab.evaluation.predictions import Predictions
-from transferlab.evaluation.verdicts import ClassScore, Comparison, Promotion
+from transferlab.text.console import abbreviate
 
 # How much more of the images a new model may send to a person, unasked.
 _MORE_REVIEW = 0.1

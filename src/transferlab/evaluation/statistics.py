@@ -10,11 +10,11 @@ from functools import cached_property
 import numpy as np
 from scipy import stats
 
-from transferlab.evaluation import unseen
+from transferlab.evaluation import unseen_mistakes
+from transferlab.evaluation.comparisons import Comparison, Verdict
 from transferlab.evaluation.metrics import Interval, Metric
 from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.tally import Tally
-from transferlab.evaluation.verdicts import Comparison, Verdict
 from transferlab.runtime.errors import InputError
 
 ALPHA = 0.05
@@ -65,7 +65,7 @@ def _over_images(jackknife: np.ndarray, groups: np.ndarray) -> Component:
     if count == len(groups):  # As in Wilson's interval, single images need no correction.
         return float(count * jackknife.var() * (1 - 1 / count) ** 2), np.inf
     return float((count - 1) * jackknife.var()), max(
-        unseen.effective_count(np.bincount(groups)) - 1, 1
+        unseen_mistakes.effective_count(np.bincount(groups)) - 1, 1
     )
 
 
@@ -87,7 +87,7 @@ def _unseen_disagreement(a: SeedRuns, b: SeedRuns, groups: np.ndarray) -> float:
     With none so far it could take in a whole group. Each group that has one speaks against that.
     """
     seen = len(np.unique(groups[a.first.correct != b.first.correct]))
-    harms = (unseen.Harm.of(side.counts(groups), side.metric) for side in (a, b))
+    harms = (unseen_mistakes.Harm.of(side.counts(groups), side.metric) for side in (a, b))
     return max(max(each.worst, each.of_a_group / (1 + seen) ** 2) for each in harms)
 
 
@@ -124,7 +124,7 @@ def interval(side: SeedRuns) -> Interval:
 
     # Each further mistake adds a step to the variance: a likely one, or the mean of those seen.
     counts, spread = side.counts(groups), shortfall * (1 - shortfall / span)
-    harm = unseen.Harm.of(counts, metric)
+    harm = unseen_mistakes.Harm.of(counts, metric)
     step = harm.typical + _TOGETHER * (harm.of_a_group - harm.typical)
     steps = inflation * np.array([step, min(step, variance / spread) if spread > 0 else step])
     growth = 1 - 2 * shortfall / span
@@ -135,7 +135,7 @@ def interval(side: SeedRuns) -> Interval:
 
     value, flawless = (
         metric.signed(side.mean),
-        unseen.worst_if_flawless(counts, metric, z**2 * inflation),
+        unseen_mistakes.worst_if_flawless(counts, metric, z**2 * inflation),
     )
     ends = max(worst, min(value - down, metric.signed(flawless))), min(best, value + up)
     low, high = sorted(map(metric.signed, ends))

@@ -8,8 +8,8 @@ import numpy as np
 
 from transferlab.data.dataset import Item
 from transferlab.evaluation.predictions import Predictions
-from transferlab.reports.sheets import overlay
-from transferlab.runtime.explain import heat_maps
+from transferlab.reports.contact_sheets import overlay
+from transferlab.runtime.grad_cam import heat_maps
 from transferlab.runtime.images import map_threads, preprocess
 from transferlab.runtime.predictor import Predictor
 

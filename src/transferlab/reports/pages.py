@@ -12,11 +12,11 @@ import numpy as np
 from markupsafe import Markup, escape
 from PIL import Image
 
-from transferlab import wording
-from transferlab.console import redact
 from transferlab.evaluation.metrics import METRICS
-from transferlab.evaluation.outcomes import SPLIT_NAMES, images_of
+from transferlab.evaluation.model_scores import SPLIT_NAMES, images_of
 from transferlab.runtime.images import decode
+from transferlab.text import wording
+from transferlab.text.console import redact
 
 
 def _inline(content: bytes, kind: str = "png") -> str:

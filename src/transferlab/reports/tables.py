@@ -9,10 +9,10 @@ from typing import IO, Any
 
 import numpy as np
 
+from transferlab.data.csv_formulas import escape, unescape
 from transferlab.data.dataset import SPLIT_HEADER, Dataset
-from transferlab.data.formulas import escape, unescape
 from transferlab.evaluation.predictions import Predictions
-from transferlab.runtime.decisions import REASONS
+from transferlab.runtime.review_reasons import REASONS
 
 _FIXED = ("path", "hash", "group", "label", "predicted", "confidence")
 

@@ -18,10 +18,10 @@ import torch
 from timm.models._hub import save_for_hf
 
 from transferlab.evaluation.predictions import softmax
-from transferlab.paths import writable_folder
+from transferlab.host.paths import writable_folder
 from transferlab.results import Written
-from transferlab.runs import references
-from transferlab.runtime import decisions, models
+from transferlab.runs import model_lookup
+from transferlab.runtime import networks, review_reasons
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
 from transferlab.runtime.familiarity import Inspector
 from transferlab.runtime.model_config import ModelConfig
@@ -46,16 +46,16 @@ class _WithRules(torch.nn.Module):
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
         logits, novelty = self.inspector(images)
         probabilities = logits.softmax(1)
-        answer = decisions.cheapest(probabilities, self.costs)
+        answer = review_reasons.cheapest(probabilities, self.costs)
         confidence = probabilities.gather(1, answer[:, None])[:, 0]
-        reason = decisions.reasons(confidence, novelty, self.min_confidence)
+        reason = review_reasons.reasons(confidence, novelty, self.min_confidence)
         return logits, answer, confidence, reason, novelty
 
 
 def export(reference: str, kind: str, save_dir: Path) -> Written:
-    predictor = references.load(reference, "cpu", "fp32")
+    predictor = model_lookup.load(reference, "cpu", "fp32")
     config, folder = predictor.config, writable_folder(save_dir)
-    stock = models.blank(config).eval().requires_grad_(False)
+    stock = networks.blank(config).eval().requires_grad_(False)
     stock.load_state_dict(predictor.model.state_dict())
     shape = (3, config.channels, config.img_size, config.img_size)
     pixels = np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)
@@ -124,7 +124,7 @@ def _write_script(folder: Path) -> None:
     (package / "__init__.py").touch()
     wanted = ["images"]
     for name in wanted:
-        source = Path(models.__file__).with_name(f"{name}.py").read_text("utf-8")
+        source = Path(networks.__file__).with_name(f"{name}.py").read_text("utf-8")
         (package / f"{name}.py").write_text(source, "utf-8")
         wanted += set(re.findall(r"^from \.(\w+) import", source, re.MULTILINE)) - set(wanted)
 
@@ -135,7 +135,7 @@ def _timm(model: Any, config: ModelConfig, example: torch.Tensor, folder: Path) 
             "A probe's classifier reads features from several depths of its backbone, which no "
             "timm model does. Use --format onnx."
         )
-    if not models.is_timm(config.model_name):
+    if not networks.is_timm(config.model_name):
         raise InputError(f"{config.model_name} is not a timm model. Use --format onnx.")
     kept = ("architecture", "fixed_input_size", "first_conv", "classifier")
     model.pretrained_cfg = {name: model.pretrained_cfg[name] for name in kept} | {
@@ -152,7 +152,7 @@ def _timm(model: Any, config: ModelConfig, example: torch.Tensor, folder: Path) 
         model,
         str(folder),
         model_config={"label_names": list(config.classes)},
-        model_args=models.size_arguments(config.model_name, config.img_size),
+        model_args=networks.size_arguments(config.model_name, config.img_size),
         safe_serialization=True,
     )
     loaded = timm.create_model(f"local-dir:{folder}", pretrained=True).eval().requires_grad_(False)

@@ -10,22 +10,23 @@ from pathlib import Path
 import numpy as np
 
 from transferlab.config import ProbeOptions, ResolvedSettings, Settings, as_params, parse
-from transferlab.data import audit, cached, decoded
-from transferlab.data.cached import CachedSplit
+from transferlab.data import audit, cached_rows, cached_splits
+from transferlab.data.cached_splits import CachedSplit
 from transferlab.data.dataset import Dataset, Item, short_hashes
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import costs
-from transferlab.paths import user_path
-from transferlab.runs import logged, references
-from transferlab.runtime import models, tensorfile
+from transferlab.host.paths import user_path
+from transferlab.runs import earlier_splits, model_lookup
+from transferlab.runtime import networks, tensorfile
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.images import map_threads, preprocess
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.tracking.store import DATASET_DIGEST, WEIGHTS_DIGEST
-from transferlab.training import checkpoints, familiarity, timing, weights
-from transferlab.training.features import FeatureCache, as_probe
+from transferlab.training import checkpoints, familiarity, weights
+from transferlab.training.finetune import timing
 from transferlab.training.job import Job
+from transferlab.training.probe.features import FeatureCache, as_probe
 
 _NO_FILE = ("pretrained", "none")
 
@@ -37,7 +38,7 @@ def resolve(settings: Settings, on_this_machine: bool = True) -> ResolvedSetting
     if on_this_machine:
         hardware = Hardware.choose(settings.device, settings.precision)
         fields |= {"device": hardware.device.type, "precision": hardware.precision}
-    if settings.weights not in _NO_FILE and references.is_path(settings.weights):
+    if settings.weights not in _NO_FILE and model_lookup.is_path(settings.weights):
         fields["weights"] = str(user_path(settings.weights))
     fields["img_size"] = weights.make_config(settings, ()).img_size
     return parse(ResolvedSettings, fields)
@@ -70,7 +71,7 @@ def _learnt(file: Path | None) -> set[str]:
 
 
 def _starting_file(weights: str) -> AbstractContextManager[Path | None]:
-    return nullcontext() if weights in _NO_FILE else references.weights_file(weights)
+    return nullcontext() if weights in _NO_FILE else model_lookup.weights_file(weights)
 
 
 def load_data(
@@ -84,14 +85,14 @@ def load_data(
 
     `begun` are runs that the command may be continuing, and it can do without `optional` splits.
     """
-    if dataset := logged.as_begun(data, begun):
+    if dataset := earlier_splits.as_begun(data, begun):
         audit.describe(dataset, "the split.csv of the run that is continued")
         return dataset
     trained_on: set[str] = set()
     for start in set(starts):
         with _starting_file(start) as file:
             trained_on |= _learnt(file)
-    return audit.load(data, need_test, trained_on, logged.split_from(data), optional)
+    return audit.load(data, need_test, trained_on, earlier_splits.split_from(data), optional)
 
 
 class Planner:
@@ -119,7 +120,7 @@ class Planner:
             weights.check_fits(settings, config)
             if not file:
                 return config, None if settings.weights == "none" else weights.backbone(config)
-            content = decoded.file_hash(file)
+            content = cached_rows.file_hash(file)
             if self.weights_digests.setdefault(settings.weights, content) != content:
                 raise InputError(f"The weights {settings.weights} changed while they were in use.")
             return config, weights.backbone(config, file, content)
@@ -131,7 +132,7 @@ class Planner:
         )
 
     def _find_probe(self, settings: ResolvedSettings) -> FeatureCache:
-        if settings.weights == "none" or not models.is_timm(settings.model_name):
+        if settings.weights == "none" or not networks.is_timm(settings.model_name):
             raise InputError(
                 f"A probe pools the spatial features of a pretrained timm backbone, and "
                 f"{settings.model_name} with --weights {settings.weights} is not one."
@@ -171,14 +172,14 @@ class Planner:
         config, splits = self.network(settings)[0], self.dataset.splits
         # The test split and the images that a published model is profiled on are decoded now too,
         # so that no file is needed after the training.
-        train = cached.cache_images(splits["train"], config, whole=settings.augment)
-        cached.cache_images(train.subset(familiarity.sample(train.labels)).items, config)
-        held_out = cached.cache_images(splits["test"], config) if "test" in splits else None
+        train = cached_splits.cache_images(splits["train"], config, whole=settings.augment)
+        cached_splits.cache_images(train.subset(familiarity.sample(train.labels)).items, config)
+        held_out = cached_splits.cache_images(splits["test"], config) if "test" in splits else None
         return self._job(
             settings,
             config,
             train,
-            cached.cache_images(splits["val"], config),
+            cached_splits.cache_images(splits["val"], config),
             held_out if test else None,
         )
 
@@ -187,14 +188,14 @@ class Planner:
         config, items = self.network(settings)[0], self.dataset.splits["train"]
         count = min(len(items), timing.sample_size(settings))
         sample = items[:: len(items) // count][:count]
-        train = cached.cache_images(sample, config, whole=settings.augment)
-        return self._job(settings, config, train, cached.cache_images(sample, config), None)
+        train = cached_splits.cache_images(sample, config, whole=settings.augment)
+        return self._job(settings, config, train, cached_splits.cache_images(sample, config), None)
 
     def decoding_seconds(self, settings: ResolvedSettings) -> float:
         """About how long it takes to decode the images that are not yet cached at this size."""
         config, splits = self.network(settings)[0], self.dataset.splits
         missing = sum(
-            cached.count_missing(items, config, whole=settings.augment and name == "train")
+            cached_splits.count_missing(items, config, whole=settings.augment and name == "train")
             for name, items in splits.items()
         )
         sample = splits["train"][:: len(splits["train"]) // 16 + 1] if missing else []

@@ -9,15 +9,15 @@ from dataclasses import replace
 from transferlab.config import ModelOptions, RunOptions
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import calibration
-from transferlab.evaluation.judging import LOOKS
+from transferlab.evaluation.common_metric import LOOKS
 from transferlab.reports import figures, galleries, tables
-from transferlab.reports.model import SPLIT_WORDS, Calibration, ModelReport
-from transferlab.runs import records
-from transferlab.runs.rules import RuleFitter
+from transferlab.reports.model_report import SPLIT_WORDS, Calibration, ModelReport
+from transferlab.runs import run_files
+from transferlab.runs.review_rules import RuleFitter
 from transferlab.runs.runner import Runner
 from transferlab.runtime.predictor import Predictor
-from transferlab.tracking import models
-from transferlab.tracking.runs import Run
+from transferlab.tracking import mlflow_model
+from transferlab.tracking.run_logging import Run
 from transferlab.tracking.session import RunSession
 from transferlab.training.job import Job
 
@@ -82,12 +82,12 @@ def publish(
     run.log(tags=looks)
     session.run.log(config=options.rules, tags=looks)
     with run.artifacts() as folder:
-        records.write_config(folder, params)
-        records.write_result(folder, result, temperature)
+        run_files.write_config(folder, params)
+        run_files.write_result(folder, result, temperature)
     run.log(report.calibration.metrics() if report.calibration else {"temperature": 1.0})
     run.log(report.decisions.metrics() if report.decisions else {})
     if "test" in scores:
-        records.log_scores(run, "test", scores["test"], dataset.splits["test"])
+        run_files.log_scores(run, "test", scores["test"], dataset.splits["test"])
     with ThreadPoolExecutor(1) as meanwhile, run.artifacts() as folder:
         if output.report_images:
             items = dataset.splits.get(split, job.train.items)
@@ -131,5 +131,5 @@ def _log_model(
     session: RunSession, run: Run, predictor: Predictor, name: str, options: ModelOptions
 ) -> None:
     with session.run.model(name, options.register_as, run, options.rules) as folder:
-        models.save(predictor, folder)
+        mlflow_model.save(predictor, folder)
     session.uploader.hurry()

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from transferlab import console
 from transferlab.config import Options
 from transferlab.data.dataset import Dataset
+from transferlab.text import console
 
 # Either the largest class holds this share of the images, or this many times the smallest's.
 _MOST_SHARE, _MOST_RATIO = 0.8, 15

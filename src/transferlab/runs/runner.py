@@ -7,25 +7,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from transferlab import console
 from transferlab.config import DeviceOptions
 from transferlab.data.dataset import Item
 from transferlab.evaluation import calibration
 from transferlab.evaluation.predictions import Predictions
-from transferlab.paths import digest, replacing
-from transferlab.reports.model import ModelReport
-from transferlab.runs import records
-from transferlab.runs.answering import score
-from transferlab.runs.estimates import Clock
-from transferlab.runs.references import CHECKPOINT
+from transferlab.host.paths import digest, replacing
+from transferlab.reports.model_report import ModelReport
+from transferlab.runs import run_files
+from transferlab.runs.clock import Clock
+from transferlab.runs.model_answers import score
+from transferlab.runs.model_lookup import CHECKPOINT
 from transferlab.runtime.errors import TransferlabError, first_line
 from transferlab.runtime.predictor import Predictor
 from transferlab.runtime.tensorfile import Tensors
-from transferlab.tracking import system
-from transferlab.tracking.runs import ROLE, Run
+from transferlab.text import console
+from transferlab.tracking import system_metrics
+from transferlab.tracking.run_logging import ROLE, Run
 from transferlab.tracking.session import RunSession
 from transferlab.tracking.store import SETTING_TAGS, WEIGHTS_DIGEST
-from transferlab.training import saver
+from transferlab.training.finetune import state_saver
 from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.workers.handles import WorkerHandle
 from transferlab.workers.pool import Ended, Pool, Steps
@@ -79,11 +79,14 @@ class Runner:
         session.settle_or_raise()
         for child in store.children(session.run_id):
             if child.info.status == "FINISHED" and (key := child.data.tags.get(_KEY)):
-                self.results[key] = records.read_result(store, child)
+                self.results[key] = run_files.read_result(store, child)
                 self.runs[key] = session.run.relative(child.info.run_id)
         own = store.run(session.run_id)
-        if self._file(Job.key).exists() and store.has(own, records.OUTCOME):
-            self.results[Job.key], self.runs[Job.key] = records.read_result(store, own), session.run
+        if self._file(Job.key).exists() and store.has(own, run_files.OUTCOME):
+            self.results[Job.key], self.runs[Job.key] = (
+                run_files.read_result(store, own),
+                session.run,
+            )
 
     def run(
         self,
@@ -165,7 +168,7 @@ class Runner:
             while not stopped and (epoch := saved.pop(0) if saved else (yield ("advance",))):
                 left = self._tick(job, epoch, worked=epoch.epoch > restored)
                 # The outbox drops an epoch that this run has had already.
-                load = {} if job.kind else system.metrics()
+                load = {} if job.kind else system_metrics.metrics()
                 if not job.model_config.is_probe:
                     run.log(epoch.metrics() | load, epoch=epoch.epoch)
                 if not self._quiet and not job.model_config.is_probe:
@@ -220,12 +223,12 @@ class Runner:
             report.in_study, report.otherwise = True, _IN_STUDY
             run.describe(f"{job.title}:\n{report.verdict()}", self._to_study)
         with run.artifacts() as folder:
-            records.write_config(folder, job.params)
-            records.write_result(folder, result)
+            run_files.write_config(folder, job.params)
+            run_files.write_result(folder, result)
             report.write(folder)
         run.log(result.metrics())
         if job.test is not None:
-            records.log_scores(run, "test", result.scores["test"], job.test.items)
+            run_files.log_scores(run, "test", result.scores["test"], job.test.items)
 
     def score_on_test(self, key: str, items: list[Item]) -> Predictions:
         """Score a kept model on the test split, and add that to its result and its run."""
@@ -235,8 +238,8 @@ class Runner:
         result.scores.update(calibration.decided(result.scores, predictor.config.costs))
         scores = result.scores["test"]
         with run.artifacts() as folder:
-            records.write_result(folder, result)
-        records.log_scores(run, "test", scores, items)
+            run_files.write_result(folder, result)
+        run_files.log_scores(run, "test", scores, items)
         return scores
 
     def run_id(self, key: str, wait: float = 0) -> str | None:
@@ -273,7 +276,7 @@ class Runner:
             "settings": settings,
             "tags": {k: job.tags[k] for k in SETTING_TAGS if k in job.tags},
         }
-        saver.save(
+        state_saver.save(
             self._file(job.key), (weights, replace(job.model_config, origin=origin).to_json())
         )
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from . import models, probe
+from . import networks, probe_network
 from .model_config import ModelConfig
 
 
@@ -37,17 +37,17 @@ class FeatureReader(nn.Module):
     def __init__(self, model: nn.Module, taps: Sequence[str]) -> None:
         super().__init__()
         self.model, self.taps = model, tuple(taps)
-        if not isinstance(model, probe.ProbeNetwork):
-            probe.watch(model, taps)
+        if not isinstance(model, probe_network.ProbeNetwork):
+            probe_network.watch(model, taps)
         if not taps:
-            probe.watch_input(models.output_layers(model)[0], "")
+            probe_network.watch_input(networks.output_layers(model)[0], "")
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        if isinstance(self.model, probe.ProbeNetwork):
+        if isinstance(self.model, probe_network.ProbeNetwork):
             features = self.model.features(images)
             return self.model.classify(features), features
-        logits, outputs = probe.watched(self.model, images)
-        pooled = [probe.pool(outputs[name], self.model) for name in self.taps]
+        logits, outputs = probe_network.watched(self.model, images)
+        pooled = [probe_network.pool(outputs[name], self.model) for name in self.taps]
         return logits.float(), torch.cat(pooled or [outputs[""].flatten(1).float()], dim=1)
 
 

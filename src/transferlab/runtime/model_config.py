@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from .decisions import REASONS
 from .errors import InputError
 from .formats import FORMAT_VERSION, check_version
+from .review_reasons import REASONS
 
 SHORT_HASH = 16
 

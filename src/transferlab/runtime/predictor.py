@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from . import decisions, models, onednn, tensorfile
+from . import networks, onednn, review_reasons, tensorfile
 from .devices import Hardware
 from .errors import UnreadableImage
 from .familiarity import Inspector
@@ -36,12 +36,12 @@ class Predictor:
     ) -> None:
         self.config = config
         self.hardware = hardware
-        self.model = models.blank(config)
+        self.model = networks.blank(config)
         self.model.load_state_dict(weights)
-        models.place(self.model, hardware).eval().requires_grad_(False)
+        networks.place(self.model, hardware).eval().requires_grad_(False)
         if hardware.device.type == "cpu" and hardware.precision == "fp32" and onednn.pays():
             onednn.swap_in(self.model)
-        self.normalise = models.Normalise(config).to(hardware.device)
+        self.normalise = networks.Normalise(config).to(hardware.device)
         self.inspector = Inspector(self.model, config).to(hardware.device)
 
     @classmethod
@@ -60,7 +60,7 @@ class Predictor:
 
     def fold_temperature(self, temperature: float) -> None:
         """Divide the logits by `temperature`, in the weights, so that every consumer gets it."""
-        for layer in models.output_layers(self.model):
+        for layer in networks.output_layers(self.model):
             for parameter in layer.parameters():
                 parameter.div_(temperature)
         self.config = replace(self.config, temperature=self.config.temperature * temperature)
@@ -108,9 +108,9 @@ class Predictor:
 
     def _answer(self, logits: np.ndarray, novelty: float) -> Prediction:
         shares = torch.from_numpy(logits).double().softmax(0).numpy()
-        (answer,) = decisions.cheapest(shares[None], np.array(self.config.costs or 1))
-        reason = decisions.REASONS[
-            decisions.reasons(shares[answer], novelty, self.config.min_confidence)
+        (answer,) = review_reasons.cheapest(shares[None], np.array(self.config.costs or 1))
+        reason = review_reasons.REASONS[
+            review_reasons.reasons(shares[answer], novelty, self.config.min_confidence)
         ]
         ranked = sorted(zip(self.classes, shares.tolist(), strict=True), key=lambda pair: -pair[1])
         confidence = float(shares[answer])

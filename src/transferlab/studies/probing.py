@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from transferlab import console
 from transferlab.config import ProbeOptions, ResolvedSettings, timm_name
 from transferlab.data.dataset import Dataset, in_order
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import ACCURACY
 from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.statistics import model_interval
-from transferlab.paths import digest
-from transferlab.reports.model import ModelReport
+from transferlab.host.paths import digest
+from transferlab.reports.model_report import ModelReport
 from transferlab.runs import publishing
 from transferlab.runs.planner import Planner, load_data, resolve_probe
 from transferlab.runs.runner import Runner
+from transferlab.text import console
 from transferlab.tracking.session import RunSession
 from transferlab.training.checkpoints import is_location
 from transferlab.training.job import CrossValidation, Job, TrainingResult
-from transferlab.training.probe import OUT_OF_FOLD, folds_of
+from transferlab.training.probe.trainer import OUT_OF_FOLD, folds_of
 
 # A held-out split with fewer images than this, in all or per class, tells next to nothing.
 _ENOUGH, _ENOUGH_PER_CLASS = 100, 5

@@ -12,12 +12,13 @@ from typing import Any
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
 
-from transferlab import console, migrations
+from transferlab import migrations
 from transferlab.runtime.errors import TransferlabError, first_line
-from transferlab.tracking import failures
+from transferlab.text import console
+from transferlab.tracking import store_errors
+from transferlab.tracking.model_upload import upload
 from transferlab.tracking.outbox import Outbox, Record
 from transferlab.tracking.store import PARENT, Store
-from transferlab.tracking.upload import upload
 
 _KEY = "transferlab.key"
 _PAUSE_SECONDS = 0.5
@@ -116,7 +117,7 @@ class Uploader:
                 self._forget(records)
         except Exception as error:
             self._unsure = True
-            if failures.is_outage(error) or self._stopped:
+            if store_errors.is_outage(error) or self._stopped:
                 raise
             return error
         return None
@@ -135,10 +136,10 @@ class Uploader:
             what = subject
             self._kept.add(record.number)
             self._refused.add((record.run, subject))
-            self.refusals.append(failures.explain(error))
+            self.refusals.append(store_errors.explain(error))
         if what not in self._said:
             self._said.add(what)
-            console.say(f"MLflow refused {what}: {failures.explain(error)}")
+            console.say(f"MLflow refused {what}: {store_errors.explain(error)}")
 
     def _lacks_results(self, record: Record) -> bool:
         """Whether it would show the command's own run as FINISHED while part of it is missing."""

@@ -9,9 +9,9 @@ from typing import Any
 
 from mlflow.exceptions import MlflowException
 
-from transferlab.console import redact, say_once
 from transferlab.runtime.errors import TransferlabError
-from transferlab.tracking.runs import escaped
+from transferlab.text.console import redact, say_once
+from transferlab.tracking.run_logging import escaped
 from transferlab.tracking.store import ALREADY_EXISTS, Store
 
 # A lock is held for a few calls. One that is older was left by a process that died.

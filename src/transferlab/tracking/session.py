@@ -18,18 +18,19 @@ from typing import Any, TypeVar
 import mlflow
 from filelock import FileLock, Timeout
 
-from transferlab import console, migrations, shell
+from transferlab import migrations
 from transferlab.config import RunOptions
 from transferlab.data.files import as_text
 from transferlab.evaluation.metrics import Metric
-from transferlab.paths import results_folder, write_whole
+from transferlab.host.paths import results_folder, write_whole
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.formats import read_stored, stored_text
-from transferlab.tracking import direct, links, registry
+from transferlab.text import console, shell
+from transferlab.tracking import direct_calls, registry, ui_links
 from transferlab.tracking.delivery import Uploader
 from transferlab.tracking.outbox import Outbox
-from transferlab.tracking.runs import DESCRIPTION, Run, own_tags
+from transferlab.tracking.run_logging import DESCRIPTION, Run, own_tags
 from transferlab.tracking.store import KIND, MODEL_URI, PARENT, Store
 
 R = TypeVar("R", bound=Tracked)
@@ -105,10 +106,10 @@ class RunSession:
 
     def page(self, run_id: str | None = None, artifact: str = "") -> str:
         """The address in the UI of this run or another, or of one of its artifacts."""
-        return links.run_page(self._experiment, run_id or self.run_id, artifact)
+        return ui_links.run_page(self._experiment, run_id or self.run_id, artifact)
 
     def link_children(self, label: str, kind: str, metric: Metric, by: str = "best_val") -> None:
-        self.links[label] = links.children(self._experiment, self.run_id, kind, metric, by)
+        self.links[label] = ui_links.children(self._experiment, self.run_id, kind, metric, by)
 
     @property
     def uploader(self) -> Uploader:
@@ -130,7 +131,7 @@ class RunSession:
         """End the open runs without the outbox, for when its disk is full."""
         self.settle(_HASTE_SECONDS)
         for run_id in filter(None, map(self._outbox.id_of, self._outbox.open_runs())):
-            direct.end(self.store, run_id, status)
+            direct_calls.end(self.store, run_id, status)
 
     def settle(self, limit: float = float("inf")) -> bool:
         """Wait until the store has everything so far, unless it stays away."""
@@ -252,17 +253,17 @@ def record(
             session.close_open_runs("KILLED")
             (session.folder / RESULT).unlink(missing_ok=True)
             session.run.set_status("RUNNING")
-            unnamed = launched and direct.has_random_name(target.store, run_id)
+            unnamed = launched and direct_calls.has_random_name(target.store, run_id)
             named = {"mlflow.runName": name} if unnamed else {}
             session.run.log(tags={KIND: invocation.kind} | named)
             session.connect(experiment)
         except BaseException as error:
             if not target.resume:  # Nothing on disk would tell a later command to close it.
                 killed = isinstance(error, KeyboardInterrupt)
-                direct.end(target.store, run_id, "KILLED" if killed else "FAILED")
+                direct_calls.end(target.store, run_id, "KILLED" if killed else "FAILED")
             raise
         try:
-            direct.check_writable(target.store, run_id)
+            direct_calls.check_writable(target.store, run_id)
             yield session
         except BaseException as error:
             keep = _abandon(session, error, invocation.resumable)

@@ -18,12 +18,12 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 from mlflow.tracking.default_experiment.registry import get_experiment_id as default_experiment
 
-from transferlab import shell
-from transferlab.console import redact
-from transferlab.databases import absolute_url, create_once, sqlite_file, sqlite_url
-from transferlab.paths import digest, is_disk_full
+from transferlab.host.databases import absolute_url, create_once, sqlite_file, sqlite_url
+from transferlab.host.paths import digest, is_disk_full
 from transferlab.runtime.errors import InputError, TransferlabError
-from transferlab.tracking import failures, relocation
+from transferlab.text import shell
+from transferlab.text.console import redact
+from transferlab.tracking import moved_folders, store_errors
 
 KIND = "transferlab.kind"
 PARENT = "mlflow.parentRunId"
@@ -62,7 +62,7 @@ class Store:
         self.file = sqlite_file(uri)
         self.uri = absolute_url(uri)
         if self.file and self.file.is_file():
-            relocation.follow_move(self.file)
+            moved_folders.follow_move(self.file)
 
     @cached_property
     def client(self) -> MlflowClient:
@@ -75,7 +75,7 @@ class Store:
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         assert self.file
-        SqlAlchemyStore(url, str(self.file.parent / relocation.ARTIFACTS)).engine.dispose()
+        SqlAlchemyStore(url, str(self.file.parent / moved_folders.ARTIFACTS)).engine.dispose()
 
     @property
     def exists(self) -> bool:
@@ -88,7 +88,7 @@ class Store:
 
     @property
     def work_folder(self) -> Path:
-        return relocation.work_folder(self.file or redact(self.uri))
+        return moved_folders.work_folder(self.file or redact(self.uri))
 
     @contextmanager
     def reachable(self, what: str = "") -> Iterator[None]:
@@ -99,10 +99,12 @@ class Store:
             raise
         except Exception as error:
             kind = (
-                TransferlabError if failures.is_outage(error) or is_disk_full(error) else InputError
+                TransferlabError
+                if store_errors.is_outage(error) or is_disk_full(error)
+                else InputError
             )
             what = what or f"MLflow at {self.uri}"
-            raise kind(f"{redact(what)}: {failures.explain(error)}") from None
+            raise kind(f"{redact(what)}: {store_errors.explain(error)}") from None
 
     def experiment_id(self, name: str | None) -> str:
         chosen = None if name else os.environ.get("MLFLOW_EXPERIMENT_ID")
@@ -117,7 +119,7 @@ class Store:
     def _named_experiment(self, name: str) -> str:
         if experiment := self.client.get_experiment_by_name(name):
             return experiment.experiment_id
-        root = self.file and self.file.parent / relocation.ARTIFACTS
+        root = self.file and self.file.parent / moved_folders.ARTIFACTS
         beside = (root / digest(name)).as_uri() if root else None
         try:
             return self.client.create_experiment(name, beside)
@@ -239,7 +241,7 @@ class Store:
     def moved(self, value: Any) -> Any:
         """A logged option, with a path inside the project's folder following any move of that."""
         if self.file and isinstance(value, str):
-            return relocation.present_path(self.file, value)
+            return moved_folders.present_path(self.file, value)
         return value
 
     def has(self, run: Run, artifact: str) -> bool:

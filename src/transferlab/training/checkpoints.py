@@ -12,7 +12,7 @@ import numpy as np
 import timm
 import torch
 
-from transferlab.paths import user_path
+from transferlab.host.paths import user_path
 from transferlab.runtime.errors import InputError, first_line
 from transferlab.runtime.tensorfile import Tensors
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ConfigDict, Field, SkipValidation
 
 from transferlab.config import ProbeOptions, ResolvedSettings, as_params
-from transferlab.data.cached import CachedSplit
+from transferlab.data.cached_splits import CachedSplit
 from transferlab.evaluation import calibration
 from transferlab.evaluation.metrics import ACCURACY, LOSS, Metric
 from transferlab.evaluation.predictions import Predictions

@@ -11,12 +11,13 @@ from torch import nn
 
 from transferlab.config import Settings
 from transferlab.data import cache
-from transferlab.paths import digest
-from transferlab.runtime import models, tensorfile
+from transferlab.host.paths import digest
+from transferlab.runtime import networks, tensorfile
 from transferlab.runtime.errors import InputError, InvalidSettings, first_line
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.tensorfile import Tensors
-from transferlab.training import checkpoints, saver
+from transferlab.training import checkpoints
+from transferlab.training.finetune import state_saver
 
 _FILE = "backbone.safetensors"
 
@@ -25,7 +26,7 @@ def make_config(
     settings: Settings, classes: tuple[str, ...], file: Path | None = None
 ) -> ModelConfig:
     """The model for these settings. Weights from an earlier run bring their own normalisation."""
-    name, defaults = settings.model_name, models.defaults(settings.model_name)
+    name, defaults = settings.model_name, networks.defaults(settings.model_name)
     stored = file and (tensorfile.header(file) or checkpoints.description(file))
     origin = vars(defaults) | (stored or {})
     if origin.get("model_name", name).partition(".")[0] != name.partition(".")[0]:
@@ -47,7 +48,7 @@ def interpolation(model_name: str, file: Path | None) -> str:
         and "interpolation" in stored
     ):
         return str(stored["interpolation"])
-    return models.defaults(model_name).interpolation
+    return networks.defaults(model_name).interpolation
 
 
 def _arguments(settings: Settings) -> dict[str, float]:
@@ -55,14 +56,14 @@ def _arguments(settings: Settings) -> dict[str, float]:
 
 
 def blank_model(settings: Settings, config: ModelConfig) -> nn.Module:
-    return models.blank(config, **_arguments(settings))
+    return networks.blank(config, **_arguments(settings))
 
 
 def new_model(settings: Settings, config: ModelConfig) -> nn.Module:
     """A stock network whose random weights follow from the seed alone."""
     torch.manual_seed(settings.seed)
-    model = models.build(config, **_arguments(settings))
-    if models.is_timm(config.model_name):
+    model = networks.build(config, **_arguments(settings))
+    if networks.is_timm(config.model_name):
         restart_classifier(model, settings.seed)
     return model
 
@@ -74,7 +75,7 @@ def restart_classifier(model: nn.Module, seed: int) -> None:
     """
     generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():
-        for layer in models.output_layers(model):
+        for layer in networks.output_layers(model):
             layer.weight.copy_(0.02 * torch.randn(layer.weight.shape, generator=generator))
             if layer.bias is not None:
                 layer.bias.zero_()
@@ -84,7 +85,7 @@ def restart_classifier(model: nn.Module, seed: int) -> None:
 def _logits_follow_classifier(model: nn.Module, config: ModelConfig) -> bool:
     """Whether, in scoring and in training, scaling the output layers scales the logits alike."""
     images, found = torch.zeros(2, config.channels, config.img_size, config.img_size), []
-    for layer in models.output_layers(model):
+    for layer in networks.output_layers(model):
         layer.register_forward_hook(lambda m, _, out: torch.full_like(out, 1 + m.training))
     for training in (False, True):
         logits = model.train(training)(images)
@@ -112,7 +113,7 @@ def check_fits(settings: Settings, config: ModelConfig) -> None:
                 f"{config.model_name} does not give one logit for each class from linear output "
                 "layers, so it cannot be trained and calibrated. Choose another --model-name."
             )
-        if settings.batch_size == 1 and models.has_batch_norm(model):
+        if settings.batch_size == 1 and networks.has_batch_norm(model):
             raise InvalidSettings(
                 f"{config.model_name} has BatchNorm, so --batch-size must be 2 or more."
             )
@@ -137,9 +138,9 @@ def backbone(config: ModelConfig, file: Path | None = None, source: str = "hub")
             # timm's resizing of position tables warns of its own use of torch.
             warnings.filterwarnings("ignore", module="timm.layers.interpolate")
             model = _from_file(config, file) if file else _from_hub(config)
-        head = models.classifier_keys(model)
+        head = networks.classifier_keys(model)
         weights = {k: v for k, v in model.state_dict().items() if k not in head}
-        saver.save(folder / _FILE, (weights, {}))
+        state_saver.save(folder / _FILE, (weights, {}))
 
     key = f"weights-{digest(timm.__version__, config.model_name, config.img_size, source)}"
     cache.ensure(key, fill)
@@ -152,10 +153,10 @@ def read_backbone(key: str) -> Tensors:
 
 def _from_hub(config: ModelConfig) -> nn.Module:
     remedy = "Give --weights FILE, or --weights none to start at random."
-    if not models.is_timm(config.model_name):
+    if not networks.is_timm(config.model_name):
         raise InputError(f"{config.model_name} has no pretrained weights. {remedy}")
     try:
-        return models.build(config, pretrained=True)
+        return networks.build(config, pretrained=True)
     except Exception as error:  # The hub's client raises many kinds.
         raise InputError(
             f"Could not get pretrained weights for {config.model_name}: {first_line(error)}\n"
@@ -165,7 +166,7 @@ def _from_hub(config: ModelConfig) -> nn.Module:
 
 def _from_file(config: ModelConfig, file: Path) -> nn.Module:
     # timm's own loader forgives missing weights whenever the classifier is new.
-    model = models.blank(config)
+    model = networks.blank(config)
     own, header = tensorfile.read(file) if tensorfile.header(file) else ({}, {})
     if header.get("taps"):  # A probe holds its backbone under this name.
         own = {k.removeprefix("backbone."): v for k, v in own.items() if k.startswith("backbone.")}
@@ -173,7 +174,7 @@ def _from_file(config: ModelConfig, file: Path) -> nn.Module:
         weights = own or checkpoints.read(file, model.state_dict())
         if adapt := getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None):
             weights = adapt(weights, model)
-        head = models.classifier_keys(model)
+        head = networks.classifier_keys(model)
         features = {name: value for name, value in weights.items() if name not in head}
         missing, unexpected = model.load_state_dict(features, strict=False)
     except Exception as error:  # So do the readers of the several formats.

@@ -12,8 +12,8 @@ from typing import Any
 import ray
 import torch
 
-from transferlab import process
-from transferlab.data import cache, leases
+from transferlab.data import cache, cache_leases
+from transferlab.host import process
 from transferlab.runtime.errors import InputError, first_line
 from transferlab.training.job import Job
 from transferlab.workers.handles import WorkerHandle
@@ -26,7 +26,7 @@ class _Actor(Worker):
     def __init__(self, cpus: float) -> None:
         super().__init__()
         self._for_life = ExitStack()
-        self._for_life.enter_context(leases.holding())
+        self._for_life.enter_context(cache_leases.holding())
         process.keep_freed_memory()
         torch.set_num_threads(max(1, int(cpus)))
 
@@ -34,7 +34,7 @@ class _Actor(Worker):
         return str(ray.get_runtime_context().get_node_id())
 
     def has(self, key: str) -> bool:
-        leases.take(key)
+        cache_leases.take(key)
         return cache.is_sound(key)
 
     def receive(self, key: str, pieces: list[tuple[str, Any]]) -> None:

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import torch
 
-from transferlab.process import OWN_GROUP
+from transferlab.host.process import OWN_GROUP
 from transferlab.workers.worker import Worker, WorkerDied
 
 
@@ -67,7 +67,7 @@ class LocalProcess:
     def open(self) -> Future[Any]:
         self._stop()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "transferlab.workers.serve", str(os.getpid())],
+            [sys.executable, "-P", "-m", "transferlab.workers.subprocess_main", str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=self._environment,

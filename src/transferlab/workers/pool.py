@@ -5,8 +5,8 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
-from transferlab import console
 from transferlab.runtime.errors import TrainingFailed, TransferlabError
+from transferlab.text import console
 from transferlab.training.job import Job, TrainingResult
 from transferlab.workers.handles import WorkerHandle
 from transferlab.workers.worker import WorkerDied

@@ -7,11 +7,11 @@ import torch
 
 from transferlab.runtime.errors import TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.tensorfile import Tensors
+from transferlab.training.finetune.loop import Trainer
+from transferlab.training.finetune.model_cache import ModelCache
+from transferlab.training.finetune.state_saver import Saver
 from transferlab.training.job import Epoch, Job, TrainingResult
-from transferlab.training.loop import Trainer
-from transferlab.training.model_cache import ModelCache
-from transferlab.training.probe import ProbeTrainer
-from transferlab.training.saver import Saver
+from transferlab.training.probe.trainer import ProbeTrainer
 
 _DEVICE_FAULT = re.compile(r"(CUDA|HIP|cuDNN) (driver )?error")
 _NO_MEMORY = (MemoryError, torch.OutOfMemoryError)

@@ -5,12 +5,12 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from transferlab import shell
-from transferlab.console import abbreviate
 from transferlab.data.options import DataOptions
 from transferlab.data.reading import names
 from transferlab.data.reading.tables import Table
 from transferlab.runtime.errors import InputError
+from transferlab.text import shell
+from transferlab.text.console import abbreviate
 
 # In order of preference, as `names.key` spells them.
 _USUAL = {

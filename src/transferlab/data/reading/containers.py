@@ -6,9 +6,9 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from transferlab.data import cache, decoded
+from transferlab.data import cache, cached_rows
 from transferlab.data.reading.tree import MAX_FILES
-from transferlab.paths import digest
+from transferlab.host.paths import digest
 from transferlab.runtime.errors import InputError, first_line
 
 # Photos hardly compress, and flat bitmaps by some hundreds.
@@ -27,7 +27,7 @@ def unzipped(archive: Path) -> Path:
             ) from error
         (folder / "files").mkdir(exist_ok=True)
 
-    return cache.ensure(f"unzipped-{digest(decoded.file_hash(archive))}", fill) / "files"
+    return cache.ensure(f"unzipped-{digest(cached_rows.file_hash(archive))}", fill) / "files"
 
 
 def _check_size(archive: Path, members: list[zipfile.ZipInfo], free: int) -> None:
@@ -51,4 +51,4 @@ def embedded(file: Path, parquet: Any, column: str) -> Path:
             content = cell["bytes"] if isinstance(cell, dict) else cell
             (folder / str(number)).write_bytes(content or b"")
 
-    return cache.ensure(f"embedded-{digest(decoded.file_hash(file), column)}", fill)
+    return cache.ensure(f"embedded-{digest(cached_rows.file_hash(file), column)}", fill)

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from transferlab.console import abbreviate
 from transferlab.data.reading import names
 from transferlab.data.reading.names import UNLABELLED
 from transferlab.data.reading.tree import Entry, Tree
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 _NO_CLASS = ("unknown", "unsorted", "all")
 

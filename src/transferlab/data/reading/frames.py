@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image
 
 from transferlab.data import in_memory
-from transferlab.paths import data_dir, digest, replacing, write_whole
+from transferlab.host.paths import data_dir, digest, replacing, write_whole
 from transferlab.runtime.errors import InputError, UnreadableImage
 from transferlab.runtime.images import decode, map_threads
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from transferlab.data import files
-from transferlab.data.formulas import unescape
+from transferlab.data.csv_formulas import unescape
 from transferlab.data.reading import containers, names, workbooks
 from transferlab.data.reading.tree import Tree
 from transferlab.runtime.errors import InputError, first_line

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from transferlab.console import abbreviate
 from transferlab.data import files
 from transferlab.data.options import DataOptions
 from transferlab.data.reading import (
@@ -24,6 +23,7 @@ from transferlab.data.reading.locate import Locator
 from transferlab.data.reading.sources import Source
 from transferlab.data.reading.tree import Entry, Tree
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 _LIST_FOLDERS = r"meta(data)?|annotations?|labels?|lists?|splits?|imagesets|main|csvs?|tables?"
 

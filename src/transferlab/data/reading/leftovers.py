@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
 
-from transferlab.console import abbreviate, count
 from transferlab.data import files
 from transferlab.data.reading import grids, lists, names
 from transferlab.data.reading.tree import Entry, Tree
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate, count
 
 _MARKUP = (".json", ".xml", ".yaml", ".yml")
 _BINARY = (".xls", ".ods", ".mat", ".pkl", ".npy", ".npz", ".h5", ".feather", ".arrow", ".numbers")

@@ -11,11 +11,11 @@ from itertools import takewhile
 from operator import eq
 from urllib.parse import unquote
 
-from transferlab.console import abbreviate
 from transferlab.data.files import SUFFIXES
 from transferlab.data.reading import names
 from transferlab.data.reading.tree import Tree
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 # Label Studio puts this before the name of each file that is uploaded to it.
 _UPLOADED = re.compile(r"(?<=/upload/)(\d+/)?[0-9a-f]{8}-")

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from transferlab import shell
-from transferlab.console import abbreviate
 from transferlab.data.reading import columns, folders, lists, names, sources
 from transferlab.data.reading.lists import Listed
 from transferlab.data.reading.sources import Source
 from transferlab.data.reading.tree import Entry, Tree
 from transferlab.runtime.errors import InputError
+from transferlab.text import shell
+from transferlab.text.console import abbreviate
 
 
 def with_labels(tree: Tree, found: list[Source], by_folder: dict[str, str]) -> list[Source]:

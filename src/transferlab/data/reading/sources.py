@@ -6,7 +6,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from transferlab.console import abbreviate
 from transferlab.data.reading import columns, grids, names, tables
 from transferlab.data.reading.columns import Labels
 from transferlab.data.reading.lists import Listed
@@ -14,6 +13,7 @@ from transferlab.data.reading.locate import Locator
 from transferlab.data.reading.tables import Table
 from transferlab.data.reading.tree import Tree
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 # A folder with more text files than this holds one for each image.
 _MOST_TABLES = 40

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from transferlab.console import abbreviate
 from transferlab.data.files import SUFFIXES
 from transferlab.data.reading import grids, names
 from transferlab.data.reading.grids import Grid, Row
 from transferlab.data.reading.locate import Locator
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 # In order of preference.
 _PATH_HEADERS = (

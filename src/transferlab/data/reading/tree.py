@@ -11,11 +11,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from transferlab import shell
-from transferlab.console import abbreviate, count
 from transferlab.data import files
 from transferlab.data.options import DataOptions
 from transferlab.runtime.errors import InputError
+from transferlab.text import shell
+from transferlab.text.console import abbreviate, count
 
 MAX_FILES = 1_000_000
 

@@ -4,12 +4,12 @@ from transferlab.config import ModelOptions, ProbeOptions, TrainingRunOptions, a
 from transferlab.data.dataset import Dataset
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import statistics
-from transferlab.evaluation.outcomes import SPLIT_NAMES, images_of
-from transferlab.evaluation.verdicts import Comparison
+from transferlab.evaluation.comparisons import Comparison
+from transferlab.evaluation.model_scores import SPLIT_NAMES, images_of
 from transferlab.reports import pages
-from transferlab.reports.model import ModelReport
+from transferlab.reports.model_report import ModelReport
 from transferlab.results import with_notes
-from transferlab.runs import publishing, rare_classes, records, rules
+from transferlab.runs import publishing, rare_classes, review_rules, run_files
 from transferlab.runs.planner import Planner
 from transferlab.runs.runner import Runner
 from transferlab.studies import probing
@@ -33,7 +33,7 @@ def auto(
     folders = probing.backbones(ProbeOptions(), filter(is_location, backbone_names(options)))
     dataset = probing.load(data, [each.weights for each in folders.values()], [target.resume])
     options = options.model_copy(update=rare_classes.defaults(dataset, options))
-    rules.check(dataset, model)
+    review_rules.check(dataset, model)
     planner = Planner(dataset, data)
     search = Search(planner, options, target.began, output.dry_run)
     if not target.resume:
@@ -48,8 +48,8 @@ def auto(
     ):
         study.set_user_attr(storage.RUN_ID, session.run_id)
         session.run.log(tags={"optuna.study": study.study_name, "optuna.storage": url})
-        records.announce_pictures(session, output)
-        records.log_start(session, dataset, params)
+        run_files.announce_pictures(session, output)
+        run_files.log_start(session, dataset, params)
         runner = Runner(session, workers, search.device, search.clock)
         basis = "best_val" if "val" in dataset.splits else "cv"
         session.link_children("Candidates, ranked", "candidate", metric, basis)
@@ -76,7 +76,7 @@ def auto(
             skipped=search.skipped,
             comparison=lead,
             compared_on=lead_split or None,
-            command=records.command_line(winner.method, data, job.settings, model),
+            command=run_files.command_line(winner.method, data, job.settings, model),
             study=study.study_name,
             winner_run_id=winner.run_id,
         )

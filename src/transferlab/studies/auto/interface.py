@@ -12,9 +12,9 @@ from transferlab.config import (
     monitoring_costs,
     setting,
 )
+from transferlab.evaluation.comparisons import Comparison
 from transferlab.evaluation.metrics import Interval, MetricName
-from transferlab.evaluation.outcomes import Assessed
-from transferlab.evaluation.verdicts import Comparison
+from transferlab.evaluation.model_scores import Assessed
 from transferlab.results import Record
 
 _TRAINING = TrainingOptions.model_fields

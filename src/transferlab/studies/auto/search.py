@@ -8,23 +8,24 @@ import optuna
 from optuna.distributions import CategoricalDistribution
 from optuna.trial import TrialState
 
-from transferlab import console
 from transferlab.config import ProbeOptions, ResolvedSettings, Settings, listed
 from transferlab.data import augment
 from transferlab.evaluation.predictions import Predictions
-from transferlab.runs import estimates
+from transferlab.runs import clock
 from transferlab.runs.planner import Planner, resolve
 from transferlab.runs.runner import Runner, always
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
 from transferlab.studies import probing
-from transferlab.studies.auto import decisions
+from transferlab.studies.auto import finetune_plan
 from transferlab.studies.auto.interface import AutoOptions, Candidate
 from transferlab.studies.sweep.search import links_to_run
 from transferlab.studies.sweep.storage import STATE_TAG, TRIAL_TAG, show_link
-from transferlab.training import familiarity, timing
+from transferlab.text import console
+from transferlab.training import familiarity
+from transferlab.training.finetune import timing
+from transferlab.training.finetune.timing import Pace
 from transferlab.training.job import Epoch, Job, TrainingResult
-from transferlab.training.timing import Pace
 
 # The cheapest first.
 BACKBONES = ("convnext_tiny.fb_in22k", "vit_small_patch14_reg4_dinov2.lvd142m")
@@ -51,7 +52,7 @@ class Search:
         self._planner, self._options, self._seconds = planner, options, 60 * options.minutes
         self._splits = splits = planner.dataset.splits
         sizes = len(splits["train"]), len(splits.get("val", ()))
-        self.clock = estimates.Clock(began, planner.sample_job, *sizes, dry_run)
+        self.clock = clock.Clock(began, planner.sample_job, *sizes, dry_run)
         self._shared = options.model_dump(include=set(ProbeOptions.model_fields) - {"model_name"})
         names = backbone_names(options)
         self._backbones = probing.backbones(ProbeOptions(**self._shared), names)
@@ -87,7 +88,7 @@ class Search:
         note = (
             "That is at most: it stops after its probes if a fine-tune could not be shown to help."
         )
-        estimates.announce(trainings, self._seconds, dry_run, [note])
+        clock.announce(trainings, self._seconds, dry_run, [note])
 
     def _pass_seconds(self, backbone: str) -> float | None:
         """The time of a backbone's pass over every split, or None if it has to be skipped."""
@@ -158,7 +159,7 @@ class Search:
             if seconds > self.seconds_left() or _FINETUNE in self.study.user_attrs:
                 return self._skip(backbone, "There is not enough time left for it.")
             costly = "val" in self._splits and seconds > 0.1 * self.seconds_left()
-            if costly and decisions.far_short(self._best_scores()):
+            if costly and finetune_plan.far_short(self._best_scores()):
                 reason = "Frozen features do poorly here, so its time goes to a fine-tune."
                 return self._skip(backbone, reason)
         settings = self._backbones[backbone]
@@ -172,7 +173,7 @@ class Search:
             self.notes.append("No fine-tune was tried: there are too few images to judge one by.")
             return None
         val, probed = self._best_scores(), self._backbones[backbone]
-        if not decisions.could_show_a_gain(val, self.device.metric):
+        if not finetune_plan.could_show_a_gain(val, self.device.metric):
             self.notes.append(
                 f"No fine-tune was tried: the probe gets {(~val.correct).sum()} of "
                 f"{len(val):,} validation images wrong, too few to show another model to be better."
@@ -193,7 +194,7 @@ class Search:
         profiled = min(len(self._splits["train"]), familiarity.SAMPLE)
         scored = profiled + len(val) + len(self._splits.get("test", []))
         # Where the probe may well win, there must be time left to score it instead.
-        for_probe = 0 if decisions.far_short(val) else self._test_seconds[backbone]
+        for_probe = 0 if finetune_plan.far_short(val) else self._test_seconds[backbone]
 
         def seconds_left(pace: Pace) -> float:
             return (
@@ -204,8 +205,8 @@ class Search:
 
         sizes = len(self._splits["train"]), len(val)
         try:
-            decoding = self._planner.decoding_seconds(at(decisions.FIRST_TIMED))
-            found = decisions.size_and_epochs(
+            decoding = self._planner.decoding_seconds(at(finetune_plan.FIRST_TIMED))
+            found = finetune_plan.size_and_epochs(
                 lambda size: timing.remembered(self._planner.sample_job(at(size)), again=True),
                 seconds_left,
                 *sizes,

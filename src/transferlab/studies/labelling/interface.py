@@ -3,8 +3,8 @@
 from typing import Annotated, Any, Literal
 
 from transferlab.config import PROBE_BACKBONE, Auto, DeviceOptions, ProbeOptions, UserPath, setting
-from transferlab.console import abbreviate, count
 from transferlab.results import Record, Result
+from transferlab.text.console import abbreviate, count
 
 _PROBE = ProbeOptions.model_fields
 _LISTED = 10

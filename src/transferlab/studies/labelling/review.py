@@ -6,7 +6,7 @@ from transferlab.data.dataset import Item
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import pages
-from transferlab.studies.labelling import common
+from transferlab.studies.labelling import opinion
 from transferlab.studies.labelling.interface import (
     TEST_WARNING,
     ReviewOptions,
@@ -38,8 +38,8 @@ def ranked(items: list[Item], scores: Predictions, rows: np.ndarray) -> list[tup
 
 
 def review(data: DataOptions, options: ReviewOptions) -> ReviewResult:
-    page, manifest = common.new_files(options.save_dir, "review", data)
-    opinion = common.fit(data, options)
+    page, manifest = opinion.new_files(options.save_dir, "review", data)
+    opinion = opinion.fit(data, options)
     items, scores = opinion.items, opinion.out_of_fold
     suspects, apart = ranked(items, scores, np.arange(len(items)))[: options.count], []
     if test := opinion.dataset.splits.get("test"):
@@ -55,7 +55,7 @@ def review(data: DataOptions, options: ReviewOptions) -> ReviewResult:
     )
     # No suggestion stands beside a test label, where it could be copied over without a look.
     notes = ((item, [each.suggested, round(each.score, 4)]) for item, each in suspects)
-    common.write_manifest(manifest, opinion.dataset, notes, ["suggested", "score"])
+    opinion.write_manifest(manifest, opinion.dataset, notes, ["suggested", "score"])
     pages.write(
         page,
         "review",

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from transferlab import console
 from transferlab.data import fingerprints, groups, recognition, scan
 from transferlab.data.dataset import Item, Mark
 from transferlab.data.files import as_text
 from transferlab.data.options import DataOptions
-from transferlab.paths import digest, user_path
+from transferlab.host.paths import digest, user_path
 from transferlab.reports import pages
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import SHORT_HASH
-from transferlab.studies.labelling import acquisition, common
+from transferlab.studies.labelling import acquisition, opinion
 from transferlab.studies.labelling.interface import Selected, SelectOptions, SelectResult
+from transferlab.text import console
 
 _PIECE = 512
 # The final choice compares every pair, so it is made from a sample of this many images.
@@ -35,7 +35,7 @@ class _Candidate:
 class _Shortlist:
     """A weighted sample of the pool's images that are readable, new and of no held-out group."""
 
-    opinion: common.Opinion
+    opinion: opinion.Opinion
     size: int
     seed: int
     named: dict[str, str]  # Each file's group, if a pattern gives them.
@@ -136,8 +136,8 @@ def _groups(pool: dict[str, str], pattern: str | None) -> dict[str, str]:
 def select(pool: dict[str, str], data: DataOptions, options: SelectOptions) -> SelectResult:
     """`pool` gives each file with its path inside the folder that was named for it."""
     files, named = list(pool), _groups(pool, data.pattern)
-    page, manifest = common.new_files(options.save_dir, "to-label", data)
-    opinion = common.fit(data, options)
+    page, manifest = opinion.new_files(options.save_dir, "to-label", data)
+    opinion = opinion.fit(data, options)
     shortlist = _Shortlist(opinion, max(_SHORTLIST, 2 * options.count), options.seed, named)
     starts = range(0, len(files), _PIECE)
     for start in console.track(starts, "Pieces of the pool", len(starts)):
@@ -172,6 +172,6 @@ def select(pool: dict[str, str], data: DataOptions, options: SelectOptions) -> S
     )
     # The label is left empty, so that no guess becomes a label without a person's look.
     rows = ((replace(each.item, label=""), [each.item.label]) for each in chosen)
-    common.write_manifest(manifest, opinion.dataset, rows, ["suggested"])
+    opinion.write_manifest(manifest, opinion.dataset, rows, ["suggested"])
     pages.write(page, "select", result=result, chosen=chosen, classes=opinion.dataset.classes)
     return result

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from transferlab import wording
 from transferlab.evaluation import statistics
-from transferlab.evaluation.verdicts import Comparison
+from transferlab.evaluation.comparisons import Comparison
 from transferlab.studies.sweep.interface import BestRate
 from transferlab.studies.sweep.search import Candidate
 from transferlab.studies.sweep.spec import Params
+from transferlab.text import wording
 
 _VARIED = {"batch_size", "lr"}
 

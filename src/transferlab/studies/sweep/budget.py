@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from statistics import mean
 
-from transferlab import wording
 from transferlab.config import ResolvedSettings, Settings
-from transferlab.runs.estimates import Clock
-from transferlab.studies.sweep import strategy
+from transferlab.runs.clock import Clock
+from transferlab.studies.sweep import sampling
 from transferlab.studies.sweep.spec import Params, Plan
+from transferlab.text import wording
 
 # The most of the time allowed that is held back for confirmation.
 _CONFIRMING_SHARE = 0.75
@@ -29,7 +29,7 @@ class Budget:
         test: int,
     ) -> None:
         self._plan, self.clock, self._resolve, self._test = plan, clock, resolve, test
-        spec, typical = plan.spec, strategy.typical_settings(plan)
+        spec, typical = plan.spec, sampling.typical_settings(plan)
         self._limit = 60 * spec.minutes if spec.minutes else math.inf
         images = math.ceil(train * (spec.screen.images if spec.screen else 1))
         self._trial = mean(clock.training(resolve(each, True), images) for each in typical)

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from transferlab import console, wording
 from transferlab.evaluation import statistics
-from transferlab.paths import digest
+from transferlab.host.paths import digest
 from transferlab.runs.runner import always
 from transferlab.studies.sweep import storage
 from transferlab.studies.sweep.search import Candidate, Search
 from transferlab.studies.sweep.spec import Params, setting_id
+from transferlab.text import console, wording
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ from importlib.util import find_spec
 
 import optuna
 
-from transferlab import console
 from transferlab.config import DeviceOptions, ModelOptions, TrainingRunOptions, as_params
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset, images_digest
 from transferlab.evaluation.metrics import Metric
-from transferlab.runs import estimates, publishing, records, rules
+from transferlab.runs import clock, publishing, review_rules, run_files
 from transferlab.runs.planner import Planner, load_data, resolve
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import InputError
@@ -25,7 +24,8 @@ from transferlab.studies.sweep.jobs import Jobs
 from transferlab.studies.sweep.search import Search, open_slots
 from transferlab.studies.sweep.selection import select
 from transferlab.studies.sweep.spec import Plan
-from transferlab.tracking import links
+from transferlab.text import console
+from transferlab.tracking import ui_links
 from transferlab.tracking.session import (
     RESULT,
     Invocation,
@@ -58,7 +58,7 @@ def sweep(
     networks = [resolve(settings, here) for settings in plan.networks]
     begun = [target.resume, *storage.earlier_runs(url, plan, options.study)]
     dataset = load_data(plan.data, (settings.weights for settings in networks), begun=begun)
-    rules.check(dataset, model)
+    review_rules.check(dataset, model)
     planner = Planner(dataset, plan.data)
     # An impossible size or absent weights are refused before the first trial.
     for settings in networks:
@@ -72,11 +72,9 @@ def sweep(
     jobs, test = Jobs(planner, plan.spec.screen, here), dataset.splits.get("test", [])
     train, val = (len(dataset.splits[split]) for split in ("train", "val"))
     parallel = (
-        (options.workers or 1)
-        if options.ray
-        else estimates.side_by_side(options.workers, base.device)
+        (options.workers or 1) if options.ray else clock.side_by_side(options.workers, base.device)
     )
-    clock = estimates.Clock(target.began, jobs.sample, train, val, output.dry_run, parallel)
+    clock = clock.Clock(target.began, jobs.sample, train, val, output.dry_run, parallel)
     done, seconds = storage.progress(url, name)
     clock.began -= seconds
     budget = Budget(plan, clock, jobs.resolve, train, len(test))
@@ -93,7 +91,7 @@ def sweep(
         - seconds
     )
     if output.dry_run:
-        estimates.announce(trainings, total, True, notes)
+        clock.announce(trainings, total, True, notes)
 
     with storage.lock_study(url, name, base.metric, options.take_over) as study:
         storage.check_same(study, definition)
@@ -105,20 +103,20 @@ def sweep(
             console.say(f"The study {name} is gone from {url}, so it begins again in a new run.")
         else:
             parent = target.resume
-        estimates.announce(trainings, total, False, notes)
+        clock.announce(trainings, total, False, notes)
         scorings = store.scorings(images_digest(test)) if test else 0
         console.say(f"Study {name}, in {url}.\n{augment.describe(base)}")
         with (
             record(replace(target, resume=parent), name, invocation, output) as session,
             _workers(options) as workers,
         ):
-            records.announce_pictures(session, output)
+            run_files.announce_pictures(session, output)
             study.set_user_attr(storage.RUN_ID, session.run_id)
             before = store.run(session.run_id).data
             if DATASET_DIGEST not in before.tags:
                 design = plan.spec.model_dump(include={"sampler", "pruner", "seeds", "screen"})
                 session.run.log(tags={"optuna.study": name, "optuna.storage": url})
-                records.log_start(session, dataset, plan.fixed_params | design)
+                run_files.log_start(session, dataset, plan.fixed_params | design)
             runner = Runner(session, workers, base if here else DeviceOptions(), clock)
             session.link_children("Trials, ranked", "trial", base.metric)
             storage.close_dead_trials(study, store)
@@ -179,7 +177,7 @@ def _link_to_parent(store: Store, study: optuna.Study, parent: str) -> None:
             "Use its tracking store, or begin another study with --study."
         )
     experiment = store.active_run(parent, _ANOTHER).info.experiment_id
-    link = links.run_page(experiment, parent)
+    link = ui_links.run_page(experiment, parent)
     description = f"Continues the study in run [{parent}]({link})."
     end_launcher_run(store, "FINISHED", description, {"transferlab.continues": parent})
 
@@ -215,5 +213,5 @@ def _already_concluded(
     more = " Raise --trials to extend it." if plan.searches else ""
     console.say(f"The study {study.study_name} is complete already.{more}")
     version = store.share_results(run, output.save_dir, model.register_as)
-    ui = store.how_to_open(links.run_page(run.info.experiment_id, parent))
+    ui = store.how_to_open(ui_links.run_page(run.info.experiment_id, parent))
     return result.model_copy(update={"ui": ui, "version": version})

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from transferlab import wording
 from transferlab.evaluation.metrics import Metric
 from transferlab.reports.canvas import grid, literal, png, shorten
 from transferlab.studies.sweep.interface import Ranked, TrialRow
+from transferlab.text import wording
 
 _RANKED = 10
 

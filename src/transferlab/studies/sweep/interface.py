@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from transferlab import shell
 from transferlab.config import WorkerOptions, setting
+from transferlab.evaluation.comparisons import Comparison
 from transferlab.evaluation.metrics import Interval
-from transferlab.evaluation.verdicts import Comparison
 from transferlab.results import Judged, Record, Tracked
+from transferlab.text import shell
 
 
 class SweepOptions(WorkerOptions):

@@ -8,22 +8,22 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from transferlab import wording
 from transferlab.config import ModelOptions, Settings
-from transferlab.console import redact
 from transferlab.data import caltech
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import statistics
 from transferlab.reports import pages, tables
 from transferlab.results import with_notes
 from transferlab.runs import publishing
-from transferlab.runs.records import command_line
+from transferlab.runs.run_files import command_line
 from transferlab.studies.sweep import batch_sizes, figures, power, verdict
 from transferlab.studies.sweep.interface import Ranked, SweepResult, TrialRow, Winner
 from transferlab.studies.sweep.search import Candidate, Search, trial_key
 from transferlab.studies.sweep.selection import Selection
 from transferlab.studies.sweep.spec import setting_id
 from transferlab.studies.sweep.storage import RUN_ID, counts
+from transferlab.text import wording
+from transferlab.text.console import redact
 from transferlab.training.job import Job
 
 _ENOUGH_FOR_IMPORTANCE = 4

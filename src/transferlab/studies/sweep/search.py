@@ -10,12 +10,11 @@ import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from transferlab import console, wording
 from transferlab.evaluation.metrics import ACCURACY
 from transferlab.evaluation.statistics import SeedRuns
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import InvalidSettings, TransferlabError, first_line
-from transferlab.studies.sweep import storage, strategy
+from transferlab.studies.sweep import sampling, storage
 from transferlab.studies.sweep.budget import Budget
 from transferlab.studies.sweep.jobs import Jobs
 from transferlab.studies.sweep.spec import Params, Plan, setting_id, values
@@ -27,9 +26,10 @@ from transferlab.studies.sweep.storage import (
     VALUE_TAG,
     counts,
 )
-from transferlab.training import compiling
+from transferlab.text import console, wording
+from transferlab.training.finetune import compiling
+from transferlab.training.finetune.schedule import settling_epochs
 from transferlab.training.job import Epoch, Job, TrainingResult
-from transferlab.training.schedule import settling_epochs
 
 _KEPT_WEIGHTS = 3
 _LINK_SECONDS = 2
@@ -106,7 +106,7 @@ class Search:
 
     def run(self) -> list[Candidate]:
         """Fill the plan's open places. Returns the settings that can win, the best first."""
-        self.study.pruner = strategy.pruner(self.plan.spec.pruner)
+        self.study.pruner = sampling.pruner(self.plan.spec.pruner)
         left = self.plan.trials and max(0, self.plan.trials - storage.filled(self.study))
         repeats = sharing_compiled_code(self.plan, (left or 10) // len(self.runner.workers))
         self._kept = self._worth_keeping()
@@ -175,7 +175,7 @@ class Search:
         self.study.enqueue_trial(
             known[0]
             if known
-            else strategy.propose(self.study, plan.distributions, plan.spec.sampler, seed, slot)
+            else sampling.propose(self.study, plan.distributions, plan.spec.sampler, seed, slot)
         )
         trial = self.study.ask(plan.distributions)
         trial.set_user_attr("seed", seed + replicate)
@@ -210,7 +210,7 @@ class Search:
             # After a worker's death, the same step comes again.
             with warnings.catch_warnings(action="ignore"):
                 trial.report(epoch.value(self._metric), epoch.epoch - frozen)
-        judged = strategy.first_judged_epoch(frozen, settings.epochs, settling_epochs(settings))
+        judged = sampling.first_judged_epoch(frozen, settings.epochs, settling_epochs(settings))
         if (
             self._prunable(trial)
             and judged <= epoch.epoch < settings.total_epochs

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from transferlab.data.dataset import Item
 from transferlab.evaluation import statistics
+from transferlab.evaluation.comparisons import Comparison
 from transferlab.evaluation.statistics import SeedRuns
-from transferlab.evaluation.verdicts import Comparison
 from transferlab.runtime.errors import InputError, TrainingFailed
 from transferlab.studies.sweep.confirmation import Confirmation, confirm
 from transferlab.studies.sweep.search import Candidate, Search

@@ -21,7 +21,7 @@ from transferlab.config import Options, ResolvedSettings, Settings, as_params, p
 from transferlab.data.files import read_text
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.metrics import MetricName
-from transferlab.paths import Location, digest, user_path
+from transferlab.host.paths import Location, digest, user_path
 from transferlab.runtime.errors import InputError, suggestion
 from transferlab.studies.sweep.interface import SweepOptions
 

@@ -18,13 +18,13 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
 from transferlab import migrations
-from transferlab.console import redact
-from transferlab.databases import absolute_url, create_once, sqlite_file, sqlite_url
 from transferlab.evaluation.metrics import METRICS, Metric
-from transferlab.paths import data_dir, digest
+from transferlab.host.databases import absolute_url, create_once, sqlite_file, sqlite_url
+from transferlab.host.paths import data_dir, digest
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
 from transferlab.runtime.formats import FORMAT_VERSION, check_version
 from transferlab.studies.sweep.spec import Plan
+from transferlab.text.console import redact
 from transferlab.tracking.session import Invocation
 from transferlab.tracking.store import Store
 

@@ -1,12 +1,12 @@
 """A sweep's selection in words: three sentences, and then what lies behind them."""
 
-from transferlab import wording
-from transferlab.console import count
 from transferlab.evaluation import statistics
-from transferlab.evaluation.outcomes import images_of
-from transferlab.evaluation.verdicts import like_guessing, smallest_shown
+from transferlab.evaluation.comparisons import like_guessing, smallest_shown
+from transferlab.evaluation.model_scores import images_of
 from transferlab.runs.publishing import how_to_predict
 from transferlab.studies.sweep.selection import Selection
+from transferlab.text import wording
+from transferlab.text.console import count
 
 
 def headline(selection: Selection, run_id: str) -> str:

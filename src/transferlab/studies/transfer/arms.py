@@ -13,8 +13,8 @@ from transferlab.evaluation.metrics import Metric
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import TrainingFailed, first_line
 from transferlab.studies.transfer.interface import BudgetOptions
+from transferlab.text.wording import capital
 from transferlab.training.job import Job, TrainingResult
-from transferlab.wording import capital
 
 
 class Arm(NamedTuple):

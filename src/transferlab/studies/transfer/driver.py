@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from transferlab import console
 from transferlab.config import (
     PROBE_BACKBONE,
     ProbeOptions,
@@ -17,13 +16,14 @@ from transferlab.config import (
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset
 from transferlab.data.options import DataOptions
-from transferlab.runs import estimates, records
+from transferlab.runs import clock, run_files
 from transferlab.runs.planner import Planner, load_data, resolve, resolve_probe
 from transferlab.runs.runner import Runner
-from transferlab.runtime import models
+from transferlab.runtime import networks
 from transferlab.runtime.errors import InputError
 from transferlab.studies.transfer import arms, report
 from transferlab.studies.transfer.interface import TransferOptions, TransferResult
+from transferlab.text import console
 from transferlab.tracking.session import Invocation, RunTarget, record
 from transferlab.training.job import Job
 from transferlab.workers import handles
@@ -56,8 +56,8 @@ def transfer(
         settings.model_name,
     )
     planned = arms.design_of(design, design.methods)
-    parallel = estimates.side_by_side(design.workers, settings.device)
-    clock = estimates.Clock(
+    parallel = clock.side_by_side(design.workers, settings.device)
+    clock = clock.Clock(
         target.began, planner.sample_job, len(full.train), len(full.val), output.dry_run, parallel
     )
     for arm in (arm for arm in planned if arm.method != "probe"):
@@ -70,7 +70,7 @@ def transfer(
         clock.closing += planner.probe_features(probe).seconds(images) + design.seeds * len(
             design.budgets
         )
-    estimates.announce(len(planned), clock.total(), output.dry_run)
+    clock.announce(len(planned), clock.total(), output.dry_run)
 
     def job_for(arm: arms.Arm) -> Job:
         seed = full.settings.seed + arm.replicate
@@ -97,8 +97,8 @@ def transfer(
         record(target, f"transfer-{settings.model_name}", invocation, output) as session,
         handles.local(design.workers or 1) as workers,
     ):
-        records.announce_pictures(session, output)
-        records.log_start(session, dataset, params)
+        run_files.announce_pictures(session, output)
+        run_files.log_start(session, dataset, params)
         runner = Runner(session, workers, settings, clock)
         ended = arms.train(runner, planned, job_for, keep=1, metric=settings.metric)
         about = report.About(
@@ -125,7 +125,7 @@ def _from_scratch(job: Job, design: TransferOptions) -> ResolvedSettings:
     """Random weights have far to go: with a fine-tune's settings they stay near chance."""
     settings = job.settings
     # Transformers, which have no BatchNorm, are less steady at high learning rates.
-    factor = 10 if models.has_batch_norm(models.blank(job.model_config)) else 2
+    factor = 10 if networks.has_batch_norm(networks.blank(job.model_config)) else 2
     # A family's default learning rate suits its pretrained weights, and not random ones.
     by_family = settings.lr == Settings(recipe=settings.recipe, model_name=settings.model_name).lr
     usual = Settings(recipe=settings.recipe).lr if by_family else settings.lr

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from transferlab.config import Auto, WorkerOptions, listed, setting
+from transferlab.evaluation.comparisons import Comparison
 from transferlab.evaluation.metrics import Interval
-from transferlab.evaluation.outcomes import Score
-from transferlab.evaluation.verdicts import Comparison
+from transferlab.evaluation.model_scores import Score
 from transferlab.results import Judged, Record, Tracked
 
 Method = Literal["scratch", "frozen", "finetune", "probe"]

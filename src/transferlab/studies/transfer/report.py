@@ -9,7 +9,7 @@ import torch
 
 from transferlab.evaluation.metrics import ACCURACY, Metric
 from transferlab.evaluation.predictions import Predictions
-from transferlab.reports import pages, sheets, tables
+from transferlab.reports import contact_sheets, pages, tables
 from transferlab.reports.galleries import varied_mistakes
 from transferlab.runs.runner import Runner
 from transferlab.runtime.formats import stored_text
@@ -149,4 +149,6 @@ def _gallery(
             shown.append(
                 (pixels[row], f"{arm.method}, {arm.per_class} per class\nis {label}\nsaid {said}")
             )
-    return sheets.contact_sheet([p for p, _ in shown], [c for _, c in shown], columns, side=1.3)
+    return contact_sheets.contact_sheet(
+        [p for p, _ in shown], [c for _, c in shown], columns, side=1.3
+    )

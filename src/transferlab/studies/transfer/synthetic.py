@@ -15,9 +15,9 @@ from transferlab.config import (
     TrainingRunOptions,
     as_params,
 )
-from transferlab.data import cached, decoded, lines
+from transferlab.data import cached_rows, cached_splits, lines
 from transferlab.evaluation.metrics import ACCURACY
-from transferlab.runs import estimates
+from transferlab.runs import clock
 from transferlab.runs.planner import resolve
 from transferlab.runs.runner import Runner, always
 from transferlab.runtime.errors import InputError, TransferlabError
@@ -52,14 +52,14 @@ def synthetic(
     params, seeds = options.model_dump(mode="json", exclude={"workers"}), options.seeds
     design, planned = _Design(settings), arms.design_of(options, PUBLISHED_METHODS)
     count, source = options.workers or _workers(seeds, settings), design.source(0)
-    clock = estimates.Clock(
+    clock = clock.Clock(
         target.began, lambda _: source, len(source.train), len(source.val), output.dry_run, count
     )
     clock.planned = seeds * clock.training(source.settings) + sum(
         clock.training(arms.settings_of(arm.method, settings), arm.per_class * len(lines.CLASSES))
         for arm in planned
     )
-    estimates.announce(seeds + len(planned), clock.total(), output.dry_run)
+    clock.announce(seeds + len(planned), clock.total(), output.dry_run)
     with (
         record(target, f"synthetic-{seeds}-seeds", invocation, output) as session,
         handles.local(count) as workers,
@@ -113,8 +113,10 @@ class _Design:
         self.images = cache(lines.generate)
 
     def _job(self, domain: str, replicate: int, seed: int, shuffle: int, **changes: Any) -> Job:
-        def split(name: str, replicate: int = 0) -> cached.CachedSplit:
-            return cached.cache_array(*self.images(f"{domain}-{name}", replicate), lines.CLASSES)
+        def split(name: str, replicate: int = 0) -> cached_splits.CachedSplit:
+            return cached_splits.cache_array(
+                *self.images(f"{domain}-{name}", replicate), lines.CLASSES
+            )
 
         shift = lines.REPLICATE_STRIDE * replicate
         settings = self._settings.changed(
@@ -134,7 +136,7 @@ class _Design:
     def arm(self, runner: Runner, arm: arms.Arm) -> Job:
         k, file = arm.per_class, runner.weights(_source_key(arm.replicate))
         full = self._job("target", arm.replicate, 1000 + k, 1200 + k, weights="source")
-        backbone = weights.backbone(self._config, file, decoded.file_hash(file))
+        backbone = weights.backbone(self._config, file, cached_rows.file_hash(file))
         return arms.narrow(replace(full, backbone=backbone), arm, np.arange(len(full.train)))
 
 

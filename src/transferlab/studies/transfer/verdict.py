@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from itertools import combinations, groupby
 from statistics import mean
 
-from transferlab.console import abbreviate
 from transferlab.evaluation import statistics
+from transferlab.evaluation.comparisons import Comparison, like_guessing, one_seed, smallest_shown
 from transferlab.evaluation.metrics import ACCURACY, Metric
-from transferlab.evaluation.outcomes import Score
+from transferlab.evaluation.model_scores import Score
 from transferlab.evaluation.statistics import SeedRuns
-from transferlab.evaluation.verdicts import Comparison, like_guessing, one_seed, smallest_shown
 from transferlab.results import with_notes
 from transferlab.studies.transfer.arms import Arms
 from transferlab.studies.transfer.interface import MEANINGS, Cell
-from transferlab.wording import capital, joined
+from transferlab.text.console import abbreviate
+from transferlab.text.wording import capital, joined
 
 _FITTED = 0.8
 _PAYING = {

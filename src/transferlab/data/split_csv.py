@@ -1,0 +1,161 @@
+"""The split.csv that a run logs, and what a later command takes from it."""
+
+import csv
+import io
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from transferlab.data import cached_rows, files, fingerprints, groups, recognition
+from transferlab.data.csv_formulas import unescape
+from transferlab.data.dataset import SPLIT_HEADER, Dataset, Item, Mark, in_order
+from transferlab.data.files import SPLITS
+from transferlab.data.inventory import Inventory, take_inventory
+from transferlab.data.options import DataOptions
+from transferlab.runtime.errors import InputError
+from transferlab.runtime.model_config import SHORT_HASH
+from transferlab.text.console import abbreviate
+
+
+@dataclass(frozen=True)
+class LoggedSplit:
+    """An earlier run's images. Their paths are relative to a folder that is not recorded."""
+
+    source: str
+    splits: dict[str, list[Item]]
+    left_out: list[tuple[str, str]]
+
+    @classmethod
+    def parse(cls, source: str, split_csv: str, left_out_csv: str = "") -> "LoggedSplit":
+        header, *rows = _rows(split_csv) or [[]]
+        whole = all(len(row) == len(header) and row[2] in SPLITS for row in rows if header[4:])
+        if tuple(header) not in (SPLIT_HEADER, SPLIT_HEADER[:-1]) or not rows or not whole:
+            raise InputError(f"{source} is not a split.csv as transferlab writes it.")
+        named = groups.in_column([row[3] for row in rows], [row[4] for row in rows], is_logged=True)
+        items = [
+            Item(Path(name), name, label, content, split, group, "".join(fingerprint), own)
+            for (name, label, split, group, content, *fingerprint), own in zip(
+                rows, named, strict=True
+            )
+        ]
+        splits = {split: [item for item in items if item.split == split] for split in SPLITS}
+        left_out = [(row[0], row[1]) for row in _rows(left_out_csv)[1:]]
+        return cls(source, {split: held for split, held in splits.items() if held}, left_out)
+
+    @property
+    def items(self) -> list[Item]:
+        return [item for items in self.splits.values() for item in items]
+
+    def _earlier(self, found: Inventory) -> list[Item | None]:
+        """What each image was in this run: by its content, or else by its path."""
+        items = self.items
+        by_name = {item.name: item for item in items}
+        exact = {(item.name, item.hash): item for item in items}
+        marks = [Mark(item.hash[:SHORT_HASH], item.fingerprint) for item in items]
+        return [
+            exact.get((item.name, item.hash)) or (items[p] if p >= 0 else by_name.get(item.name))
+            for item, p in zip(found.items, recognition.originals(found.items, marks), strict=True)
+        ]
+
+    def grouped(self, found: Inventory) -> Inventory:
+        """With this run's groups, if it had some and the images have none of their own."""
+        if found.groups or not any(item.own_group for item in self.items):
+            return found
+        named = [old.own_group if old else "" for old in self._earlier(found)]
+        groups.require(
+            [item.name for item in found.items],
+            named,
+            f"There are groups in {self.source}, but none for",
+            "Give --group-pattern or a group column, or do without by --group-pattern none.",
+        )
+        return found.grouped(named)
+
+    def sides(self, found: Inventory) -> list[str | None]:
+        """The split that each image had."""
+        sides = [old.split if old else None for old in self._earlier(found)]
+        if not any(sides):
+            raise InputError(f"None of the images in {found.root} is in {self.source}.")
+        kept = {item.hash for item in found.items if item.split not in ("val", "test")}
+        moved = [
+            item.name
+            for item, side in zip(found.items, sides, strict=True)
+            # A duplicate of a training image is the audit's to deal with.
+            if item.split in ("val", "test")
+            and side not in (None, item.split)
+            and item.hash not in kept
+        ]
+        if moved:
+            raise InputError(
+                f"The data set holds out images that were in another split in {self.source}: "
+                f"{abbreviate(moved)}. Move them back, or leave out --split-from."
+            )
+        return sides
+
+    def as_it_was(self, options: DataOptions) -> Dataset | None:
+        """The data set of a run that an earlier format version began, if its files are unchanged.
+
+        Those versions found other duplicates and accepted other layouts, so today's audit may
+        split the same files differently.
+        """
+        if len(self.items[0].fingerprint) > fingerprints.COARSE or not options.data_root:
+            return None
+        try:
+            found = take_inventory(options)
+        except InputError:
+            root, located = options.data_root, self._by_path(options.data_root)
+        else:
+            root, located = found.root, self._by_content(found)
+        if located is None:
+            return None
+        splits = {s: in_order([i for i in located if i.split == s]) for s in self.splits}
+        classes = tuple(sorted({item.label for item in located}))
+        return Dataset(root, classes, splits, self.left_out, frozenset(splits))
+
+    def _by_content(self, found: Inventory) -> list[Item] | None:
+        now = defaultdict(list)
+        for item in found.items:
+            now[item.hash].append(item)
+        met = len(found.items) + len(found.unreadable)
+        if met != len(self.items) + len(self.left_out) or any(
+            i.hash not in now for i in self.items
+        ):
+            return None
+        pairs = [
+            (old, min(now[old.hash], key=lambda new: not new.name.endswith(old.name)))
+            for old in self.items
+        ]
+        labels = {(old.label, new.label) for old, new in pairs}
+        if len(labels) > min(len(dict(labels)), len({new for _, new in labels})):
+            return None
+        if any(
+            all(n.split not in (None, "train", old.split) for n in now[old.hash])
+            for old in self.items
+        ):
+            return None
+        if any(new.own_group and not old.own_group for old, new in pairs):  # Groups were added.
+            return None
+        # The fingerprints stay coarse, so that the run is still known as an earlier version's.
+        return [
+            replace(old, path=new.path, fingerprint=new.fingerprint[: fingerprints.COARSE])
+            for old, new in pairs
+        ]
+
+    def _by_path(self, root: Path) -> list[Item] | None:
+        bases = [root if root.is_dir() else root.parent]
+        for base in bases:  # Down through any wrapper folders.
+            if (base / self.items[0].path).is_file():
+                located = [replace(item, path=base / item.path) for item in self.items]
+                same = (
+                    i.path.is_file() and cached_rows.file_hash(i.path) == i.hash for i in located
+                )
+                return located if all(same) else None
+            if len(bases) < 100 and base.is_dir():
+                bases += [child for child in files.visible(base) if child.is_dir()]
+        return None
+
+
+def _rows(text: str) -> list[list[str]]:
+    try:
+        return [[*map(unescape, row)] for row in csv.reader(io.StringIO(text, newline="")) if row]
+    except csv.Error:
+        return []

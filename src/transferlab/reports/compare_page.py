@@ -1,0 +1,42 @@
+"""The page of `compare`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from transferlab.data.dataset import Item
+from transferlab.evaluation import cost_and_review, statistics
+from transferlab.evaluation.comparisons import Comparison
+from transferlab.evaluation.metrics import COST
+from transferlab.reports import pages
+
+_PICTURED = 24
+
+
+def write(
+    file: Path,
+    sides: Sequence[statistics.SeedRuns],
+    comparisons: Sequence[Comparison],
+    verdict: str,
+    notes: Sequence[str],
+    items: Sequence[Item],
+) -> None:
+    """`items` are the images behind the rows, where they are at hand."""
+    metric, first = sides[0].metric, sides[0].first
+    answers = np.array([np.array(each.first.classes)[each.first.predicted] for each in sides])
+    rows = np.flatnonzero((answers != answers[0]).any(0))
+    shown = rows[:: len(rows) // _PICTURED + 1] if items else rows[:0]
+    pages.write(
+        file,
+        "compare",
+        verdict=verdict,
+        notes=notes,
+        metric=metric,
+        others=[each for each in first.telling_metrics(metric) if each != metric],
+        sides=[(side, statistics.interval(side)) for side in sides],
+        cost=cost_and_review.cost_of(first) if metric == COST else None,
+        comparisons=comparisons,
+        disagreements=len(rows),
+        disputed=[(items[row], answers[:, row].tolist()) for row in shown],
+    )

@@ -1,0 +1,120 @@
+"""Which images `evaluate` and `compare` score."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+
+from transferlab.config import parse
+from transferlab.data import audit, fingerprints, groups, recognition
+from transferlab.data.check_result import note
+from transferlab.data.dataset import Mark, short_hashes
+from transferlab.data.inventory import Inventory, take_inventory
+from transferlab.data.options import DataOptions
+from transferlab.data.recognition import Selection
+from transferlab.runs import earlier_splits
+from transferlab.runtime.errors import InputError
+from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
+from transferlab.text import console
+from transferlab.text.console import abbreviate, count
+from transferlab.tracking.store import Store
+
+
+def new_images(data: DataOptions, models: Sequence[ModelConfig], split: str | None) -> Selection:
+    """Those in `data` that none of these models has learnt."""
+    classes = list(dict.fromkeys(name for config in models for name in config.classes))
+    found = _inventory(data, classes)
+    if not found.groups and data.group_pattern != "none":
+        found = _with_models_groups(found, models)
+    selection = recognition.select(found, models, split)
+    if strangers := sorted({item.label for item in selection.items} - set(classes)):
+        raise InputError(
+            f"The model does not know class {abbreviate([repr(name) for name in strangers], 20)}. "
+            f"It knows {abbreviate(classes, 20)}."
+        )
+    learnt = [p for config in models for m in config.trained_on if (p := Mark.parse(m).fingerprint)]
+    if alike := sum(fingerprints.crowded([item.fingerprint for item in selection.items], learnt)):
+        found.notes.append(
+            f"{count(alike, 'image')} look much like the training images, and count as new. Among "
+            "such look-alikes, a training image that was compressed or resized can pass for new."
+        )
+    for line in found.notes:
+        console.say(line)
+    return selection
+
+
+def _with_models_groups(found: Inventory, models: Sequence[ModelConfig]) -> Inventory:
+    """Grouped by the first of the models' patterns that fits any of the names."""
+    names = [item.name for item in found.items]
+    for naming in (config.naming for config in models if config.naming):
+        if any(named := groups.by_naming(naming, names)):
+            found = found.grouped(named)
+            found.notes.append(
+                f"The groups are from the model's --group-pattern {naming['pattern']}. "
+                "If it does not apply here, give --group-pattern none."
+            )
+            break
+    if any(Mark.parse(mark).group for config in models for mark in config.trained_on):
+        lacking = [item.name for item in found.items if not item.own_group]
+        text = "Without --group-pattern or a group column, these may be of groups that were learnt"
+        found.notes.extend(note(text, lacking))
+    return found
+
+
+def with_logged_groups(store: Store, reference: str, config: ModelConfig) -> ModelConfig:
+    """With the groups and the pattern of its run, which earlier format versions did not keep."""
+    run = None if config.naming else store.source_run(reference)
+    if not run or not (then := earlier_splits.of_run(store, run)):
+        return config
+    marks = {m[:SHORT_HASH]: m for m in short_hashes({"all": then.items})["all"]}
+    seen = {s: [marks.get(m[:SHORT_HASH], m) for m in each] for s, each in config.seen.items()}
+    pattern = DataOptions(group_pattern=run.data.params.get("config.group_pattern")).pattern
+    return replace(config, seen=seen, naming=groups.naming(pattern, (i.name for i in then.items)))
+
+
+def logged_options(store: Store, reference: str, given: DataOptions) -> DataOptions:
+    """The data options of the model's own run, but for those given now."""
+    run = store.source_run(reference)
+    if run is None or "config.data_root" not in run.data.params:
+        raise InputError(f"{reference} does not say where its images are, so give --data-root.")
+    params = json.loads(store.read(run, "config.json"))
+    names = (DataOptions.model_fields.keys() - given.model_fields_set) & params.keys()
+    return parse(DataOptions, given.given() | {name: store.moved(params[name]) for name in names})
+
+
+def own_images(
+    store: Store, reference: str, config: ModelConfig, given: DataOptions, split: str
+) -> tuple[DataOptions, Selection]:
+    """The data options of the model's own run, and one of its splits, which must be unchanged."""
+    data, run = logged_options(store, reference, given), store.source_run(reference)
+    assert run
+    if split == "all":
+        return data, new_images(data, [config], split)
+    if not config.seen.get(split):
+        raise InputError(f"This model has no {split} split. Give --data-root, or another --split.")
+    then = earlier_splits.of_run(store, run)
+    dataset = then and then.as_it_was(data)
+    now = dataset.splits.get(split, []) if dataset else _inventory(data, config.classes).items
+    own = recognition.held_out(now, config, split)
+    labels = {(item.hash, item.label) for item in (then.items if then else now)}
+    if own:  # Of the files with one content, those that the run had.
+        hashes = {item.hash for item in own}
+        own = [item for item in own if (item.hash, item.label) in labels]
+    if not own or {item.hash for item in own} != hashes:
+        raise InputError(
+            f"The {split} images in {data.data_root} or their labels have changed since training. "
+            "To score them as they are now, give that folder as --data-root."
+        )
+    if then and data.split_from:  # Its groups may have come from that run alone.
+        logged_groups = {item.hash: item.group for item in then.items}
+        own = [
+            item if item.own_group else replace(item, group=logged_groups[item.hash])
+            for item in own
+        ]
+    return data, Selection(split, own)
+
+
+def _inventory(data: DataOptions, classes: Sequence[str]) -> Inventory:
+    found = take_inventory(data, classes)
+    if problems := audit.unreadable_problems(found, data):
+        raise InputError(problems[0])
+    return found

@@ -1,0 +1,162 @@
+"""Several models on the same images, for `compare` and `promote`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from transferlab.config import DeviceOptions
+from transferlab.data.dataset import Item, labels_of
+from transferlab.data.options import DataOptions
+from transferlab.evaluation import costs
+from transferlab.evaluation.predictions import Predictions
+from transferlab.runs import fair_images, model_answers, model_lookup, run_files
+from transferlab.runtime.errors import InputError
+from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
+from transferlab.text.console import abbreviate, count
+from transferlab.tracking.store import Store
+
+# With fewer images than this that are new to every model, cross-validation is better evidence.
+_ENOUGH = 100
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Each model's decisions on the same images, over the classes of all the models."""
+
+    split: str
+    items: list[Item]
+    scores: list[Predictions]
+    settings: list[dict[str, Any]]  # Of each model's training, with its tags.
+    left_out: dict[str, str]  # The reason, by the image's name.
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Entrant:
+    reference: str
+    config: ModelConfig
+    # Of a model that held nothing out: each training image's answer from a fit without it.
+    out_of_fold: Predictions | None
+
+    @property
+    def rows(self) -> dict[str, int]:
+        hashes = self.out_of_fold.hashes if self.out_of_fold else []
+        return {content: row for row, content in enumerate(hashes)}
+
+    def answer(self, items: list[Item], device: DeviceOptions, folds: bool) -> Predictions:
+        """Its labels mean nothing, as the images' classes may not be the model's own."""
+        rows = self.rows if folds else {}
+        unseen = [replace(i, label=self.config.classes[0]) for i in items if i.hash not in rows]
+        parts = [self.out_of_fold] if self.out_of_fold and folds else []
+        if unseen:
+            model = model_lookup.load(self.reference, device.device, device.precision)
+            parts.append(model_answers.score(model, unseen))
+        both = Predictions.joined(parts)
+        places = {content: row for row, content in enumerate(both.hashes)}
+        found = both.subset(np.array([places[item.hash] for item in items]))
+        return replace(found, paths=[i.name for i in items], groups=[i.group for i in items])
+
+
+def score(
+    store: Store, models: Sequence[str], data: DataOptions, device: DeviceOptions, split: str
+) -> Contest:
+    """On images that none has learnt. The split `auto` is test, where there is one."""
+    entrants = [_entrant(store, reference) for reference in models]
+    configs = [each.config for each in entrants]
+    items: list[Item] = []
+    for name in ("test", None) if split == "auto" else (split,):
+        try:
+            selection = fair_images.new_images(data, configs, name)
+        except InputError as error:
+            refusal = error
+        else:
+            used, items, left_out = selection.split, selection.items, selection.reasons
+            notes = [selection.text()]
+            break
+    thin = not items or (used != "test" and len(items) < _ENOUGH)
+    if thin and split in ("auto", "cv", "test") and any(each.out_of_fold for each in entrants):
+        folded, others = _cross_validated(entrants, data)
+        if len(folded) > len(items):
+            used, items, left_out = "cv", folded, others
+            notes = [
+                f"Scored {count(len(items), 'image')}, and left out {len(others):,} that not every "
+                "model could be fairly scored on. Where a model has trained on an image, the "
+                "answer is the one from its cross-validation."
+            ]
+    if not items:
+        raise refusal
+
+    known = [set(config.classes) for config in configs]
+    scores, settings = [], []
+    for entrant in entrants:
+        found = entrant.answer(items, device, folds=used == "cv")
+        renamed = _renamed(found, items, known)
+        notes += [f"The class {old} is taken to be {new} now." for old, new in renamed.items()]
+        scores.append(replace(found, classes=tuple(renamed.get(c, c) for c in found.classes)))
+        own = entrant.config.origin.get("settings", {}) | entrant.config.origin.get("tags", {})
+        prices = costs.entries_of(own.get("costs") or "")
+        settings.append(
+            own | {"costs": costs.as_text({renamed.get(c, c): p for c, p in prices.items()})}
+        )
+    classes = tuple(sorted({name for each in scores for name in each.classes}))
+    if odd := [name for name in classes if not all(name in each.classes for each in scores)]:
+        notes.append(
+            f"Not every model knows {abbreviate(odd)}. One that does not, misses those images."
+        )
+    scores = [each.among(classes, labels_of(items, classes)) for each in scores]
+    return Contest(used, items, scores, settings, left_out, notes)
+
+
+def _entrant(store: Store, reference: str) -> _Entrant:
+    config, out_of_fold = model_lookup.model_config(reference), None
+    if not model_lookup.is_path(reference):
+        config = fair_images.with_logged_groups(store, reference, config)
+    if config.is_probe and "val" not in config.seen:
+        run = None if model_lookup.is_path(reference) else store.source_run(reference)
+        if run and store.has(run, "predictions/cv.csv"):
+            out_of_fold = run_files.read_predictions(store, run, "cv")
+    return _Entrant(reference, config, out_of_fold)
+
+
+def _cross_validated(
+    entrants: list[_Entrant], data: DataOptions
+) -> tuple[list[Item], dict[str, str]]:
+    """The images on which each model has an answer that it gave without having learnt them."""
+    blank = [replace(each.config, seen={}) for each in entrants]
+    everything = fair_images.new_images(data, blank, "all").items
+    usable, added = {item.hash for item in everything}, set()
+    for entrant in entrants:
+        new: list[Item] = []
+        with suppress(InputError):  # It has learnt them all.
+            new = fair_images.new_images(data, [entrant.config, *blank], "all").items
+        chosen_on = {mark[:SHORT_HASH] for mark in entrant.config.seen.get("val", ())}
+        usable &= {i.hash for i in new if i.hash[:SHORT_HASH] not in chosen_on} | set(entrant.rows)
+        if entrant.out_of_fold:
+            added |= {item.hash for item in new if item.label in entrant.config.classes}
+    # Images that only the later model has were probably picked by `select` for stumping the
+    # earlier one, so they would count against it unfairly.
+    added &= {content for each in entrants for content in each.rows}
+    if len(added) < len(usable) / 2:
+        usable -= added
+    reason = "not every model could be fairly scored on it"
+    left_out = {item.name: reason for item in everything if item.hash not in usable}
+    return [item for item in everything if item.hash in usable], left_out
+
+
+def _renamed(found: Predictions, items: list[Item], known: list[set[str]]) -> dict[str, str]:
+    """A model's classes that no image has, and whose answers mostly meet one label that it lacks.
+
+    Counted as mistakes, those answers would make any model with the new name look better.
+    """
+    labels, renamed = {item.label for item in items}, dict[str, str]()
+    for place, name in enumerate(found.classes):
+        met = Counter(items[row].label for row in np.flatnonzero(found.predicted == place))
+        if met and name not in labels and not all(name in each for each in known):
+            ((label, times),) = met.most_common(1)
+            if label not in (*found.classes, *renamed.values()) and 2 * times > met.total():
+                renamed[name] = label
+    return renamed

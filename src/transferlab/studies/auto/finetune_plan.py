@@ -1,0 +1,62 @@
+"""What `auto` decides from scores and timings: whether to fine-tune, and how large and long."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from transferlab.evaluation import statistics
+from transferlab.evaluation.metrics import ACCURACY, LOSS, Metric
+from transferlab.evaluation.predictions import Predictions
+from transferlab.training.finetune.timing import Pace
+
+SIZES = (224, 192, 160, 128, 112, 96, 64)
+# A smaller size beats fewer epochs than this. More than the most gain nothing.
+_ENOUGH_EPOCHS, _FEWEST_EPOCHS, _MOST_EPOCHS = 6, 2, 12
+FIRST_TIMED = 112
+
+
+def could_show_a_gain(val: Predictions, metric: Metric) -> bool:
+    """Whether these images would show a model that mends half the mistakes to be better."""
+    mended = np.flatnonzero(~val.correct)[::2]
+    probabilities = val.probabilities.copy()
+    probabilities[mended] = np.eye(len(val.classes))[val.labels[mended]]
+    answers = val.predicted.copy()
+    answers[mended] = val.labels[mended]
+    better = replace(val, probabilities=probabilities, answers=answers)
+    metric = ACCURACY if metric == LOSS else metric
+    sides = [statistics.SeedRuns("", {0: each}, metric) for each in (better, val)]
+    return statistics.compare([(sides[0], sides[1])])[0].verdict == "better"
+
+
+def far_short(scores: Predictions) -> bool:
+    """Whether a probe is left with a third of the mistakes of the best constant answer, or more.
+
+    The images are then unlike what backbones were trained on, so another frozen one will not help.
+    """
+    sizes = scores.tally().actual
+    mistakes = np.mean(scores.probabilities.argmax(1) != scores.labels)  # Whatever the costs.
+    return bool(mistakes > (1 - sizes.max() / sizes.sum()) / 3)
+
+
+def size_and_epochs(
+    pace_at: Callable[[int], Pace], seconds_left: Callable[[Pace], float], train: int, val: int
+) -> tuple[int, int] | None:
+    """The largest size at which enough epochs fit, and as many as fit; None if too few do.
+
+    One size is timed and the others are scaled from it. The size chosen is then timed too.
+    """
+    timed = {FIRST_TIMED: pace_at(FIRST_TIMED)}
+
+    def epochs_at(size: int) -> int:
+        nearest = min(timed, key=lambda known: abs(known - size))
+        pace = timed[nearest].scaled((size / nearest) ** 2)
+        return int(seconds_left(pace) / pace.epoch(train, val))
+
+    while True:
+        size = next((size for size in SIZES if epochs_at(size) >= _ENOUGH_EPOCHS), SIZES[-1])
+        if epochs_at(size) < _FEWEST_EPOCHS:
+            return None
+        if size in timed:
+            return size, min(epochs_at(size), _MOST_EPOCHS)
+        timed[size] = pace_at(size)

@@ -1,0 +1,1 @@
+"""Words for people: progress, sentences, and commands to paste."""

@@ -1,0 +1,61 @@
+"""Putting a saved model in the store, with its metrics, and perhaps in the registry."""
+
+from pathlib import Path
+
+from mlflow.entities import LoggedModelOutput, Metric
+from mlflow.models import Model
+
+from transferlab.tracking.run_logging import DESCRIPTION
+from transferlab.tracking.store import MODEL_URI, TRAINED_IN, Store
+
+MARK = "transferlab.upload"
+_ABOUT = (
+    "Takes image files in the binary column `image`, and returns `label`, `confidence`, `review` "
+    "and `reason`. `model.json`, among the artifacts, lists the classes and the preprocessing."
+)
+
+
+def upload(
+    store: Store,
+    experiment: str,
+    run_id: str,
+    trained_in: str,
+    folder: Path,
+    name: str,
+    register: str | None,
+    params: dict[str, str],
+) -> None:
+    """Log a saved model to a run. Doing it twice gives one model and one version.
+
+    Its params and metrics are those of `trained_in`, which for a study is the winner's run.
+    """
+    client, description = store.client, Model.load(str(folder))
+    assert description.metadata
+    mark, description.metadata[TRAINED_IN] = description.metadata[MARK], trained_in
+    run, outputs = client.get_run(trained_in), client.get_run(run_id).outputs
+    found = client.search_logged_models([experiment], f"tags.`{MARK}` = '{mark}'")
+    tags = {MARK: mark, DESCRIPTION: _ABOUT, "mlflow.user": run.data.tags.get("mlflow.user", "")}
+    model = (
+        found[0]
+        if found
+        else client.create_logged_model(experiment, name, run_id, tags, run.data.params | params)
+    )
+    description.model_id, description.run_id = model.model_id, run_id
+    description.artifact_path = model.artifact_location
+    description.save(str(folder / "MLmodel"))
+    client.log_model_artifacts(model.model_id, str(folder))
+    client.finalize_logged_model(model.model_id, "READY")
+    # The run's own points again, so that the model's page shows them and the run gains none.
+    if not model.metrics:
+        names = [name for name in run.data.metrics if name.startswith(("best_val_", "test_"))]
+        points = [
+            max(client.get_metric_history(trained_in, n), key=lambda m: m.timestamp) for n in names
+        ]
+        own = [Metric(p.key, p.value, p.timestamp, p.step, model.model_id) for p in points]
+        client.log_batch(trained_in, own, synchronous=True)
+    if not (outputs and any(o.model_id == model.model_id for o in outputs.model_outputs)):
+        client.log_outputs(run_id, [LoggedModelOutput(model.model_id, step=0)])
+    for each in {run_id, trained_in}:
+        client.set_tag(each, MODEL_URI, model.model_uri, synchronous=True)
+    if register:
+        store.register(run_id, model.model_uri, register)

@@ -1,0 +1,1 @@
+"""Training all the weights of a network, an epoch at a time."""

@@ -1,0 +1,1 @@
+"""Fitting a linear layer on a frozen backbone's features."""

@@ -1,0 +1,192 @@
+"""Choosing where a probe taps its backbone, and computing its features once for each image."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any, cast
+
+import numpy as np
+import timm
+import torch
+from torch import nn
+
+from transferlab.data import cached_rows
+from transferlab.data.cached_splits import CachedSplit
+from transferlab.data.dataset import Item
+from transferlab.evaluation.predictions import Predictions
+from transferlab.runtime import networks, probe_network
+from transferlab.runtime.devices import Hardware
+from transferlab.runtime.errors import InputError, TrainingFailed
+from transferlab.runtime.images import preprocess
+from transferlab.runtime.model_config import ModelConfig
+from transferlab.runtime.predictor import Predictor
+from transferlab.runtime.tensorfile import Tensors
+from transferlab.text import console
+from transferlab.training import weights
+
+# How far through the backbone's blocks the features are taken. Earlier ones add little.
+_DEPTHS = (2 / 6, 3 / 6, 4 / 6, 5 / 6, 1)
+# Each so many images are a cache entry as well, so that an interrupted pass loses no more.
+_PIECE = 512
+# Part of every key. Raise it when pooling changes.
+_POOLING = 1
+
+
+def _block_names(backbone: Any) -> list[str]:
+    """The blocks of each stage that timm declares as giving features, in order."""
+    stages = getattr(backbone, "feature_info", [])
+    modules, names = dict(backbone.named_modules()), []
+    for stage in (each["module"] for each in getattr(stages, "info", stages)):
+        holder = next((n for n in (f"{stage}.blocks", stage) if n in modules), "")
+        if isinstance(modules[holder], nn.Sequential | nn.ModuleList) and len(modules[holder]):
+            names += [f"{holder}.{name}" for name, _ in modules[holder].named_children()]
+        elif holder:
+            names.append(stage)
+    return list(dict.fromkeys(names))
+
+
+@torch.no_grad()
+def choose_taps(config: ModelConfig) -> dict[str, int]:
+    """The blocks to pool, with how many numbers each gives; none if no block's output is a grid."""
+    backbone = networks.blank(config).eval()
+    names = _block_names(backbone)
+    images = torch.zeros(2, config.channels, config.img_size, config.img_size)
+    outputs = probe_network.block_outputs(
+        probe_network.ProbeNetwork(backbone, names, 1, 1).backbone, images
+    )
+    usable = [
+        name
+        for name in names
+        if isinstance(output := outputs.get(name), torch.Tensor)
+        and output.ndim in (3, 4)
+        and len(output) == len(images)
+    ]
+    prefix = getattr(backbone, "num_prefix_tokens", 0)
+    if not any(
+        probe_network.tokens(outputs[name], backbone).shape[1] > 1 + prefix for name in usable
+    ):
+        return {}
+    taps = (usable[max(0, round(depth * len(usable)) - 1)] for depth in _DEPTHS)
+    return {name: probe_network.pool(outputs[name], backbone).shape[1] for name in taps}
+
+
+def as_probe(config: ModelConfig, backbone_key: str, interpolation: str) -> ModelConfig:
+    """The description of a probe on this backbone."""
+    if not (taps := choose_taps(config)):
+        raise InputError(
+            f"{config.model_name} has no spatial features that a probe could pool at size "
+            f"{config.img_size}. Choose another --model-name, or use `transferlab finetune`."
+        )
+    content = hashlib.sha256()
+    for _, tensor in sorted(weights.read_backbone(backbone_key).items()):
+        content.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return replace(
+        config,
+        interpolation=interpolation,
+        margin=1.0,
+        taps=tuple(taps),
+        features=sum(taps.values()),
+        backbone_digest=content.hexdigest()[:32],
+    )
+
+
+def probe_weights(config: ModelConfig, backbone_key: str) -> Tensors:
+    """A probe's weights, with a classifier that is still all zeros."""
+    network: Any = networks.blank(config)
+    start = weights.read_backbone(backbone_key)
+    network.backbone.load_state_dict({name: start[name] for name in network.backbone.state_dict()})
+    network.classifier.requires_grad_(False).weight.zero_()
+    network.classifier.bias.zero_()
+    return dict(network.state_dict())
+
+
+class FeatureCache:
+    """A probe's features by image, in the cache. The backbone runs only on images that are new."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self.config = config = predictor.config
+        network = (timm.__version__, config.model_name, config.backbone_digest, config.taps)
+        pixels = (*config.preprocessing, config.mean, config.std)
+        self._view = ("features", _POOLING, *network, *pixels, predictor.hardware.precision)
+        self._pace = 0.0
+        self._batch = predictor.hardware.chunk(config.img_size)
+
+    @classmethod
+    def of_backbone(cls, config: ModelConfig, key: str, hardware: Hardware) -> "FeatureCache":
+        return cls(Predictor(config, probe_weights(config, key), hardware))
+
+    def split(self, items: list[Item]) -> CachedSplit:
+        """The images as a split whose rows in the cache are their features."""
+        config, files = self.config, [(item.path, item.hash) for item in items]
+        missing = self.missing(items)
+        pieces = range(0, len(files), _PIECE) if missing > _PIECE else ()
+        with console.bar(f"Features of {config.model_name}", missing) as advance:
+            ensure = partial(
+                cached_rows.ensure,
+                self._view,
+                prepare=lambda path: (preprocess(config, path), 1.0),
+                finish=partial(self._rows, advance),
+            )
+            for start in pieces:
+                ensure(files[start : start + _PIECE])
+            return CachedSplit(ensure(files), np.arange(len(items)), items, config.classes)
+
+    def missing(self, items: list[Item]) -> int:
+        return cached_rows.count_missing(self._view, [item.hash for item in items])
+
+    def seconds(self, items: list[Item]) -> float:
+        """About how long the features of these images will take, from one timed batch."""
+        missing = self.missing(items)
+        return missing and missing * self._seconds_per_image(items)
+
+    def _seconds_per_image(self, items: list[Item]) -> float:
+        if self._pace:
+            return self._pace
+        on_cpu = self._predictor.hardware.device.type == "cpu"
+        count = min(len(items), max(1, self._batch // 4) if on_cpu else self._batch)
+        sample = items[:: len(items) // count][:count]
+        began = time.perf_counter()
+        pixels = np.stack([preprocess(self.config, item.path) for item in sample])
+        decoding = (time.perf_counter() - began) / torch.get_num_threads()
+        self._compute(pixels)  # The first pass also prepares kernels and memory.
+        began = time.perf_counter()
+        self._compute(pixels)
+        self._pace = (decoding + time.perf_counter() - began) / len(sample)
+        return self._pace
+
+    def _rows(
+        self, advance: Any, decoded_rows: Iterator[cached_rows.Row]
+    ) -> Iterator[cached_rows.Row]:
+        while batch := [pixels for pixels, _ in islice(decoded_rows, self._batch)]:
+            for row in self._compute(np.stack(batch)):
+                advance()
+                yield row, 1.0
+
+    @torch.no_grad()
+    def _compute(self, pixels: np.ndarray) -> np.ndarray:
+        predictor, network = (
+            self._predictor,
+            cast(probe_network.ProbeNetwork, self._predictor.model),
+        )
+        images = predictor.normalise(torch.from_numpy(pixels).to(predictor.hardware.device))
+        with predictor.hardware.autocast():
+            features = network.features(images).cpu().numpy()
+        if not np.isfinite(features).all():
+            raise TrainingFailed(
+                f"{self.config.model_name} gives NaN or infinite features. Try --precision fp32."
+            )
+        return features
+
+    @torch.no_grad()
+    def score(self, items: list[Item]) -> Predictions:
+        """The probe's predictions, from cached features."""
+        split, network = self.split(items), cast(probe_network.ProbeNetwork, self._predictor.model)
+        rows, device = split.pixels, self._predictor.hardware.device
+        pieces = (
+            torch.tensor(rows[s : s + _PIECE], device=device) for s in range(0, len(rows), _PIECE)
+        )
+        return split.predictions(torch.cat([network.classify(p) for p in pieces]).cpu().numpy())
