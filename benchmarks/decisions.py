@@ -21,8 +21,8 @@ from transferlab.data import audit
 from transferlab.data.dataset import Item
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import error_threshold
-from transferlab.evaluation.metrics import COST
 from transferlab.reports import tables
+from transferlab.runtime.tasks.classification.metrics import COST
 from transferlab.studies.labelling import opinion
 from transferlab.studies.labelling.interface import BackboneOptions
 

@@ -14,8 +14,10 @@ from made_up_features import blobs, fitted
 from scipy import stats
 
 from transferlab.evaluation import error_threshold, statistics
-from transferlab.evaluation.metrics import ACCURACY, METRICS
-from transferlab.evaluation.predictions import Predictions, softmax
+from transferlab.evaluation.predictions import Predictions
+from transferlab.runtime.tasks import METRICS
+from transferlab.runtime.tasks.classification import Classification, softmax
+from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.training import familiarity
 
 IMAGES = 300
@@ -88,7 +90,9 @@ def answer(rng, labels, groups, wrong):
     margins = np.abs(rng.normal(5, 2, len(labels))) * np.where(wrong, -rng.random(len(labels)), 1)
     logits = margins[:, None] * np.eye(2)[labels]
     names = names_of(len(labels))
-    found = Predictions(("a", "b"), names, names, [], labels, softmax(logits)).priced((1, 5))
+    found = Predictions(
+        Classification(("a", "b")), names, names, [], labels, softmax(logits)
+    ).priced((1, 5))
     vars(found)["group_numbers"] = groups  # They are numbered already.
     return found
 

@@ -20,6 +20,7 @@ import pytest
 from PIL import Image
 
 from transferlab.evaluation.predictions import Predictions
+from transferlab.runtime.tasks.classification import Classification
 from transferlab.text import console
 
 ROOT = Path(__file__).parents[1]
@@ -101,7 +102,7 @@ def answers(correct, groups=None):
     probabilities = np.where(np.eye(2, dtype=bool)[np.where(correct, labels, 1 - labels)], 0.8, 0.2)
     names = [str(index) for index in range(len(labels))]
     groups = [""] * len(labels) if groups is None else [f"g{group}" for group in groups]
-    return Predictions(("a", "b"), names, names, groups, labels, probabilities)
+    return Predictions(Classification(("a", "b")), names, names, groups, labels, probabilities)
 
 
 @contextmanager

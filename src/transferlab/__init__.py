@@ -23,7 +23,7 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return __dir__()
-    # `from transferlab import console` asks here before it looks for the module.
+    # `from transferlab import config` asks here before it looks for the module.
     if not find_spec(f"{__name__}.{name}") and name in _functions():
         return _functions()[name]
     raise AttributeError(f"module 'transferlab' has no attribute '{name}'")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -16,9 +16,9 @@ from pydantic import (
 )
 
 from transferlab.evaluation import costs
-from transferlab.evaluation.metrics import METRICS, Metric, MetricName
 from transferlab.host.paths import user_path
 from transferlab.runtime.errors import InputError, InvalidSettings, suggestion
+from transferlab.runtime.tasks import METRICS, Metric, MetricName
 
 Auto = BeforeValidator(lambda value: None if value in ("auto", "", "None") else value)
 Blank = BeforeValidator(lambda value: value or None)  # For a path, where auto is a name.
@@ -155,7 +155,18 @@ def _path_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-class TrainingOptions(DeviceOptions):
+class MethodOptions(DeviceOptions):
+    """The options of one way of training."""
+
+    @property
+    def metric(self) -> Metric:
+        return METRICS[vars(self)["monitor"]]
+
+    def changed(self, **changes: Any) -> Self:
+        return parse(type(self), self.model_dump() | changes)
+
+
+class TrainingOptions(MethodOptions):
     """The fields of a training, each checked alone. A sweep lays those given over its spec."""
 
     recipe: Literal["quick", "reference", "lines"] = setting(
@@ -250,28 +261,20 @@ class Settings(TrainingOptions):
         return self
 
     @property
-    def metric(self) -> Metric:
-        return METRICS[self.monitor]
-
-    @property
     def total_epochs(self) -> int:
         return self.freeze_epochs + self.epochs
-
-    def changed(self, **changes: Any) -> Self:
-        return parse(type(self), self.model_dump() | changes)
 
     def differences(self, other: "Settings") -> dict[str, Any]:
         """The fields of this training that are not as in the other."""
         return {name: value for name, value in self if value != getattr(other, name)}
 
 
-def _field(name: str) -> Any:
-    return TrainingOptions.model_fields[name]
+def same_as(group: type[Options], name: str) -> Any:
+    """Another group's declaration of an option."""
+    return group.model_fields[name]
 
 
-class ProbeOptions(DeviceOptions):
-    """The fields of a training that apply to a probe."""
-
+class ProbeOptions(MethodOptions):
     model_name: str = setting(
         PROBE_BACKBONE, "Any timm backbone; or several, separated by commas, to choose between."
     )
@@ -284,13 +287,21 @@ class ProbeOptions(DeviceOptions):
         ge=8,
         le=2048,
     )
-    crop: Literal["center", "none"] = _field("crop")
-    class_weight: Literal["none", "balanced"] = _field("class_weight")
-    costs: Costs = _field("costs")
+    crop: Literal["center", "none"] = same_as(TrainingOptions, "crop")
+    class_weight: Literal["none", "balanced"] = same_as(TrainingOptions, "class_weight")
+    costs: Costs = same_as(TrainingOptions, "costs")
     monitor: MetricName = setting("accuracy", "The metric that reports and comparisons lead with.")
     seed: int = setting(42, "Seed of the cross-validation folds.", ge=0, lt=2**32)
 
     _monitor = model_validator(mode="before")(monitoring_costs)
+
+
+class ProbeSettings(ProbeOptions):
+    """One probe of one backbone, with no `auto` left."""
+
+    method: Literal["probe"] = "probe"
+    img_size: int
+    total_epochs: ClassVar[int] = 0
 
 
 class ResolvedSettings(Settings):

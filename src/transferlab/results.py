@@ -1,12 +1,11 @@
 """What all results share. A command's result is also the JSON that `--json` prints."""
 
 import html
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
 
-from transferlab.text.console import redact
+from transferlab.text.console import count, redact
 from transferlab.text.wording import duration
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ class Result(Record):
 
     def text(self) -> str:
         """For the terminal and for a run's description."""
-        return with_notes(self.headline(), self.details())
+        return "\n\n".join(filter(None, [self.headline(), "\n".join(self.details())]))
 
     def rows(self) -> list[dict[str, Any]]:
         """The main table. Unless a result has one of its own, it is one row of the plain fields."""
@@ -54,24 +53,36 @@ class Result(Record):
         return []
 
 
-class Judged(Result):
-    """A result with a verdict: its headline, and after an empty line any notes, a line each."""
+class Verdict(Record):
+    """What a command concludes. Each of the first three fields is one sentence, or empty."""
 
-    verdict: str = ""
-
-    @property
-    def notes(self) -> list[str]:
-        return self.verdict.partition("\n\n")[2].splitlines()
+    found: str
+    sure: str = ""  # How sure that is.
+    next: str = ""  # What to do now.
+    notes: list[str] = []
 
     def headline(self) -> str:
-        return self.verdict.partition("\n\n")[0]
+        return "\n".join(filter(None, [self.found, self.sure, self.next]))
+
+    def __str__(self) -> str:
+        return "\n\n".join(filter(None, [self.headline(), "\n".join(self.notes)]))
+
+
+class Judged(Result):
+    """A result with a verdict, which `conclusion` has in parts and `verdict` as text."""
+
+    conclusion: Verdict
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> str:
+        return str(self.conclusion)
+
+    def headline(self) -> str:
+        return self.conclusion.headline()
 
     def details(self) -> list[str]:
-        return self.notes
-
-
-def with_notes(headline: str, notes: Sequence[str]) -> str:
-    return "\n\n".join(filter(None, [headline, "\n".join(notes)]))
+        return self.conclusion.notes
 
 
 def as_html(frame: "pd.DataFrame") -> str:
@@ -106,7 +117,7 @@ class Estimate(Result):
     notes: list[str] = []
 
     def headline(self) -> str:
-        what = f"{self.trainings:,} training{'s' * (self.trainings != 1)}"
+        what = count(self.trainings, "training")
         return f"Plan: {what}, in about {duration(self.estimated_seconds)} on this machine."
 
     def details(self) -> list[str]:

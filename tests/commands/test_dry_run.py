@@ -60,5 +60,5 @@ def test_a_sweep_says_what_it_can_show_and_when_little_is_left_to_gain(client, p
         return " ".join(transferlab.sweep("quick", data_root=photos, **network, dry_run=True).notes)
 
     assert "points on the 18 validation images and" in notes() and "probe" not in notes()
-    assert transferlab.probe(photos, **network).val_accuracy == 1
+    assert transferlab.probe(photos, **network).val["accuracy"] == 1
     assert "100.0% validation accuracy already" in notes() and "`transferlab probe`" in notes()

@@ -53,15 +53,15 @@ def test_every_consumer_of_a_probe_agrees(client, photos, tmp_path, name):
     expected = stored(client, result.run_id, "test")
     files = [photos / path for path in expected.paths]
     predictor = transferlab.load("models:/probed/1", precision="fp32")
-    assert predictor.config.interpolation == "bicubic"
+    assert predictor.config.view.interpolation == "bicubic"
     direct = [[each.probabilities[c] for c in CLASSES] for each in predictor.predict(files)]
     scored = transferlab.evaluate(result.run_id, split="test", precision="fp32")
     transferlab.export(result.run_id, format="onnx", save_dir="onnx")
-    pixels = torch.tensor(np.stack([preprocess(predictor.config, file) for file in files]))
+    pixels = torch.tensor(np.stack([preprocess(predictor.config.view, file) for file in files]))
     inputs = {"images": predictor.normalise(pixels).numpy()}
     onnx = torch.tensor(onnxruntime.InferenceSession("onnx/model.onnx").run(None, inputs)[0])
     for found in (direct, stored(client, scored.run_id, "test").probabilities, onnx.softmax(1)):
-        np.testing.assert_allclose(found, expected.probabilities, atol=1e-4)
+        np.testing.assert_allclose(found, expected.values, atol=1e-4)
     frame = pd.DataFrame({"image": [file.read_bytes() for file in files]})
     served = mlflow.pyfunc.load_model(result.model_uri).predict(frame)
     np.testing.assert_allclose(served["confidence"], expected.confidence, atol=1e-4)

@@ -11,7 +11,7 @@ from support import answers, environment, write_classes, write_noise
 import transferlab
 from transferlab import InputError
 from transferlab.evaluation import common_metric, promotion
-from transferlab.evaluation.metrics import ACCURACY, COST
+from transferlab.runtime.tasks.classification.metrics import ACCURACY, COST
 from transferlab.tracking import promotions
 from transferlab.tracking.store import Store
 

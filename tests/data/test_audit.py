@@ -157,8 +157,8 @@ def test_a_training_begins_with_the_classes_and_names_a_small_val_split(root, ca
 def test_classes_go_by_name(root):
     shutil.rmtree(root / "val/blue")
     dataset = load(root)
-    model_config = make_config(Settings(recipe="lines"), dataset.classes)
-    assert set(cached_splits.cache_images(dataset.splits["val"], model_config).labels) == {1, 2}
+    model_config = make_config(Settings(recipe="lines"), dataset.task)
+    assert set(cached_splits.cache_images(dataset.splits["val"], model_config).targets) == {1, 2}
     (root / "test/red").rename(root / "test/Red")
     with pytest.raises(InputError, match="In test but not in train: class 'Red'"):
         load(root)
@@ -177,8 +177,8 @@ def test_every_unreadable_file_is_listed_and_can_be_skipped(root):
 def test_the_cache_is_never_stale(root):
     def pixels():
         dataset = load(root)
-        model_config = make_config(Settings(recipe="lines"), dataset.classes)
-        return np.array(cached_splits.cache_images(dataset.splits["val"], model_config).pixels)
+        model_config = make_config(Settings(recipe="lines"), dataset.task)
+        return np.array(cached_splits.cache_images(dataset.splits["val"], model_config).array)
 
     file = root / "val/red/edited.bmp"
     picture(1).save(file)
@@ -195,7 +195,7 @@ def test_a_file_that_goes_before_it_is_decoded_is_named(root):
     picture(125).save(root / "test/red/new.png")
     dataset = load(root)
     (root / "test/red/new.png").unlink()
-    config = make_config(Settings(recipe="lines"), dataset.classes)
+    config = make_config(Settings(recipe="lines"), dataset.task)
     with pytest.raises(InputError, match=r"test/red/new\.png any more"):
         cached_splits.cache_images(dataset.splits["test"], config)
 
@@ -203,9 +203,9 @@ def test_a_file_that_goes_before_it_is_decoded_is_named(root):
 def test_only_new_files_are_decoded(root, monkeypatch):
     def pixels():
         dataset = load(root)
-        model_config = make_config(Settings(recipe="lines"), dataset.classes)
+        model_config = make_config(Settings(recipe="lines"), dataset.task)
         return np.array(
-            cached_splits.cache_images(dataset.splits["train"], model_config, whole=True).pixels
+            cached_splits.cache_images(dataset.splits["train"], model_config, whole=True).array
         )
 
     pixels()

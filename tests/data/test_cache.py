@@ -56,10 +56,8 @@ def test_a_damaged_entry_is_made_again_and_spoils_no_other(photos, name, damage)
     split = cached_splits.cache_images(items, CONFIG)
     expected = np.array(split.pixels)
     damage(cache.path(split.key) / name)
-    np.testing.assert_array_equal(
-        cached_splits.cache_images(items[:9], CONFIG).pixels, expected[:9]
-    )
-    np.testing.assert_array_equal(cached_splits.cache_images(items, CONFIG).pixels, expected)
+    np.testing.assert_array_equal(cached_splits.cache_images(items[:9], CONFIG).array, expected[:9])
+    np.testing.assert_array_equal(cached_splits.cache_images(items, CONFIG).array, expected)
     assert cache.is_sound(split.key)
 
 

@@ -27,7 +27,7 @@ def load(root, **options):
 
 def model_of(dataset):
     seen = short_hashes(dataset.splits)
-    return ModelConfig("resnet18", 32, dataset.classes, (0,), (1,), "none", seen=seen)
+    return ModelConfig("resnet18", 32, dataset.task.classes, (0,), (1,), "none", seen=seen)
 
 
 def select(root, model, split=None):

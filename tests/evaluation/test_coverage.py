@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from support import answers
 
 from transferlab.evaluation import statistics
-from transferlab.evaluation.metrics import ACCURACY, BALANCED_ACCURACY, COST, METRICS
 from transferlab.evaluation.predictions import Predictions
+from transferlab.runtime.tasks import METRICS
+from transferlab.runtime.tasks.classification import Classification
+from transferlab.runtime.tasks.classification.metrics import ACCURACY, BALANCED_ACCURACY, COST
 
 
 @pytest.mark.parametrize("scenario", simulation.SCENARIOS, ids=repr)
@@ -49,7 +51,9 @@ def test_a_few_rare_images_that_are_all_right_prove_little():
     labels = (np.arange(300) < 15).astype(int)
     names = [*map(str, range(300))]
     shares = 0.1 + 0.8 * np.eye(2)[labels]
-    flawless = Predictions(("ok", "defect"), names, names, [""] * 300, labels, shares)
+    flawless = Predictions(
+        Classification(("ok", "defect")), names, names, [""] * 300, labels, shares
+    )
     low, high = statistics.model_interval(flawless, BALANCED_ACCURACY)
     assert (low, high) == pytest.approx(((1 + 15 / (15 + 1.96**2)) / 2, 1), abs=1e-3)
     # The rare class could be five points worse, which these images would not show.

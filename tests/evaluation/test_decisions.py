@@ -16,12 +16,14 @@ from transferlab.evaluation import (
     error_threshold,
     statistics,
 )
-from transferlab.evaluation.metrics import ACCURACY, COST, METRICS
-from transferlab.evaluation.predictions import Predictions, softmax
+from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.promotion import verdict_on
-from transferlab.evaluation.tally import grades_of
 from transferlab.reports import tables
 from transferlab.runtime.review_reasons import EVERY_IMAGE
+from transferlab.runtime.tasks import METRICS
+from transferlab.runtime.tasks.classification import Classification, softmax
+from transferlab.runtime.tasks.classification.metrics import ACCURACY, COST
+from transferlab.runtime.tasks.classification.tally import grades_of
 
 seeds = st.integers(0, 10_000)
 prices = st.tuples(*[st.floats(0.1, 50)] * 3)
@@ -33,7 +35,7 @@ def drawn(seed, size=30, classes=AWKWARD):
     shares = softmax(rng.integers(0, 4, (size, len(classes))))
     labels = (rng.random((size, 1)) > shares.cumsum(1)).sum(1)
     names, groups = [str(n) for n in range(size)], [f"g{g}" for g in rng.integers(0, 6, size)]
-    return Predictions(classes, names, names, groups, labels, shares)
+    return Predictions(Classification(classes), names, names, groups, labels, shares)
 
 
 @given(seeds, prices, st.sampled_from(list(METRICS)))
@@ -48,9 +50,9 @@ def test_the_jackknife_is_the_metric_without_each_group(seed, price, name):
 @given(seeds, prices)
 def test_no_answer_has_a_lower_expected_cost(seed, price):
     scores = drawn(seed).decided(price)
-    expected = scores.probabilities @ (np.array(price)[:, None] * (1 - np.eye(3)))
+    expected = scores.values @ (np.array(price)[:, None] * (1 - np.eye(3)))
     assert expected[np.arange(len(scores)), scores.predicted] == pytest.approx(expected.min(1))
-    paid = [price[label] for label in scores.labels[scores.predicted != scores.labels]]
+    paid = [price[label] for label in scores.targets[scores.predicted != scores.targets]]
     assert scores.metrics["cost"] == pytest.approx(sum(paid) / len(scores))
 
 

@@ -10,8 +10,10 @@ from support import answers
 
 from transferlab import InputError
 from transferlab.evaluation import calibration, statistics
-from transferlab.evaluation.metrics import ACCURACY, METRICS
-from transferlab.evaluation.predictions import Predictions, all_metrics, softmax
+from transferlab.evaluation.predictions import Predictions
+from transferlab.runtime.tasks import METRICS
+from transferlab.runtime.tasks.classification import Classification, softmax
+from transferlab.runtime.tasks.classification.metrics import ACCURACY
 
 outcomes = st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=60)
 
@@ -123,8 +125,10 @@ def test_calibration_recovers_a_known_temperature():
     logits = rng.normal(0, 2, (4000, 4))
     labels = (softmax(logits).cumsum(1) > rng.random((4000, 1))).argmax(1)
     names = [str(i) for i in range(4000)]
-    timid = Predictions(tuple("abcd"), names, names, [""] * 4000, labels, softmax(logits / 2))
-    assert calibration.fit_temperature(labels, timid.probabilities) == pytest.approx(0.5, abs=0.03)
+    timid = Predictions(
+        Classification(tuple("abcd")), names, names, [""] * 4000, labels, softmax(logits / 2)
+    )
+    assert calibration.fit_temperature(labels, timid.values) == pytest.approx(0.5, abs=0.03)
     assert calibration.calibration_error(timid) > 0.1
     assert calibration.calibration_error(calibration.cross_fitted(timid)) < 0.03
 
@@ -132,7 +136,7 @@ def test_calibration_recovers_a_known_temperature():
 @pytest.mark.parametrize("size", [2, 8, 200])
 def test_a_perfect_validation_set_supports_only_so_much_confidence(size):
     perfect = answers(np.ones(size, bool))
-    temperature = calibration.fit_temperature(perfect.labels, perfect.probabilities)
+    temperature = calibration.fit_temperature(perfect.targets, perfect.values)
     assert perfect.tempered(temperature).confidence == pytest.approx(
         (size + 1) / (size + 2), abs=1e-3
     )

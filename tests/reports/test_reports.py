@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import AWKWARD
 
-from transferlab.evaluation.predictions import Predictions, softmax
+from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import canvas, contact_sheets, tables
 from transferlab.reports.model_report import ModelReport
+from transferlab.runtime.tasks.classification import softmax
 
 BROWSER = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

@@ -25,7 +25,7 @@ from timm.models._hub import save_for_hf
 
 import transferlab
 from transferlab import InputError
-from transferlab.evaluation.metrics import ACCURACY
+from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.studies.auto import driver, finetune_plan, search
 from transferlab.training.finetune.timing import Pace
 
@@ -166,7 +166,7 @@ def test_a_backbone_is_known_by_its_weights(client, hard, short):
     started_from = client.get_run(tuned.run_id).data.params["config.weights"]
     assert Path(started_from) == Path(tuned.model_name).resolve()
     probed = transferlab.probe(hard, model_name="./two")
-    assert transferlab.load(probed).config.interpolation == "nearest"
+    assert transferlab.load(probed).config.view.interpolation == "nearest"
 
 
 def test_a_resumed_fine_tune_that_has_no_time_left_keeps_its_true_epochs(client, hard, short):

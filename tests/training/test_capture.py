@@ -37,7 +37,7 @@ class Operations(TorchDispatchMode):
 @pytest.mark.parametrize("name", ["swin_tiny_patch4_window7_224", "test_resnet"])
 def test_a_step_reads_no_value_and_does_the_same_work_on_any_batch(planner, name):
     settings = Settings(model_name=name, weights="none", img_size=32, class_weight="balanced")
-    job = planner.job(resolve(settings))
+    job = planner.finetune.job(resolve(settings))
     model = weights.new_model(job.settings, job.model_config)  # Stock blocks, as on CUDA.
     step = Step(model, job, schedule.phases(settings)[0], Hardware.choose("cpu", "fp32"))
     step.begin_epoch()
@@ -84,8 +84,8 @@ def test_compiling_is_chosen_only_where_it_repays_its_cost(planner, monkeypatch)
     gpu = Hardware(torch.device("cuda"), "bf16")
     settings = Settings(model_name="test_resnet", weights="none", img_size=224, epochs=1500)
     single, study = (
-        planner.job(resolve(settings)),
-        replace(planner.job(resolve(settings)), repeats=7),
+        planner.finetune.job(resolve(settings)),
+        replace(planner.finetune.job(resolve(settings)), repeats=7),
     )
     assert (compiling.pays(single, gpu), compiling.pays(study, gpu)) == (False, True)
     assert not compiling.pays(study, Hardware.choose("cpu"))

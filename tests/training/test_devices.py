@@ -33,7 +33,7 @@ VIT = {"model_name": "test_vit", "drop_path": 0}
 def job(photos):
     planner = Planner(audit.load(DataOptions(data_root=photos)), DataOptions())
     usual = TINY | {"epochs": 1, "precision": "fp32", "device": "cpu"}
-    return lambda **options: planner.job(resolve(Settings(**usual | options)))
+    return lambda **options: planner.finetune.job(resolve(Settings(**usual | options)))
 
 
 def with_card(monkeypatch, capability, built):
@@ -130,7 +130,7 @@ def test_captured_scoring_computes_the_attention_biases_itself(job):
     training.model.eval()
     attention.train = Mock(wraps=attention.train)
     for _ in range(2):
-        training._infer(torch.tensor(training.job.val.pixels[:2]))
+        training._infer(torch.tensor(training.job.val.array[:2]))
     assert attention.train.call_args_list == [call(False)] * 2
 
 
@@ -190,10 +190,12 @@ def test_a_model_trained_in_bf16_answers_in_fp32(client, photos, monkeypatch, ca
 
     def shares(**how):
         found = transferlab.predict(run_id, [photos / p for p in stored.paths], **how).predictions
-        return np.array([[each.probabilities[name] for name in stored.classes] for each in found])
+        return np.array(
+            [[each.probabilities[name] for name in stored.task.classes] for each in found]
+        )
 
     np.testing.assert_array_equal(shares(), shares(precision="fp32"))
-    np.testing.assert_allclose(shares(), stored.probabilities, atol=1e-6)
+    np.testing.assert_allclose(shares(), stored.values, atol=1e-6)
     scored, logged = transferlab.evaluate(run_id), client.get_run(run_id).data.metrics
     assert scored.loss == pytest.approx(stored.metrics["loss"], abs=1e-6)
     assert scored.uncalibrated_loss == pytest.approx(logged["best_val_loss"], abs=1e-6)

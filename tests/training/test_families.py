@@ -52,7 +52,7 @@ def smallest(family):
 def job(photos):
     planner = Planner(audit.load(DataOptions(data_root=photos)), DataOptions())
     usual = TINY | {"epochs": 1, "precision": "fp32", "device": "cpu"}
-    return lambda **options: planner.job(resolve(Settings(**usual | options)))
+    return lambda **options: planner.finetune.job(resolve(Settings(**usual | options)))
 
 
 def at_the_smallest_size(job, name, **options):
@@ -73,7 +73,7 @@ def works(job, name, file):
     predictor = Predictor(plan.model_config, training.best_weights, training.hardware)
     predictor.fold_temperature(2)
     predictor.save(file)
-    found = Predictor.open(file, "cpu").logits(plan.val.pixels[plan.val.rows])
+    found = Predictor.open(file, "cpu").logits(plan.val.array[plan.val.rows])
     file.unlink()
     scale = np.abs(training.best_logits).max()
     assert scale > 0

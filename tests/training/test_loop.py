@@ -33,7 +33,7 @@ needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs TRA
 def job(photos):
     planner = Planner(audit.load(DataOptions(data_root=photos)), DataOptions())
     usual = {"epochs": 2, "precision": "fp32", "device": "cpu"}
-    return lambda **options: planner.job(resolve(Settings(**usual | options)))
+    return lambda **options: planner.finetune.job(resolve(Settings(**usual | options)))
 
 
 def finished(job, cache=None, saved=None):
@@ -43,7 +43,7 @@ def finished(job, cache=None, saved=None):
 
 
 def curve(training):
-    return [(e.train_loss, e.val_loss, e.val_accuracy, e.lr) for e in training.history]
+    return [(e.train["loss"], e.val["loss"], e.val["accuracy"], e.lr) for e in training.history]
 
 
 def test_the_loop_is_a_stock_training_loop(job):
@@ -51,8 +51,8 @@ def test_the_loop_is_a_stock_training_loop(job):
     training = Trainer(plan)
     stock = copy.deepcopy(training.model)
     optimiser = torch.optim.AdamW(stock.parameters(), 1e-4, weight_decay=1e-5)
-    images = networks.Normalise(plan.model_config)(torch.tensor(plan.train.pixels))
-    labels = torch.tensor(plan.train.labels)
+    images = networks.Normalise(plan.model_config)(torch.tensor(plan.train.array))
+    labels = torch.tensor(plan.train.targets)
     for epoch, order in zip(training.epochs(), schedule.orders(plan.settings, 33), strict=False):
         total = 0
         for rows in order.split([8, 8, 8, 9]):
@@ -63,7 +63,7 @@ def test_the_loop_is_a_stock_training_loop(job):
             loss.backward()
             optimiser.step()
             total += loss.item() * len(rows)
-        assert epoch.train_loss == pytest.approx(total / 33, abs=1e-5)
+        assert epoch.train["loss"] == pytest.approx(total / 33, abs=1e-5)
 
 
 @pytest.mark.parametrize(

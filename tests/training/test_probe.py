@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from made_up_features import blobs, fitted
 from sklearn.linear_model import LogisticRegression
 
-from transferlab.evaluation.predictions import softmax
+from transferlab.runtime.tasks.classification import softmax
 from transferlab.studies import probing
 from transferlab.training.probe import linear_fit
 from transferlab.training.probe.trainer import assign_folds

@@ -13,19 +13,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from transferlab import migrations
 from transferlab.commands.base import command
 from transferlab.config import Costs, DeviceOptions, TrainingOptions, UserPath, setting
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.comparisons import Comparison, could_be_missed, one_seed
-from transferlab.evaluation.metrics import MetricName
-from transferlab.evaluation.model_scores import images_of
 from transferlab.evaluation.predictions import Predictions
 from transferlab.host.paths import results_folder, user_path
+from transferlab.migrations import records
 from transferlab.reports import tables
-from transferlab.results import Judged, with_notes
+from transferlab.results import Judged, Verdict
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.tasks import MetricName
 from transferlab.text.console import abbreviate, count
+from transferlab.text.wording import images_of
 
 if TYPE_CHECKING:
     from transferlab.evaluation.statistics import SeedRuns
@@ -61,7 +61,7 @@ class CompareResult(Judged):
     left_out_images: dict[str, str] = {}  # With --data-root: the reason, by name.
 
     def details(self) -> list[str]:
-        return self.notes + ([f"Page: {self.page}"] if self.page else [])
+        return self.conclusion.notes + ([f"Page: {self.page}"] if self.page else [])
 
     def rows(self) -> list[dict[str, Any]]:
         return [each.model_dump() for each in self.comparisons]
@@ -139,14 +139,15 @@ def compare(
     pairs = list(combinations(sides, 2))
     family = len(pairs) * common_metric.looks(split, settings)
     comparisons = statistics.compare([(sides[a], sides[b]) for a, b in pairs], family)
-    verdict = _verdict(list(sides.values()), comparisons, images_of(split, len(scores[0])))
-    notes = [*one_seed(comparisons), *remarks]
+    notes = [each.sentence() for each in comparisons] if len(comparisons) > 1 else []
+    notes += [*one_seed(comparisons), *remarks]
     if split == "val":
         notes.append(common_metric.ON_VALIDATION)
+    verdict = _verdict(list(sides.values()), comparisons, images_of(split, len(scores[0])), notes)
     if page:
         from transferlab.reports import compare_page
 
-        compare_page.write(page, list(sides.values()), comparisons, verdict, notes, items)
+        compare_page.write(page, list(sides.values()), comparisons, verdict, items)
     return CompareResult(
         split=split,
         count=len(scores[0]),
@@ -155,13 +156,15 @@ def compare(
             each.model_copy(update={"a": a, "b": b})
             for each, (a, b) in zip(comparisons, pairs, strict=True)
         ],
-        verdict=with_notes(verdict, [c.sentence() for c in comparisons if pairs[1:]] + notes),
+        conclusion=verdict,
         page=str(page) if page else None,
         left_out_images=left_out,
     )
 
 
-def _verdict(sides: list["SeedRuns"], comparisons: list[Comparison], images: str) -> str:
+def _verdict(
+    sides: list["SeedRuns"], comparisons: list[Comparison], images: str, notes: list[str]
+) -> Verdict:
     metric = sides[0].metric
     best = max(sides, key=lambda side: metric.signed(side.mean))
     own = [each for each in comparisons if best.name in (each.a, each.b)]
@@ -176,20 +179,17 @@ def _verdict(sides: list["SeedRuns"], comparisons: list[Comparison], images: str
         sure = f"It is unclear whether it is better than {rivals}: that lead may be chance."
     else:
         sure = f"It is better than each of the other {len(own)}, by more than chance."
-    if not close:
-        return f"{found}\n{sure}\nPrefer {best.name}."
-    missed = could_be_missed(close, "these images").removesuffix(".")
-    return f"{found}\n{sure}\n{missed}, so compare on more images to settle it."
+    then = f"Prefer {best.name}."
+    if close:
+        then = (
+            f"With these images, {could_be_missed(close)}, so compare on more images to settle it."
+        )
+    return Verdict(found=found, sure=sure, next=then, notes=notes)
 
 
 def _on_shared_images(stored: dict[str, Predictions]) -> tuple[dict[str, Predictions], str]:
     """Each model is scored only on what it has not learnt, so their images may differ."""
-    images = {
-        run_id: [
-            (content, p.classes[label]) for content, label in zip(p.hashes, p.labels, strict=True)
-        ]
-        for run_id, p in stored.items()
-    }
+    images = {run_id: [*zip(p.hashes, p.labels, strict=True)] for run_id, p in stored.items()}
     shared = reduce(and_, map(Counter, images.values()))
     if not shared:
         raise InputError(
@@ -231,7 +231,7 @@ def _predictions(store: "Store", run: "StoredRun", split: str) -> Predictions:
     if "temperature" not in run.data.metrics or not store.has(run, "result.json"):
         return scores
     version = json.loads(store.read(run, "result.json"))["format_version"]
-    return scores.tempered(migrations.missing_temperature(version, run.data.metrics))
+    return scores.tempered(records.missing_temperature(version, run.data.metrics))
 
 
 def _training_run(store: "Store", run: "StoredRun") -> "StoredRun":

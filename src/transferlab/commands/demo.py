@@ -69,7 +69,7 @@ class DemoResult(Tracked):
                 *textwrap.indent(part.headline(), "  ").split("\n"),
             ]
             if isinstance(part, TransferResult | SweepResult):
-                lines += [f"  {line}" for line in part.notes[:1]]
+                lines += [f"  {line}" for line in part.conclusion.notes[:1]]
         return [*lines[1:], ""]
 
     def rows(self) -> list[dict[str, Any]]:

@@ -10,11 +10,12 @@ from transferlab.commands.base import command
 from transferlab.config import Costs, DeviceOptions, RunOptions, UserPath, as_params, setting
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import costs
-from transferlab.evaluation.metrics import ACCURACY, COST, METRICS, Interval
 from transferlab.evaluation.model_scores import Assessed
 from transferlab.evaluation.predictions import Predictions
 from transferlab.host.paths import Location, writable_folder
 from transferlab.reports import tables
+from transferlab.runtime.tasks import METRICS, Interval
+from transferlab.runtime.tasks.classification.metrics import ACCURACY, COST
 from transferlab.text import console
 
 if TYPE_CHECKING:
@@ -44,8 +45,8 @@ class EvaluateResult(Assessed):
     left_out: int = 0
     left_out_images: dict[str, str] = Field(default_factory=dict)  # Each name with the reason.
     selection: str = ""  # How many images were scored, and why others were left out.
-    accuracy: float
-    accuracy_interval: Interval
+    accuracy: float | None = None
+    accuracy_interval: Interval | None = None
     loss: float
     uncalibrated_loss: float
     calibration_error: float
@@ -78,7 +79,7 @@ def evaluate(
 
     reference = os.fspath(run)
     predictor = model_lookup.load(reference, options.device, options.precision)
-    prices = costs.by_class(options.costs, predictor.classes)
+    prices = costs.by_class(options.costs, predictor.config.task.outputs)
     config = fair_images.with_logged_groups(target.store, reference, predictor.config)
     if data.data_root is None:
         data, selection = fair_images.own_images(
@@ -100,13 +101,10 @@ def evaluate(
         report = ModelReport(f"Evaluation of {console.redact(reference)}", {split: scores}, params)
         report.model_config = predictor.config
         report.otherwise = "The report shows each mistake, and how each class does."
-        basis = (
-            "the validation images, which it was fitted to" if split == "val" else "these images"
-        )
-        report.calibration = Calibration.of(basis, temperature, before, scores)
+        report.calibration = Calibration.of(split, temperature, before, scores)
         session.run.log(scores.metrics, origin.get("tags"), params)
         run_files.log_scores(session.run, split, scores, items)
-        pixels = cached_splits.cache_images(items, predictor.config).pixels
+        pixels = cached_splits.cache_images(items, predictor.config).array
         sheet = _sheet(scores, pixels)
         if options.figure:
             options.figure.write_bytes(sheet)
@@ -131,7 +129,7 @@ def evaluate(
             selection=selection.text(),
             **told,
             **report.fields(),
-            accuracy_interval=model_interval(scores, ACCURACY),
+            accuracy_interval=model_interval(scores, ACCURACY) if ACCURACY.name in told else None,
             uncalibrated_loss=before.metrics["loss"],
             calibration_error=report.calibration.after,
         )
@@ -143,9 +141,10 @@ def _sheet(scores: Predictions, pixels: np.ndarray) -> bytes:
     from transferlab.reports import contact_sheets
 
     rows = np.lexsort((scores.confidence, scores.correct))[:_DRAWN]
+    answers = scores.task.decode(scores.predicted)
     captions = [
-        f"{scores.classes[scores.predicted[row]]} {scores.confidence[row]:.0%}\n"
-        + ("right" if scores.correct[row] else f"labelled {scores.classes[scores.labels[row]]}")
+        f"{answers[row]} {scores.confidence[row]:.0%}\n"
+        + ("right" if scores.correct[row] else f"labelled {scores.labels[row]}")
         for row in rows
     ]
     return contact_sheets.contact_sheet(list(pixels[rows]), captions)

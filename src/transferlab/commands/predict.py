@@ -125,8 +125,8 @@ def _stream(
     with ExitStack() as stack:
         logged = stack.enter_context(_launcher_folder(reference))
         outputs = [options.output, logged and logged / "predictions.csv"]
-        top_k = min(options.top_k, len(predictor.classes))
-        columns = predictor.classes if options.class_columns else ()
+        top_k = min(options.top_k, len(predictor.config.task.outputs))
+        columns = predictor.config.task.outputs if options.class_columns else ()
         writers = [
             stack.enter_context(answer_files.to_file(f, top_k, columns)) for f in outputs if f
         ]
@@ -172,9 +172,9 @@ def _sheet(
     from transferlab.reports import sheets  # Matplotlib takes half a second to import.
     from transferlab.runtime.grad_cam import FEWEST_CELLS, heat_maps
 
-    pixels = np.stack([preprocess(predictor.config, source) for source, _ in drawn])
+    pixels = np.stack([preprocess(predictor.config.view, source) for source, _ in drawn])
     captions = [
-        f"{each.label} {each.confidence:.1%}{f', {each.reason}' * each.review}\n"
+        f"{each.label} {each.confidence:.1%}{f', {each.reason}' if each.review else ''}\n"
         + Path(each.path).name
         for _, each in drawn
     ]

@@ -5,17 +5,19 @@ import re
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from pydantic import computed_field
+
 from transferlab.commands.base import command
 from transferlab.commands.compare import JudgingOptions
 from transferlab.config import setting
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.comparisons import ClassScore, Comparison, Promotion, could_be_missed
-from transferlab.evaluation.metrics import ACCURACY, COST
-from transferlab.evaluation.model_scores import images_of
-from transferlab.results import Record, Result
+from transferlab.results import Record, Result, Verdict
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.tasks.classification.metrics import ACCURACY, COST
 from transferlab.text import console, wording
 from transferlab.text.console import abbreviate
+from transferlab.text.wording import images_of
 
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
@@ -67,13 +69,18 @@ class PromoteResult(Evidence, Result):
     promoted: bool
     version: int
     holder_version: int | None  # Before this command.
-    explanation: str
+    conclusion: Verdict
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def explanation(self) -> str:
+        return "\n".join([self.headline(), *self.details()])
 
     def headline(self) -> str:
-        return "\n".join(self.explanation.split("\n")[:2])
+        return self.conclusion.headline()
 
     def details(self) -> list[str]:
-        return self.explanation.split("\n")[2:]
+        return self.conclusion.notes
 
     def rows(self) -> list[dict[str, Any]]:
         return [each.model_dump() for each in self.classes] or super().rows()
@@ -102,7 +109,9 @@ def promote(
                 version=holder,
                 verdict="same",
                 holder_version=holder,
-                explanation=f"{name}@{alias} is this model already, as version {holder}.",
+                conclusion=Verdict(
+                    found=f"{name}@{alias} is this model already, as version {holder}."
+                ),
             )
         evidence, lines = Evidence(verdict="first"), list[str]()
         if holder:
@@ -137,7 +146,7 @@ def _contest(
     (comparison,) = statistics.compare([(a, b)], common_metric.looks(found.split, found.settings))
     verdict = promotion.verdict_on(comparison, options.margin)
     objections = promotion.objections(a.first, b.first, metric)
-    kept, before = (model_lookup.model_config(each).classes for each in (new, held))
+    kept, before = (model_lookup.model_config(each).task.outputs for each in (new, held))
     if lost := sorted(set(before) - set(kept)):
         objections.append(
             f"it never answers {abbreviate(lost)}, which the holder's users may expect"
@@ -171,7 +180,7 @@ def _contest(
             f"metric. To judge by that one, give --monitor {own['monitor']}."
         )
     if comparison.verdict == "unclear":
-        lines.append(could_be_missed([comparison], f"{len(found.items):,} images"))
+        lines.append(f"With {len(found.items):,} images, {could_be_missed([comparison])}.")
     if found.split == "val":
         lines.append(common_metric.ON_VALIDATION)
     return evidence, lines
@@ -229,7 +238,7 @@ def _conclude(
         promoted=deserved or bool(options.overrule),
         version=version,
         holder_version=holder,
-        explanation="\n".join([outcome, *lines]),
+        conclusion=Verdict(found=outcome, sure="".join(lines[:1]), notes=lines[1:]),
     )
 
     # The record first, so that an alias never points to a version without one.
@@ -238,7 +247,7 @@ def _conclude(
         "user": user_name(),
         "alias": alias,
     }
-    facts = result.model_dump(mode="json", exclude={"left_out_images", "classes"})
+    facts = result.model_dump(mode="json", exclude={"left_out_images", "classes", "conclusion"})
     asked = options.model_dump(include={"margin", "overrule", "costs"})
     promotions.record(store, name, version, stamp | asked | facts, about)
     if result.promoted:
@@ -254,6 +263,7 @@ def _conclude(
 
 def _own_verdict(store: "Store", model: str) -> tuple[str, list[str]]:
     """What the model's training concluded, and any of that which warns against using it."""
+    from transferlab.migrations import records
     from transferlab.tracking.session import RESULT
     from transferlab.tracking.store import PARENT
 
@@ -262,7 +272,7 @@ def _own_verdict(store: "Store", model: str) -> tuple[str, list[str]]:
         run = store.find_run(run.data.tags[PARENT])
     if not run or not store.has(run, RESULT):
         return "", []
-    stored = json.loads(store.read(run, RESULT))
-    headline = stored.get("verdict", "").partition("\n\n")[0]
-    said = dict.fromkeys([*headline.splitlines(), *stored.get("advice", [])])
+    stored = records.result(json.loads(store.read(run, RESULT)))
+    verdict = Verdict(**stored["conclusion"])
+    headline, said = verdict.headline(), dict.fromkeys([verdict.next, *stored.get("advice", [])])
     return headline, [line for line in said if line.startswith(("Do not rely", "Every image is"))]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from transferlab.commands.base import COMMANDS, command
+from transferlab.migrations import records
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.formats import read_stored
@@ -38,7 +39,7 @@ def resume(run: str, *, target: "RunTarget") -> Tracked:
         return COMMANDS[invocation.kind].within(replace(target, resume=run), invocation.options)
     if kind and info.status == "FINISHED":
         console.say(f"Run {run} is finished already.")
-        result = read_stored(store.read(stored, RESULT), f"Run {run}")
+        result = records.result(read_stored(store.read(stored, RESULT), f"Run {run}"))
         ui = store.how_to_open(ui_links.run_page(info.experiment_id, run))
         return _result_type(kind).model_validate(result | {"ui": ui})
     raise InputError(

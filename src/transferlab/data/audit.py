@@ -11,6 +11,7 @@ from transferlab.data.files import SPLITS
 from transferlab.data.inventory import Inventory, take_inventory
 from transferlab.data.options import DataOptions
 from transferlab.data.split_csv import LoggedSplit
+from transferlab.runtime import tasks
 from transferlab.runtime.errors import InputError
 from transferlab.text import console
 from transferlab.text.console import abbreviate, count
@@ -44,12 +45,13 @@ def audit(
     if earlier and options.group_pattern != "none":
         found = earlier.grouped(found)
     problems = unreadable_problems(found, options)
-    classes = sorted({item.label for item in found.items if item.split in (None, "train")})
+    task = tasks.for_labels([item.label for item in found.items if item.split in (None, "train")])
+    classes = list(task.outputs)
     problems += _class_problems(found, classes, options)
     sides = earlier.sides(found) if earlier else None
     met = recognition.exposure(found, {"train": trained_on}, classes) if trained_on else []
     try:
-        chosen = _splits(found.items, options, need_test, sides, () if any(met) else optional)
+        chosen = _splits(found.items, task, options, need_test, sides, () if any(met) else optional)
     except InputError as error:
         alike = found.duplicates and options.duplicates != "keep"
         hint = " If some only look like duplicates, use --duplicates keep." if alike else ""
@@ -73,7 +75,7 @@ def audit(
     ]
     dataset = Dataset(
         found.root,
-        tuple(classes),
+        task,
         {split: held for split, held in by_split.items() if held},
         [*found.unreadable.items(), *((items[p].name, why) for p, why in reasons.items())],
         frozenset([*(item.split for item in found.items), *(earlier.splits if earlier else ())]),
@@ -108,8 +110,8 @@ def load(
 
 def describe(dataset: Dataset, layout: str) -> None:
     sizes = ", ".join(f"{len(items):,} {split}" for split, items in dataset.splits.items())
-    console.say(f"Data: {len(dataset.classes)} classes from {layout}; {sizes}.")
-    console.say(f"Classes: {abbreviate(list(dataset.classes), 30)}.")
+    console.say(f"Data: {len(dataset.task.outputs)} classes from {layout}; {sizes}.")
+    console.say(f"Classes: {abbreviate(list(dataset.task.outputs), 30)}.")
 
 
 def unreadable_problems(found: Inventory, options: DataOptions) -> list[str]:
@@ -153,6 +155,7 @@ def _class_problems(found: Inventory, classes: list[str], options: DataOptions) 
 
 def _splits(
     items: list[Item],
+    task: tasks.Task,
     options: DataOptions,
     need_test: bool,
     sides: list[str | None] | None,
@@ -170,7 +173,7 @@ def _splits(
     free = [p for p, i in enumerate(items) if i.split in (None, "train") and i.group not in held]
     if shares and not free:
         raise InputError("Every training image shares a group with a held-out one.")
-    labels, units = [items[p].label for p in free], [items[p].group or items[p].hash for p in free]
+    labels, units = [task.stratum(items[p].label) for p in free], [items[p].unit for p in free]
     chosen = [item.split or "train" for item in items]
     if sides or shares:
         known = sides and [sides[place] for place in free]
@@ -197,7 +200,7 @@ def _findings(
     notes = notes + note("Left out as unreadable", [] if problems else list(found.unreadable))
     for split, tally in tallies.items():
         notes += note(
-            f"Classes with no {split} image", [c for c in dataset.classes if not tally[c]]
+            f"Classes with no {split} image", [c for c in dataset.task.outputs if not tally[c]]
         )
     if found.look_alikes and not found.groups:
         notes.append(
@@ -228,9 +231,11 @@ def _findings(
     ]
     return CheckResult(
         layout=found.layout,
-        classes=list(dataset.classes),
+        classes=list(dataset.task.outputs),
         counts={split: len(items) for split, items in dataset.splits.items()},
-        class_counts={split: {c: t[c] for c in dataset.classes} for split, t in tallies.items()},
+        class_counts={
+            split: {c: t[c] for c in dataset.task.outputs} for split, t in tallies.items()
+        },
         imbalance=imbalance,
         digest=dataset.digest,
         duplicates=names(found.duplicates),

@@ -6,6 +6,7 @@ import torch
 from torch.nn import functional
 
 from transferlab.config import Settings
+from transferlab.runtime.view import View
 
 _LOG_RATIO = math.log(4 / 3)
 _TRIES = 10
@@ -14,7 +15,7 @@ _TRIES = 10
 def draw(aspects: torch.Tensor, settings: Settings) -> torch.Tensor:
     """One affine map an image, from the distribution of torchvision's RandomResizedCrop.
 
-    `aspects` are the pictures' true widths over heights, since the cache holds them as squares.
+    `aspects` say how much wider each picture really is than the cache holds it.
     """
     if settings.crop == "none":  # Scoring squeezes the picture, so crops are of the squeezed one.
         aspects = torch.ones_like(aspects)
@@ -36,15 +37,17 @@ def draw(aspects: torch.Tensor, settings: Settings) -> torch.Tensor:
     return torch.cat([torch.diag_embed(sides), centres[:, :, None]], dim=2)
 
 
-def apply(pixels: torch.Tensor, maps: torch.Tensor, size: int) -> torch.Tensor:
-    """Floats in 0 to 1, of side `size`."""
-    # The maps only scale and shift, so the grid needs no matrix product (which TF32 would round).
-    steps = (torch.arange(size, device=pixels.device) * 2 + 1) / size - 1
-    x = maps[:, 0, 0, None, None] * steps + maps[:, 0, 2, None, None]
-    y = maps[:, 1, 1, None, None] * steps[:, None] + maps[:, 1, 2, None, None]
-    grid = torch.stack(torch.broadcast_tensors(x, y), dim=-1).clamp(
-        1 / pixels.shape[-1] - 1, 1 - 1 / pixels.shape[-1]
-    )
+def apply(pixels: torch.Tensor, maps: torch.Tensor, view: View) -> torch.Tensor:
+    """Floats in 0 to 1, of the view's size."""
+
+    def places(axis: int, count: int, available: int) -> torch.Tensor:
+        # The maps only scale and shift, so this needs no matrix product (which TF32 would round).
+        steps = (torch.arange(count, device=pixels.device) * 2 + 1) / count - 1
+        moved = maps[:, axis, axis, None] * steps + maps[:, axis, 2, None]
+        return moved.clamp(1 / available - 1, 1 - 1 / available)
+
+    x, y = places(0, view.width, pixels.shape[3]), places(1, view.height, pixels.shape[2])
+    grid = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), dim=-1)
     return functional.grid_sample(pixels.float(), grid, align_corners=False) / 255
 
 

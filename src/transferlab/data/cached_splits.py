@@ -1,7 +1,7 @@
-"""Images decoded once into arrays in the cache, and batches drawn from them."""
+"""Images whose pixels or features are in the cache, and batches drawn from them."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,11 +10,13 @@ import torch
 from PIL import Image
 
 from transferlab.data import cache, cached_rows
-from transferlab.data.dataset import Item, labels_of, predictions_on
+from transferlab.data.dataset import Item, predictions_on, strata_of
 from transferlab.evaluation.predictions import Predictions
 from transferlab.host.paths import digest
 from transferlab.runtime.images import decode_for, preprocess, to_array
 from transferlab.runtime.model_config import ModelConfig
+from transferlab.runtime.tasks import Task
+from transferlab.runtime.view import View
 
 # A whole picture is kept this much larger than the input, so that crops of it keep their detail.
 _HEADROOM = 4 / 3
@@ -23,66 +25,76 @@ _DEVICE_SHARE = 0.2
 
 @dataclass(frozen=True, eq=False)
 class CachedSplit:
-    """Images whose pixels are in the cache. It names them by key, so it can be sent to a worker."""
+    """Images with a row each in a cache entry. It goes by key, so it can be sent to a worker."""
 
     key: str
     rows: np.ndarray
     items: list[Item]
-    classes: tuple[str, ...]
+    task: Task
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @cached_property
-    def labels(self) -> np.ndarray:
-        return labels_of(self.items, self.classes)
+    def targets(self) -> np.ndarray:
+        return self.task.encode(item.label for item in self.items)
 
-    def predictions(self, logits: np.ndarray) -> Predictions:
-        return predictions_on(self.items, self.classes, logits)
+    @cached_property
+    def strata(self) -> np.ndarray:
+        return strata_of(self.items, self.task)
+
+    def weights(self, class_weight: str) -> np.ndarray:
+        """Each image's weight in the loss. With `balanced`, each stratum counts alike."""
+        if class_weight == "none":
+            return np.ones(len(self))
+        sizes = np.bincount(self.strata)
+        return (sizes.mean() / sizes)[self.strata]
+
+    def predictions(self, outputs: np.ndarray) -> Predictions:
+        return predictions_on(self.items, self.task, outputs)
 
     @property
-    def pixels(self) -> np.ndarray:
+    def array(self) -> np.ndarray:
         """The whole cache entry, mapped from disk. `rows` says which images are this split's."""
         return cached_rows.pixels(self.key)
 
     def subset(self, places: np.ndarray) -> "CachedSplit":
-        return CachedSplit(
-            self.key, self.rows[places], [self.items[p] for p in places], self.classes
-        )
+        return replace(self, rows=self.rows[places], items=[self.items[p] for p in places])
 
 
-def _view(config: ModelConfig, whole: bool) -> tuple[object, ...]:
-    return "whole" if whole else "scored", *config.preprocessing
+def _kind(view: View, whole: bool) -> tuple[object, ...]:
+    return "whole" if whole else "scored", *view.key
 
 
-def count_missing(items: list[Item], config: ModelConfig, whole: bool = False) -> int:
-    return cached_rows.count_missing(_view(config, whole), [item.hash for item in items])
+def count_missing(items: list[Item], view: View, whole: bool = False) -> int:
+    return cached_rows.count_missing(_kind(view, whole), [item.hash for item in items])
 
 
 def cache_images(items: list[Item], config: ModelConfig, whole: bool = False) -> CachedSplit:
-    """The exact scoring crops or, to be augmented, whole pictures squeezed into squares."""
-    side = round(_HEADROOM * config.img_size) if whole else config.img_size
+    """The exact scoring crops or, to be augmented, whole pictures squeezed to the view's shape."""
+    view = config.view
+    larger = round(_HEADROOM * view.width), round(_HEADROOM * view.height)
 
     def prepare(path: Path) -> tuple[np.ndarray, float]:
-        """The pixels, and the picture's width over its height."""
+        """The pixels, and how much wider the picture is than the view."""
         if not whole:
-            return preprocess(config, path), 1.0
-        image = decode_for(config, path)
-        square = image.resize((side, side), Image.Resampling.BILINEAR)
-        return to_array(square), image.width / image.height
+            return preprocess(view, path), 1.0
+        image = decode_for(view, path)
+        stretch = image.width * view.height / (image.height * view.width)
+        return to_array(image.resize(larger, Image.Resampling.BILINEAR)), stretch
 
     key = cached_rows.ensure(
-        _view(config, whole), [(item.path, item.hash) for item in items], prepare
+        _kind(view, whole), [(item.path, item.hash) for item in items], prepare
     )
-    return CachedSplit(key, np.arange(len(items)), items, config.classes)
+    return CachedSplit(key, np.arange(len(items)), items, config.task.with_costs(()))
 
 
-def cache_array(pixels: np.ndarray, items: list[Item], classes: tuple[str, ...]) -> CachedSplit:
+def cache_array(pixels: np.ndarray, items: list[Item], task: Task) -> CachedSplit:
     """Generated images, kept exactly as they are."""
     hashes = [item.hash for item in items]
     key = f"generated-{digest(hashes)}"
     cache.ensure(key, lambda folder: cached_rows.write(folder, hashes, ((p, 1.0) for p in pixels)))
-    return CachedSplit(key, np.arange(len(items)), items, classes)
+    return CachedSplit(key, np.arange(len(items)), items, task)
 
 
 class ImageTensor:

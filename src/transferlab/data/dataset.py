@@ -1,4 +1,4 @@
-"""A data set: classes by name, and audited images in splits."""
+"""A data set: what is to be predicted, and audited images in splits."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from transferlab.evaluation.predictions import Predictions, softmax
+from transferlab.evaluation.predictions import Predictions
 from transferlab.host.paths import digest
 from transferlab.runtime.model_config import SHORT_HASH
+from transferlab.runtime.tasks import Task
 
 SPLIT_HEADER = ("path", "label", "split", "group", "hash", "fingerprint")
 
@@ -27,6 +28,11 @@ class Item:
     fingerprint: str = ""
     own_group: str = ""  # As the user named it, before duplicates joined it to others.
 
+    @property
+    def unit(self) -> str:
+        """What it stays with, in every split and fold."""
+        return self.group or self.hash
+
 
 def in_order(items: list[Item]) -> list[Item]:
     """An order that depends on content alone, so that every layout of a set trains alike."""
@@ -37,19 +43,19 @@ def images_digest(items: list[Item]) -> str:
     return digest([(item.label, item.hash) for item in items])
 
 
-def labels_of(items: list[Item], classes: tuple[str, ...]) -> np.ndarray:
-    numbers = {name: number for number, name in enumerate(classes)}
-    return np.array([numbers[item.label] for item in items], dtype=np.int64)
+def strata_of(items: list[Item], task: Task) -> np.ndarray:
+    """A number for each image's stratum."""
+    return np.unique([task.stratum(item.label) for item in items], return_inverse=True)[1]
 
 
-def predictions_on(items: list[Item], classes: tuple[str, ...], logits: np.ndarray) -> Predictions:
+def predictions_on(items: list[Item], task: Task, outputs: np.ndarray) -> Predictions:
     return Predictions(
-        classes,
+        task,
         paths=[item.name for item in items],
         hashes=[item.hash for item in items],
         groups=[item.group for item in items],
-        labels=labels_of(items, classes),
-        probabilities=softmax(logits),
+        targets=task.encode(item.label for item in items),
+        values=task.link(outputs),
     )
 
 
@@ -84,7 +90,7 @@ def short_hashes(splits: dict[str, list[Item]]) -> dict[str, list[str]]:
 @dataclass(frozen=True)
 class Dataset:
     root: Path
-    classes: tuple[str, ...]
+    task: Task
     splits: dict[str, list[Item]]  # Only those that hold images.
     left_out: list[tuple[str, str]]  # Each name with the reason.
     given: frozenset[str | None] = frozenset()  # The splits that the user's files fix.

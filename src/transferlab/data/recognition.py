@@ -71,7 +71,7 @@ def exposure(found: Inventory, marks: Marks, classes: Collection[str]) -> list[M
 
 
 @dataclass(frozen=True)
-class Selection:
+class FairImages:
     """The images of a folder that models can fairly be scored on."""
 
     split: str
@@ -99,7 +99,7 @@ def held_out(items: list[Item], config: ModelConfig, split: str) -> list[Item] |
     return in_order([item for item in own if item.split == split] or own) if whole else None
 
 
-def select(found: Inventory, models: Sequence[ModelConfig], split: str | None) -> Selection:
+def select(found: Inventory, models: Sequence[ModelConfig], split: str | None) -> FairImages:
     """One split of the folder or, if it has none, all that is new to the models.
 
     With no `split` asked for, that is val where the folder has splits or is the model's own.
@@ -116,14 +116,14 @@ def select(found: Inventory, models: Sequence[ModelConfig], split: str | None) -
             others = dict.fromkeys(
                 sorted({i.name for i in found.items} - {i.name for i in own}), why
             )
-            return Selection(name, own, {f"that are {why}": len(others)} if others else {}, others)
+            return FairImages(name, own, {f"that are {why}": len(others)} if others else {}, others)
     if given and name not in (*given, "all"):
         raise InputError(
             f"{found.root} has no {name} split. Use --split {' or '.join(sorted(given))}."
         )
     places = [p for p, item in enumerate(found.items) if name in (item.split, "all") or not given]
     if given and name == "train":
-        return Selection(name, in_order([found.items[place] for place in places]))
+        return FairImages(name, in_order([found.items[place] for place in places]))
     # Images that chose an epoch are scored when asked for, or when there is nothing else.
     asked = split in ("val", "all") or (given and name == "val")
     spared = (None, _CHOSEN_ON) if asked or all(reasons[p] for p in places) else (None,)
@@ -144,7 +144,7 @@ def select(found: Inventory, models: Sequence[ModelConfig], split: str | None) -
         )
     if not given or name == "all":
         name = "val" if name != "all" and all(reasons[p] for p in places) else "all"
-    return Selection(name, in_order([replace(item, split=name) for item in kept]), left_out, named)
+    return FairImages(name, in_order([replace(item, split=name) for item in kept]), left_out, named)
 
 
 def _met(found: Inventory, models: Sequence[ModelConfig], split: str) -> list[Met | None]:
@@ -159,7 +159,7 @@ def _met(found: Inventory, models: Sequence[ModelConfig], split: str) -> list[Me
         }
         # A duplicate that the run itself scored stays, so that its figures can be repeated.
         own = {mark[:SHORT_HASH] for mark in seen.get(split, ())} if split != "train" else set()
-        for place, met in enumerate(exposure(found, marks, config.classes)):
+        for place, met in enumerate(exposure(found, marks, config.task.outputs)):
             item = found.items[place]
             if not met or (item.split == split and item.hash[:SHORT_HASH] in own):
                 continue

@@ -2,16 +2,14 @@
 
 import csv
 import io
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from transferlab.data import cached_rows, files, fingerprints, groups, recognition
+from transferlab.data import groups, recognition
 from transferlab.data.csv_formulas import unescape
-from transferlab.data.dataset import SPLIT_HEADER, Dataset, Item, Mark, in_order
+from transferlab.data.dataset import SPLIT_HEADER, Item, Mark
 from transferlab.data.files import SPLITS
-from transferlab.data.inventory import Inventory, take_inventory
-from transferlab.data.options import DataOptions
+from transferlab.data.inventory import Inventory
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import SHORT_HASH
 from transferlab.text.console import abbreviate
@@ -90,68 +88,6 @@ class LoggedSplit:
                 f"{abbreviate(moved)}. Move them back, or leave out --split-from."
             )
         return sides
-
-    def as_it_was(self, options: DataOptions) -> Dataset | None:
-        """The data set of a run that an earlier format version began, if its files are unchanged.
-
-        Those versions found other duplicates and accepted other layouts, so today's audit may
-        split the same files differently.
-        """
-        if len(self.items[0].fingerprint) > fingerprints.COARSE or not options.data_root:
-            return None
-        try:
-            found = take_inventory(options)
-        except InputError:
-            root, located = options.data_root, self._by_path(options.data_root)
-        else:
-            root, located = found.root, self._by_content(found)
-        if located is None:
-            return None
-        splits = {s: in_order([i for i in located if i.split == s]) for s in self.splits}
-        classes = tuple(sorted({item.label for item in located}))
-        return Dataset(root, classes, splits, self.left_out, frozenset(splits))
-
-    def _by_content(self, found: Inventory) -> list[Item] | None:
-        now = defaultdict(list)
-        for item in found.items:
-            now[item.hash].append(item)
-        met = len(found.items) + len(found.unreadable)
-        if met != len(self.items) + len(self.left_out) or any(
-            i.hash not in now for i in self.items
-        ):
-            return None
-        pairs = [
-            (old, min(now[old.hash], key=lambda new: not new.name.endswith(old.name)))
-            for old in self.items
-        ]
-        labels = {(old.label, new.label) for old, new in pairs}
-        if len(labels) > min(len(dict(labels)), len({new for _, new in labels})):
-            return None
-        if any(
-            all(n.split not in (None, "train", old.split) for n in now[old.hash])
-            for old in self.items
-        ):
-            return None
-        if any(new.own_group and not old.own_group for old, new in pairs):  # Groups were added.
-            return None
-        # The fingerprints stay coarse, so that the run is still known as an earlier version's.
-        return [
-            replace(old, path=new.path, fingerprint=new.fingerprint[: fingerprints.COARSE])
-            for old, new in pairs
-        ]
-
-    def _by_path(self, root: Path) -> list[Item] | None:
-        bases = [root if root.is_dir() else root.parent]
-        for base in bases:  # Down through any wrapper folders.
-            if (base / self.items[0].path).is_file():
-                located = [replace(item, path=base / item.path) for item in self.items]
-                same = (
-                    i.path.is_file() and cached_rows.file_hash(i.path) == i.hash for i in located
-                )
-                return located if all(same) else None
-            if len(bases) < 100 and base.is_dir():
-                bases += [child for child in files.visible(base) if child.is_dir()]
-        return None
 
 
 def _rows(text: str) -> list[list[str]]:

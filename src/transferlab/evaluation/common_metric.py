@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transferlab.evaluation import costs
-from transferlab.evaluation.metrics import ACCURACY, COST, METRICS, Metric
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.tasks import METRICS, Metric
+from transferlab.runtime.tasks.classification.metrics import ACCURACY, COST
 
 # A tag of a final model and its run: how many sets of weights validation chose among.
 LOOKS = "transferlab.validation_looks"
@@ -41,7 +42,7 @@ def on_equal_terms(
             "Say which to judge them by, with --costs."
         )
     text = given_costs or (own_costs.pop() if len(own_costs) == 1 else None)
-    return metric, [each.priced(costs.by_class(text, each.classes)) for each in scores]
+    return metric, [each.priced(costs.by_class(text, each.task.outputs)) for each in scores]
 
 
 def looks(split: str, settings: Sequence[Mapping[str, Any]]) -> int:

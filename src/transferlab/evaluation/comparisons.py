@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from transferlab.evaluation.metrics import METRICS, Interval, Metric
 from transferlab.results import Record
+from transferlab.runtime.tasks import METRICS, Interval, Metric
 
-Verdict = Literal["better", "worse", "unclear"]
+Standing = Literal["better", "worse", "unclear"]
 Promotion = Literal["better", "no_worse", "unclear", "worse", "first", "same"]
 
 
@@ -27,7 +27,7 @@ class Comparison(Record):
     metric: str
     difference: float
     interval: Interval
-    verdict: Verdict
+    verdict: Standing
     detectable: float
     allows_for_seeds: bool
 
@@ -49,16 +49,12 @@ class Comparison(Record):
         return f"{self.a} is {self.verdict} than {self.b}: {self.gap()}."
 
 
-def smallest_shown(comparisons: Sequence[Comparison]) -> str:
-    """The typical difference that these comparisons would have found four times in five."""
+def could_be_missed(comparisons: Sequence[Comparison]) -> str:
+    """A clause on the typical difference that these would have found four times in five."""
     metric = METRICS[comparisons[0].metric]
     typical = sorted(each.detectable for each in comparisons)[len(comparisons) // 2]
-    return f"{metric.format_difference(typical, '')} {metric.difference_unit}"
-
-
-def could_be_missed(comparisons: Sequence[Comparison], images: str) -> str:
-    smallest = smallest_shown(comparisons)
-    return f"With {images}, a real difference below about {smallest} could go unnoticed."
+    size = f"{metric.format_difference(typical, '')} {metric.difference_unit}"
+    return f"a real difference below about {size} could go unnoticed"
 
 
 def one_seed(comparisons: Sequence[Comparison]) -> list[str]:

@@ -4,8 +4,9 @@ import numpy as np
 
 from transferlab.evaluation import statistics
 from transferlab.evaluation.comparisons import ClassScore, Comparison, Promotion
-from transferlab.evaluation.metrics import ACCURACY, COST, METRICS, Metric
 from transferlab.evaluation.predictions import Predictions
+from transferlab.runtime.tasks import METRICS, Metric
+from transferlab.runtime.tasks.classification.metrics import ACCURACY, COST
 from transferlab.text.console import abbreviate
 
 # How much more of the images a new model may send to a person, unasked.
@@ -24,7 +25,7 @@ def by_class(new: Predictions, holder: Predictions) -> list[ClassScore]:
     ours, theirs = new.tally(), holder.tally()
     return [
         ClassScore(name=name, images=ours.actual[c], new=ours.hits[c], holder=theirs.hits[c])
-        for c, name in enumerate(new.classes)
+        for c, name in enumerate(new.task.outputs)
     ]
 
 
@@ -53,11 +54,11 @@ def objections(new: Predictions, holder: Predictions, metric: Metric) -> list[st
 
 
 def _clearly_worse_classes(new: Predictions, holder: Predictions) -> list[str]:
-    present, worse = np.unique(new.labels), []
+    present, worse = np.unique(new.targets), []
     for label in present:
-        rows = np.flatnonzero(new.labels == label)
+        rows = np.flatnonzero(new.targets == label)
         if new.correct[rows].sum() < holder.correct[rows].sum():
             a, b = (statistics.SeedRuns("", {0: s.subset(rows)}, ACCURACY) for s in (new, holder))
             if statistics.compare([(a, b)], family=len(present))[0].verdict == "worse":
-                worse.append(new.classes[label])
+                worse.append(new.task.outputs[label])
     return worse

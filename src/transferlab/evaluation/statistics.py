@@ -11,11 +11,12 @@ import numpy as np
 from scipy import stats
 
 from transferlab.evaluation import unseen_mistakes
-from transferlab.evaluation.comparisons import Comparison, Verdict
-from transferlab.evaluation.metrics import Interval, Metric
+from transferlab.evaluation.comparisons import Comparison, Standing
+from transferlab.evaluation.model_scores import Score
 from transferlab.evaluation.predictions import Predictions
-from transferlab.evaluation.tally import Tally
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.tasks import Interval, Metric
+from transferlab.runtime.tasks.task import Statistics
 
 ALPHA = 0.05
 POWER = 0.8
@@ -49,11 +50,13 @@ class SeedRuns:
 
     def jackknife(self, groups: np.ndarray) -> np.ndarray:
         """The mean over seeds with each group of images left out in turn."""
-        tallies = (run.tallies(groups, self.metric.needs == "ranks") for run in self.runs.values())
+        tallies = (
+            run.statistics(groups, self.metric.needs == "ranks") for run in self.runs.values()
+        )
         return np.mean([self.metric.compute(tally.without_each()) for tally in tallies], axis=0)
 
-    def counts(self, groups: np.ndarray) -> Tally:
-        return self.first.tallies(groups, self.metric.needs == "ranks")
+    def counts(self, groups: np.ndarray) -> Statistics:
+        return self.first.statistics(groups, self.metric.needs == "ranks")
 
 
 # A variance and its degrees of freedom.
@@ -147,6 +150,11 @@ def model_interval(predictions: Predictions, metric: Metric) -> Interval:
     return interval(SeedRuns("", {0: predictions}, metric))
 
 
+def score_of(predictions: Predictions, metric: Metric) -> Score:
+    value, interval = predictions.metrics[metric.name], model_interval(predictions, metric)
+    return Score(images=len(predictions), value=value, interval=interval)
+
+
 def guessing(side: SeedRuns) -> float | None:
     """What the best constant answer scores, if this side is not clearly better than that."""
     metric = side.metric
@@ -180,9 +188,7 @@ def _seed_components(a: SeedRuns, b: SeedRuns, pooled: Component | None) -> list
 def _shared_groups(a: SeedRuns, b: SeedRuns) -> np.ndarray:
     first = a.first
     for run in (*a.runs.values(), *b.runs.values()):
-        if run.hashes != first.hashes or not np.array_equal(
-            np.array(run.classes)[run.labels], np.array(first.classes)[first.labels]
-        ):
+        if run.hashes != first.hashes or run.labels != first.labels:
             raise InputError(
                 f"{a.name} and {b.name} were scored on different images or labels, so they cannot "
                 "be compared. Score both on one set with `evaluate`, then compare those runs."
@@ -219,7 +225,7 @@ def compare(
         low = difference - _reach(error**2, max(-skew, 0), 0, critical)
         high = difference + _reach(error**2, max(skew, 0), 0, critical)
         least_gain, most_gain = sorted(map(a.metric.signed, (low, high)))
-        verdict: Verdict = "unclear"
+        verdict: Standing = "unclear"
         if groups.max() > 0 and not least_gain <= 0 <= most_gain:
             verdict = "better" if least_gain > 0 else "worse"
         comparisons.append(

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from transferlab.evaluation.metrics import Metric
-from transferlab.evaluation.tally import Tally
+from transferlab.runtime.tasks import Metric
+from transferlab.runtime.tasks.task import Statistics
 
 
 def effective_count(sizes: np.ndarray) -> float:
@@ -27,7 +27,7 @@ class Harm:
     of_a_group: float
 
     @classmethod
-    def of(cls, by_group: Tally, metric: Metric) -> Self:
+    def of(cls, by_group: Statistics, metric: Metric) -> Self:
         total = by_group.total()
 
         def harms(mistakes: np.ndarray) -> np.ndarray:
@@ -41,7 +41,7 @@ class Harm:
         return cls(typical, images.max(), max(typical, np.average(groups, weights=groups)))
 
 
-def worst_if_flawless(by_group: Tally, metric: Metric, z_squared: float) -> float:
+def worst_if_flawless(by_group: Statistics, metric: Metric, z_squared: float) -> float:
     """The worst score that a result without any mistake would leave open.
 
     Wilson's bound, with each group as one image, gives the share of groups that could be wholly

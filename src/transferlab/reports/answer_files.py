@@ -14,7 +14,7 @@ from transferlab.results import Record
 from transferlab.text.console import printable
 
 if TYPE_CHECKING:
-    from transferlab.runtime.predictor import Prediction
+    from transferlab.runtime.tasks.classification import Prediction
 
 
 class Classified(Record):

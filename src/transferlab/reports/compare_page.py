@@ -8,8 +8,9 @@ import numpy as np
 from transferlab.data.dataset import Item
 from transferlab.evaluation import cost_and_review, statistics
 from transferlab.evaluation.comparisons import Comparison
-from transferlab.evaluation.metrics import COST
 from transferlab.reports import pages
+from transferlab.results import Verdict
+from transferlab.runtime.tasks.classification.metrics import COST
 
 _PICTURED = 24
 
@@ -18,20 +19,19 @@ def write(
     file: Path,
     sides: Sequence[statistics.SeedRuns],
     comparisons: Sequence[Comparison],
-    verdict: str,
-    notes: Sequence[str],
+    verdict: Verdict,
     items: Sequence[Item],
 ) -> None:
     """`items` are the images behind the rows, where they are at hand."""
     metric, first = sides[0].metric, sides[0].first
-    answers = np.array([np.array(each.first.classes)[each.first.predicted] for each in sides])
+    answers = np.array([each.first.task.decode(each.first.predicted) for each in sides])
     rows = np.flatnonzero((answers != answers[0]).any(0))
     shown = rows[:: len(rows) // _PICTURED + 1] if items else rows[:0]
     pages.write(
         file,
         "compare",
-        verdict=verdict,
-        notes=notes,
+        verdict=verdict.headline(),
+        notes=verdict.notes,
         metric=metric,
         others=[each for each in first.telling_metrics(metric) if each != metric],
         sides=[(side, statistics.interval(side)) for side in sides],

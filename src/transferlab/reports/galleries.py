@@ -1,14 +1,14 @@
-"""A model's mistakes, by the pair of classes that it confused, and pictures of them."""
+"""Pictures of a model's mistakes, and of the images that it is least sure of."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import chain, islice, zip_longest
+from itertools import chain
 
 import numpy as np
 
 from transferlab.data.dataset import Item
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports.contact_sheets import overlay
+from transferlab.reports.pages import detail_of
 from transferlab.runtime.grad_cam import heat_maps
 from transferlab.runtime.images import map_threads, preprocess
 from transferlab.runtime.predictor import Predictor
@@ -27,32 +27,16 @@ class Galleries:
     heat: dict[int, np.ndarray] = field(default_factory=dict)
 
 
-def confused_pairs(scores: Predictions) -> list[tuple[str, str, list[int]]]:
-    """Label, answer and rows. The commonest pair is first, and in each the most confident row."""
-    pairs = defaultdict(list)
-    for row in np.argsort(-scores.confidence, kind="stable").tolist():
-        if scores.labels[row] != scores.predicted[row]:
-            pairs[scores.labels[row], scores.predicted[row]].append(row)
-    ranked = sorted(pairs.items(), key=lambda pair: (-len(pair[1]), pair[0]))
-    return [(scores.classes[label], scores.classes[said], rows) for (label, said), rows in ranked]
-
-
-def varied_mistakes(scores: Predictions, most: int) -> list[int]:
-    """Rows taken from each confused pair in turn, so that no class crowds out the rest."""
-    turns = chain.from_iterable(zip_longest(*(rows for _, _, rows in confused_pairs(scores))))
-    return list(islice((row for row in turns if row is not None), most))
-
-
 def draw(scores: Predictions, items: list[Item], predictor: Predictor) -> Galleries:
     order = np.argsort(scores.confidence, kind="stable")
     chosen = {
         "Most confident mistakes": order[~scores.correct[order]][::-1][:_FEATURED].tolist(),
         "Least confident images": order[:_FEATURED].tolist(),
     }
-    wanted = {*chain(*chosen.values()), *varied_mistakes(scores, MOST_PICTURES)}
+    wanted = {*chain(*chosen.values()), *detail_of(scores).varied_mistakes(scores, MOST_PICTURES)}
     # A file that was moved during the training costs its picture, and not the run.
     rows = [row for row in wanted if items[row].path.is_file()]
-    decoded = map_threads(lambda row: preprocess(predictor.config, items[row].path), rows)
+    decoded = map_threads(lambda row: preprocess(predictor.config.view, items[row].path), rows)
     pictures = dict(zip(rows, decoded, strict=True))
     featured = {title: [row for row in some if row in pictures] for title, some in chosen.items()}
     shown = sorted(set(chain(*featured.values())))

@@ -4,7 +4,9 @@ import base64
 import functools
 import io
 import re
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import jinja2
@@ -12,11 +14,12 @@ import numpy as np
 from markupsafe import Markup, escape
 from PIL import Image
 
-from transferlab.evaluation.metrics import METRICS
-from transferlab.evaluation.model_scores import SPLIT_NAMES, images_of
+from transferlab.evaluation.predictions import Predictions
 from transferlab.runtime.images import decode
+from transferlab.runtime.tasks import METRICS
 from transferlab.text import wording
 from transferlab.text.console import redact
+from transferlab.text.wording import SPLIT_NAMES, images_of
 
 
 def _inline(content: bytes, kind: str = "png") -> str:
@@ -61,3 +64,8 @@ def _environment() -> jinja2.Environment:
 def write(file: Path, template: str, **values: Any) -> None:
     page = _environment().get_template(f"{template}.html").render(**values)
     file.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+def detail_of(scores: Predictions) -> ModuleType:
+    """The module that reports on this kind of target."""
+    return import_module(f"transferlab.reports.{scores.task.report}")

@@ -13,8 +13,7 @@ from transferlab.data.csv_formulas import escape, unescape
 from transferlab.data.dataset import SPLIT_HEADER, Dataset
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runtime.review_reasons import REASONS
-
-_FIXED = ("path", "hash", "group", "label", "predicted", "confidence")
+from transferlab.runtime.tasks import KINDS, Classification
 
 
 def write_rows(stream: IO[str], rows: Iterable[Iterable[Any]]) -> None:
@@ -31,40 +30,34 @@ def write(
 
 
 def write_predictions(folder: Path, split: str, predictions: Predictions) -> None:
-    p, names = predictions, np.array(predictions.classes, dtype=object)
-    fixed = (
-        p.paths,
-        p.hashes,
-        p.groups,
-        names[p.labels],
-        names[p.predicted],
-        p.confidence.tolist(),
-    )
-    columns: dict[str, Any] = dict(zip(_FIXED, fixed, strict=True))
-    columns |= zip((f"p({name})" for name in names), p.probabilities.T.tolist(), strict=True)
-    if p.miss_costs is not None:
-        columns["miss_cost"] = p.miss_costs.tolist()
+    p = predictions
+    columns = {
+        "path": p.paths,
+        "hash": p.hashes,
+        "group": p.groups,
+        **p.task.to_table(p.targets, p.values, p.predicted),
+    }
     if p.reasons is not None and p.reasons.any():
         columns["reason"] = [REASONS[reason] for reason in p.reasons]
+    if p.task.name != Classification.name:
+        columns["task"] = [p.task.name] * len(p)
     write(folder / "predictions" / f"{split}.csv", [*columns], zip(*columns.values(), strict=True))
 
 
 def read_predictions(text: str, split: str = "") -> Predictions:
     header, *rows = csv.reader(io.StringIO(text, newline=""))
-    columns = dict(zip(header, zip(*rows, strict=True), strict=True))
-    classes = tuple(name[2:-1] for name in header if name.startswith("p("))
-    paths, hashes, groups, *named = (list(map(unescape, columns[name])) for name in _FIXED[:5])
-    labels, answers = (np.array([classes.index(name) for name in names]) for names in named)
-    shares = np.array([columns[f"p({name})"] for name in classes], dtype=np.float64).T
+    columns = {name: [*map(unescape, cells)] for name, *cells in zip(header, *rows, strict=True)}
+    task, targets, values, answers = KINDS[
+        columns.get("task", [Classification.name])[0]
+    ].from_table(columns)
     found = Predictions(
-        classes, paths, hashes, groups, labels, shares, cross_validated=split == "cv"
+        task, columns["path"], columns["hash"], columns["group"], targets, values, answers
     )
     if "reason" in columns:
-        reasons = [REASONS.index(reason or None) for reason in columns["reason"]]
-        found = replace(found, reasons=np.array(reasons))
-    if "miss_cost" not in columns:
-        return found
-    return replace(found, answers=answers, miss_costs=np.array(columns["miss_cost"], np.float64))
+        found = replace(
+            found, reasons=np.array([REASONS.index(r or None) for r in columns["reason"]])
+        )
+    return replace(found, cross_validated=split == "cv")
 
 
 def write_split(folder: Path, dataset: Dataset) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from transferlab.config import as_params
 from transferlab.data.dataset import Dataset
 from transferlab.data.files import read_text
 from transferlab.data.options import DataOptions
 from transferlab.data.split_csv import LoggedSplit
+from transferlab.migrations import splits
 from transferlab.runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,15 +52,11 @@ def as_begun(data: DataOptions, run_ids: Iterable[str | None]) -> Dataset | None
     """The data set of one of these runs, if an earlier version began it on these very files."""
     from transferlab.tracking.store import Store
 
-    # Earlier versions stored the usual fractions as numbers, whether or not they were given.
-    wanted = as_params(data) | {f"{name}_fraction": share for name, share in data.fractions.items()}
-    del wanted["data_root"]
     for run_id in filter(None, run_ids):
         store = Store()
         run = store.find_run(run_id)
         if not run or not store.has(run, "config.json") or not (logged := of_run(store, run)):
             continue
-        config = as_params(DataOptions()) | json.loads(store.read(run, "config.json"))
-        if wanted.items() <= config.items() and (dataset := logged.as_it_was(data)):
+        if dataset := splits.as_begun(logged, json.loads(store.read(run, "config.json")), data):
             return dataset
     return None

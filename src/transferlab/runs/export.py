@@ -17,7 +17,6 @@ import timm
 import torch
 from timm.models._hub import save_for_hf
 
-from transferlab.evaluation.predictions import softmax
 from transferlab.host.paths import writable_folder
 from transferlab.results import Written
 from transferlab.runs import model_lookup
@@ -36,18 +35,16 @@ _OUTPUTS = ["logits", "answer", "confidence", "reason", "novelty"]
 class _WithRules(torch.nn.Module):
     """The network with its decisions, so that a consumer in any language has them."""
 
-    costs: torch.Tensor
-
     def __init__(self, model: torch.nn.Module, config: ModelConfig) -> None:
         super().__init__()
         self.inspector, self.min_confidence = Inspector(model, config), config.min_confidence
-        self.register_buffer("costs", torch.tensor(config.costs or 1.0))
+        self.task = config.task
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:
         logits, novelty = self.inspector(images)
-        probabilities = logits.softmax(1)
-        answer = review_reasons.cheapest(probabilities, self.costs)
-        confidence = probabilities.gather(1, answer[:, None])[:, 0]
+        values = self.task.link(logits)
+        answer = self.task.decide(values)
+        confidence = self.task.confidence(values, answer)
         reason = review_reasons.reasons(confidence, novelty, self.min_confidence)
         return logits, answer, confidence, reason, novelty
 
@@ -57,14 +54,14 @@ def export(reference: str, kind: str, save_dir: Path) -> Written:
     config, folder = predictor.config, writable_folder(save_dir)
     stock = networks.blank(config).eval().requires_grad_(False)
     stock.load_state_dict(predictor.model.state_dict())
-    shape = (3, config.channels, config.img_size, config.img_size)
-    pixels = np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)
+    pixels = np.random.default_rng(0).integers(0, 256, (3, *config.view.shape), dtype=np.uint8)
     images, (logits, novelty) = predictor.normalise(torch.tensor(pixels)), predictor.outputs(pixels)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
         write = _onnx if kind == "onnx" else _timm
         forward = write(stock, config, images[:2], Path(scratch))
         found = {size: forward(images[:size]) for size in (1, 3)}
-        gap = max(np.abs(softmax(f[0]) - softmax(logits[:n])).max() for n, f in found.items())
+        link = config.task.link
+        gap = max(np.abs(link(f[0]) - link(logits[:n])).max() for n, f in found.items())
         if not gap <= TOLERANCE:
             raise TransferlabError(
                 f"The export's probabilities are off by {gap:.1e}; nothing is kept."
@@ -130,29 +127,28 @@ def _write_script(folder: Path) -> None:
 
 
 def _timm(model: Any, config: ModelConfig, example: torch.Tensor, folder: Path) -> Forward:
-    if config.is_probe:
+    if not hasattr(model, "pretrained_cfg"):
         raise InputError(
-            "A probe's classifier reads features from several depths of its backbone, which no "
-            "timm model does. Use --format onnx."
+            "This is no plain timm model: linecnn is not timm's, and a probe's classifier reads "
+            "features from several depths of its backbone. Use --format onnx."
         )
-    if not networks.is_timm(config.model_name):
-        raise InputError(f"{config.model_name} is not a timm model. Use --format onnx.")
+    view, names = config.view, list(config.task.outputs)
     kept = ("architecture", "fixed_input_size", "first_conv", "classifier")
     model.pretrained_cfg = {name: model.pretrained_cfg[name] for name in kept} | {
         "input_size": tuple(example.shape[1:]),
-        "num_classes": len(config.classes),
+        "num_classes": len(names),
         "mean": config.mean,
         "std": config.std,
         "interpolation": "bilinear",
-        "crop_mode": "center" if config.crop == "center" else "squash",
+        "crop_mode": "center" if view.fit == "center" else "squash",
         # timm rounds size / crop_pct down, so aim half a pixel above the side wanted.
-        "crop_pct": config.img_size / (config.resize + 0.5),
+        "crop_pct": view.height / (view.resized[0] + 0.5),
     }
     save_for_hf(
         model,
         str(folder),
-        model_config={"label_names": list(config.classes)},
-        model_args=networks.size_arguments(config.model_name, config.img_size),
+        model_config={"label_names": names},
+        model_args=networks.size_arguments(config),
         safe_serialization=True,
     )
     loaded = timm.create_model(f"local-dir:{folder}", pretrained=True).eval().requires_grad_(False)

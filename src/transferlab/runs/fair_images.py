@@ -7,21 +7,22 @@ from dataclasses import replace
 from transferlab.config import parse
 from transferlab.data import audit, fingerprints, groups, recognition
 from transferlab.data.check_result import note
-from transferlab.data.dataset import Mark, short_hashes
+from transferlab.data.dataset import Mark
 from transferlab.data.inventory import Inventory, take_inventory
 from transferlab.data.options import DataOptions
-from transferlab.data.recognition import Selection
+from transferlab.data.recognition import FairImages
+from transferlab.migrations import splits
 from transferlab.runs import earlier_splits
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
+from transferlab.runtime.model_config import ModelConfig
 from transferlab.text import console
 from transferlab.text.console import abbreviate, count
 from transferlab.tracking.store import Store
 
 
-def new_images(data: DataOptions, models: Sequence[ModelConfig], split: str | None) -> Selection:
+def new_images(data: DataOptions, models: Sequence[ModelConfig], split: str | None) -> FairImages:
     """Those in `data` that none of these models has learnt."""
-    classes = list(dict.fromkeys(name for config in models for name in config.classes))
+    classes = list(dict.fromkeys(name for config in models for name in config.task.outputs))
     found = _inventory(data, classes)
     if not found.groups and data.group_pattern != "none":
         found = _with_models_groups(found, models)
@@ -65,10 +66,7 @@ def with_logged_groups(store: Store, reference: str, config: ModelConfig) -> Mod
     run = None if config.naming else store.source_run(reference)
     if not run or not (then := earlier_splits.of_run(store, run)):
         return config
-    marks = {m[:SHORT_HASH]: m for m in short_hashes({"all": then.items})["all"]}
-    seen = {s: [marks.get(m[:SHORT_HASH], m) for m in each] for s, each in config.seen.items()}
-    pattern = DataOptions(group_pattern=run.data.params.get("config.group_pattern")).pattern
-    return replace(config, seen=seen, naming=groups.naming(pattern, (i.name for i in then.items)))
+    return splits.with_groups(config, then, run.data.params.get("config.group_pattern"))
 
 
 def logged_options(store: Store, reference: str, given: DataOptions) -> DataOptions:
@@ -83,7 +81,7 @@ def logged_options(store: Store, reference: str, given: DataOptions) -> DataOpti
 
 def own_images(
     store: Store, reference: str, config: ModelConfig, given: DataOptions, split: str
-) -> tuple[DataOptions, Selection]:
+) -> tuple[DataOptions, FairImages]:
     """The data options of the model's own run, and one of its splits, which must be unchanged."""
     data, run = logged_options(store, reference, given), store.source_run(reference)
     assert run
@@ -92,8 +90,8 @@ def own_images(
     if not config.seen.get(split):
         raise InputError(f"This model has no {split} split. Give --data-root, or another --split.")
     then = earlier_splits.of_run(store, run)
-    dataset = then and then.as_it_was(data)
-    now = dataset.splits.get(split, []) if dataset else _inventory(data, config.classes).items
+    dataset = then and splits.as_it_was(then, data)
+    now = dataset.splits.get(split, []) if dataset else _inventory(data, config.task.outputs).items
     own = recognition.held_out(now, config, split)
     labels = {(item.hash, item.label) for item in (then.items if then else now)}
     if own:  # Of the files with one content, those that the run had.
@@ -110,7 +108,7 @@ def own_images(
             item if item.own_group else replace(item, group=logged_groups[item.hash])
             for item in own
         ]
-    return data, Selection(split, own)
+    return data, FairImages(split, own)
 
 
 def _inventory(data: DataOptions, classes: Sequence[str]) -> Inventory:

@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from transferlab.config import DeviceOptions
-from transferlab.data.dataset import Item, labels_of
+from transferlab.data.dataset import Item
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import costs
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runs import fair_images, model_answers, model_lookup, run_files
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
+from transferlab.runtime.tasks import Classification
 from transferlab.text.console import abbreviate, count
 from transferlab.tracking.store import Store
 
@@ -48,17 +50,27 @@ class _Entrant:
         return {content: row for row, content in enumerate(hashes)}
 
     def answer(self, items: list[Item], device: DeviceOptions, folds: bool) -> Predictions:
-        """Its labels mean nothing, as the images' classes may not be the model's own."""
-        rows = self.rows if folds else {}
-        unseen = [replace(i, label=self.config.classes[0]) for i in items if i.hash not in rows]
+        """Its targets mean nothing, as the images' classes may not be the model's own."""
+        task, known = self.config.task, self.rows if folds else {}
+        unseen = [replace(item, label=task.outputs[0]) for item in items if item.hash not in known]
         parts = [self.out_of_fold] if self.out_of_fold and folds else []
         if unseen:
             model = model_lookup.load(self.reference, device.device, device.precision)
             parts.append(model_answers.score(model, unseen))
-        both = Predictions.joined(parts)
-        places = {content: row for row, content in enumerate(both.hashes)}
-        found = both.subset(np.array([places[item.hash] for item in items]))
-        return replace(found, paths=[i.name for i in items], groups=[i.group for i in items])
+        places = {content: row for row, content in enumerate(chain(*(p.hashes for p in parts)))}
+        rows = [places[item.hash] for item in items]
+        reasons = [np.zeros(len(p), int) if p.reasons is None else p.reasons for p in parts]
+        return Predictions(
+            task,
+            paths=[item.name for item in items],
+            hashes=[item.hash for item in items],
+            groups=[item.group for item in items],
+            targets=np.zeros(len(items), int),
+            values=np.concatenate([each.values for each in parts])[rows],
+            answers=np.concatenate([each.predicted for each in parts])[rows],
+            reasons=np.concatenate(reasons)[rows],
+            cross_validated=bool(known),
+        )
 
 
 def score(
@@ -90,32 +102,46 @@ def score(
     if not items:
         raise refusal
 
-    known = [set(config.classes) for config in configs]
+    known = [set(config.task.outputs) for config in configs]
     scores, settings = [], []
     for entrant in entrants:
         found = entrant.answer(items, device, folds=used == "cv")
         renamed = _renamed(found, items, known)
         notes += [f"The class {old} is taken to be {new} now." for old, new in renamed.items()]
-        scores.append(replace(found, classes=tuple(renamed.get(c, c) for c in found.classes)))
+        scores.append(
+            replace(
+                found, task=Classification(tuple(renamed.get(c, c) for c in found.task.outputs))
+            )
+        )
         own = entrant.config.origin.get("settings", {}) | entrant.config.origin.get("tags", {})
         prices = costs.entries_of(own.get("costs") or "")
         settings.append(
             own | {"costs": costs.as_text({renamed.get(c, c): p for c, p in prices.items()})}
         )
-    classes = tuple(sorted({name for each in scores for name in each.classes}))
-    if odd := [name for name in classes if not all(name in each.classes for each in scores)]:
+    classes = tuple(sorted({name for each in scores for name in each.task.outputs}))
+    if odd := [name for name in classes if not all(name in each.task.outputs for each in scores)]:
         notes.append(
             f"Not every model knows {abbreviate(odd)}. One that does not, misses those images."
         )
-    scores = [each.among(classes, labels_of(items, classes)) for each in scores]
+    scores = [_among(each, Classification(classes), items) for each in scores]
     return Contest(used, items, scores, settings, left_out, notes)
+
+
+def _among(found: Predictions, task: Classification, items: list[Item]) -> Predictions:
+    """The same answers on a longer list of classes, against these images' labels."""
+    places, values = task.encode(found.task.outputs), np.zeros((len(found), len(task.classes)))
+    values[:, places] = found.values
+    targets = task.encode(item.label for item in items)
+    return replace(
+        found, task=task, targets=targets, values=values, answers=places[found.predicted]
+    )
 
 
 def _entrant(store: Store, reference: str) -> _Entrant:
     config, out_of_fold = model_lookup.model_config(reference), None
     if not model_lookup.is_path(reference):
         config = fair_images.with_logged_groups(store, reference, config)
-    if config.is_probe and "val" not in config.seen:
+    if "val" not in config.seen:
         run = None if model_lookup.is_path(reference) else store.source_run(reference)
         if run and store.has(run, "predictions/cv.csv"):
             out_of_fold = run_files.read_predictions(store, run, "cv")
@@ -136,7 +162,7 @@ def _cross_validated(
         chosen_on = {mark[:SHORT_HASH] for mark in entrant.config.seen.get("val", ())}
         usable &= {i.hash for i in new if i.hash[:SHORT_HASH] not in chosen_on} | set(entrant.rows)
         if entrant.out_of_fold:
-            added |= {item.hash for item in new if item.label in entrant.config.classes}
+            added |= {item.hash for item in new if item.label in entrant.config.task.outputs}
     # Images that only the later model has were probably picked by `select` for stumping the
     # earlier one, so they would count against it unfairly.
     added &= {content for each in entrants for content in each.rows}
@@ -153,10 +179,10 @@ def _renamed(found: Predictions, items: list[Item], known: list[set[str]]) -> di
     Counted as mistakes, those answers would make any model with the new name look better.
     """
     labels, renamed = {item.label for item in items}, dict[str, str]()
-    for place, name in enumerate(found.classes):
+    for place, name in enumerate(found.task.outputs):
         met = Counter(items[row].label for row in np.flatnonzero(found.predicted == place))
         if met and name not in labels and not all(name in each for each in known):
             ((label, times),) = met.most_common(1)
-            if label not in (*found.classes, *renamed.values()) and 2 * times > met.total():
+            if label not in (*found.task.outputs, *renamed.values()) and 2 * times > met.total():
                 renamed[name] = label
     return renamed

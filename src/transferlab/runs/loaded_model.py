@@ -8,7 +8,8 @@ from transferlab.data import in_memory
 from transferlab.reports.answer_files import as_row
 from transferlab.results import as_html
 from transferlab.runtime.errors import UnreadableImage
-from transferlab.runtime.predictor import Prediction, Predictor
+from transferlab.runtime.predictor import Predictor
+from transferlab.runtime.tasks.classification import Prediction
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +31,11 @@ class Answers(list[Prediction]):
 
 
 class Classifier(Predictor):
-    """What `transferlab.load` returns. `classes` are its classes' names."""
+    """What `transferlab.load` returns."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.config.task.outputs
 
     def predict(self, images: in_memory.Images) -> Answers:
         """Classify files, folders, bytes, Pillow images, arrays, or a DataFrame's column of those.

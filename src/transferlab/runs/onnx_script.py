@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime
 from preprocessing.errors import UnreadableImage
 from preprocessing.images import preprocess
+from preprocessing.view import View
 
 FOLDER = Path(__file__).parent
 MODEL = SimpleNamespace(**json.loads((FOLDER / "model.json").read_text(encoding="utf-8")))
@@ -20,7 +21,7 @@ SESSION = onnxruntime.InferenceSession(FOLDER / "model.onnx", providers=["CPUExe
 
 
 def classify(path: str) -> dict[str, object]:
-    pixels = preprocess(MODEL, path) / 255
+    pixels = preprocess(View.from_json(vars(MODEL)), path) / 255
     image = (pixels - np.reshape(MODEL.mean, (-1, 1, 1))) / np.reshape(MODEL.std, (-1, 1, 1))
     inputs = {"images": image[None].astype(np.float32)}
     outputs = SESSION.run(["answer", "confidence", "reason"], inputs)

@@ -1,32 +1,39 @@
 """From settings and a data set to jobs, refusing bad settings before any run begins."""
 
-import time
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
+from typing import cast
 
-import numpy as np
-
-from transferlab.config import ProbeOptions, ResolvedSettings, Settings, as_params, parse
-from transferlab.data import audit, cached_rows, cached_splits
+from transferlab.config import (
+    DeviceOptions,
+    ProbeOptions,
+    ProbeSettings,
+    ResolvedSettings,
+    Settings,
+    as_params,
+    parse,
+)
+from transferlab.data import audit, cached_rows, groups
 from transferlab.data.cached_splits import CachedSplit
-from transferlab.data.dataset import Dataset, Item, short_hashes
+from transferlab.data.dataset import Dataset, short_hashes
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import costs
 from transferlab.host.paths import user_path
 from transferlab.runs import earlier_splits, model_lookup
+from transferlab.runs.clock import Clock
 from transferlab.runtime import networks, tensorfile
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.images import map_threads, preprocess
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.tracking.store import DATASET_DIGEST, WEIGHTS_DIGEST
-from transferlab.training import checkpoints, familiarity, weights
-from transferlab.training.finetune import timing
+from transferlab.training import checkpoints, weights
+from transferlab.training.finetune.method import Finetune
 from transferlab.training.job import Job
-from transferlab.training.probe.features import FeatureCache, as_probe
+from transferlab.training.methods import METHODS
+from transferlab.training.probe.method import Probe
 
 _NO_FILE = ("pretrained", "none")
 
@@ -34,13 +41,13 @@ _NO_FILE = ("pretrained", "none")
 def resolve(settings: Settings, on_this_machine: bool = True) -> ResolvedSettings:
     """With `auto` replaced by what it means here, and a path made absolute."""
     settings = _by_architecture(settings)
-    fields = settings.model_dump()
+    fields, defaults = settings.model_dump(), networks.defaults(settings.model_name)
     if on_this_machine:
         hardware = Hardware.choose(settings.device, settings.precision)
         fields |= {"device": hardware.device.type, "precision": hardware.precision}
     if settings.weights not in _NO_FILE and model_lookup.is_path(settings.weights):
         fields["weights"] = str(user_path(settings.weights))
-    fields["img_size"] = weights.make_config(settings, ()).img_size
+    fields["img_size"] = settings.img_size or defaults.input_size[-1]
     return parse(ResolvedSettings, fields)
 
 
@@ -56,22 +63,19 @@ def _by_architecture(settings: Settings) -> Settings:
     return parse(Settings, settings.model_dump(exclude_unset=True) | changes)
 
 
-def resolve_probe(options: ProbeOptions, model_name: str) -> ResolvedSettings:
-    """A probe's settings: one frozen epoch of one backbone."""
-    fields = options.model_dump(include=set(ProbeOptions.model_fields))
-    fields["model_name"] = model_name
-    own = resolve(Settings(**fields, freeze_epochs=1, epochs=0, augment=False))
-    return own if options.img_size or own.img_size <= 256 else own.changed(img_size=224)
+def resolve_probe(options: DeviceOptions, model_name: str) -> ProbeSettings:
+    """The probe of one backbone, with as many of these options as apply to it."""
+    shared = set(ProbeOptions.model_fields)
+    own = resolve(parse(Settings, options.model_dump(include=shared) | {"model_name": model_name}))
+    if not vars(options)["img_size"] and own.img_size > 256:
+        own = own.changed(img_size=224)
+    return ProbeSettings(**own.model_dump(include=shared))
 
 
 def _learnt(file: Path | None) -> set[str]:
     """What a file's weights have trained on, if they are from transferlab."""
     header = file and tensorfile.header(file)
     return ModelConfig.from_json(header, str(file)).trained_on if header else set()
-
-
-def _starting_file(weights: str) -> AbstractContextManager[Path | None]:
-    return nullcontext() if weights in _NO_FILE else model_lookup.weights_file(weights)
 
 
 def load_data(
@@ -90,33 +94,42 @@ def load_data(
         return dataset
     trained_on: set[str] = set()
     for start in set(starts):
-        with _starting_file(start) as file:
+        with Planner.starting_file(start) as file:
             trained_on |= _learnt(file)
     return audit.load(data, need_test, trained_on, earlier_splits.split_from(data), optional)
 
 
 class Planner:
-    """Makes the jobs of one data set, putting their images and weights in the cache."""
+    """What the methods share as they make the jobs of one data set: its networks and weights."""
 
-    def __init__(self, dataset: Dataset, data: DataOptions) -> None:
-        self.dataset, self.data = dataset, data
+    def __init__(self, dataset: Dataset, data: DataOptions, clock: Clock | None = None) -> None:
+        self.dataset, self.data, self.clock = dataset, data, clock or Clock()
         self.weights_digests: dict[str, str] = {}  # The content of each --weights met so far.
-        self._seen = short_hashes(dataset.splits)
         self._network = cache(self._find_network)
-        self._probe_configs: dict[tuple[object, ...], ModelConfig] = {}
-        self._probe = lru_cache(maxsize=2)(self._find_probe)
+        self.methods = {name: method(self) for name, method in METHODS.items()}
+        self.finetune = cast(Finetune, self.methods["finetune"])
+        self.probe = cast(Probe, self.methods["probe"])
+        self.clock.steps_of = lambda job: self.methods[job.model_config.method].steps(job)
 
-    def network(self, settings: ResolvedSettings) -> tuple[ModelConfig, str | None]:
+    @staticmethod
+    def starting_file(weights: str) -> AbstractContextManager[Path | None]:
+        return nullcontext() if weights in _NO_FILE else model_lookup.weights_file(weights)
+
+    def network(self, settings: ResolvedSettings | ProbeSettings) -> tuple[ModelConfig, str | None]:
         """The model's description, and the cache key of its starting weights."""
         design = {"model_name", "weights", "img_size", "crop"}
         config, backbone = self._network(Settings(**settings.model_dump(include=design)))
-        weights.check_fits(settings, config)
-        return replace(config, costs=costs.by_class(settings.costs, config.classes)), backbone
+        task = config.task.with_costs(costs.by_class(settings.costs, config.task.outputs))
+        return replace(config, task=task), backbone
 
     def _find_network(self, settings: Settings) -> tuple[ModelConfig, str | None]:
-        with _starting_file(settings.weights) as file:
-            seen = self._seen | {"inherited": sorted(_learnt(file))}
-            config = replace(weights.make_config(settings, self.dataset.classes, file), seen=seen)
+        names = (item.name for items in self.dataset.splits.values() for item in items)
+        with self.starting_file(settings.weights) as file:
+            config = replace(
+                weights.make_config(settings, self.dataset.task, file),
+                seen=short_hashes(self.dataset.splits) | {"inherited": sorted(_learnt(file))},
+                naming=groups.naming(self.data.pattern, names),
+            )
             weights.check_fits(settings, config)
             if not file:
                 return config, None if settings.weights == "none" else weights.backbone(config)
@@ -125,92 +138,16 @@ class Planner:
                 raise InputError(f"The weights {settings.weights} changed while they were in use.")
             return config, weights.backbone(config, file, content)
 
-    def probe_features(self, settings: ResolvedSettings, exact: bool = False) -> FeatureCache:
-        """Refuses a backbone that cannot be probed. `exact` gives fp32, as a saved model uses."""
-        return self._probe(
-            settings.changed(seed=0, precision="fp32" if exact else settings.precision)
-        )
-
-    def _find_probe(self, settings: ResolvedSettings) -> FeatureCache:
-        if settings.weights == "none" or not networks.is_timm(settings.model_name):
-            raise InputError(
-                f"A probe pools the spatial features of a pretrained timm backbone, and "
-                f"{settings.model_name} with --weights {settings.weights} is not one."
-            )
-        config, backbone = self.network(settings)
-        assert backbone
-        hardware = Hardware.choose(settings.device, settings.precision)
-        if (key := (settings.weights, backbone, config.crop)) not in self._probe_configs:
-            with _starting_file(settings.weights) as file:
-                resizing = weights.interpolation(config.model_name, file)
-            self._probe_configs[key] = as_probe(config, backbone, resizing)
-        return FeatureCache.of_backbone(self._probe_configs[key], backbone, hardware)
-
-    def probe_job(
-        self, settings: ResolvedSettings, splits: dict[str, list[Item]], exact: bool = False
-    ) -> Job:
-        """A probe on these splits. Making it is the one pass of the backbone over new images.
-
-        With `exact`, the held-out images go through it as they will through the saved model.
-        """
-        features = self.probe_features(settings)
-        made = {
-            name: self.probe_features(settings, exact and name != "train").split(items)
-            for name, items in splits.items()
-        }
-        no_images = made["train"].subset(np.arange(0))
-        seen = features.config.seen | short_hashes(splits)
-        return self._job(
-            settings,
-            replace(features.config, seen=seen),
-            made["train"],
-            made.get("val", no_images),
-            made.get("test"),
-        )
-
-    def job(self, settings: ResolvedSettings, test: bool = False) -> Job:
-        config, splits = self.network(settings)[0], self.dataset.splits
-        # The test split and the images that a published model is profiled on are decoded now too,
-        # so that no file is needed after the training.
-        train = cached_splits.cache_images(splits["train"], config, whole=settings.augment)
-        cached_splits.cache_images(train.subset(familiarity.sample(train.labels)).items, config)
-        held_out = cached_splits.cache_images(splits["test"], config) if "test" in splits else None
-        return self._job(
-            settings,
-            config,
-            train,
-            cached_splits.cache_images(splits["val"], config),
-            held_out if test else None,
-        )
-
-    def sample_job(self, settings: ResolvedSettings) -> Job:
-        """A job on just enough images to time it by, so that the rest need not be decoded."""
-        config, items = self.network(settings)[0], self.dataset.splits["train"]
-        count = min(len(items), timing.sample_size(settings))
-        sample = items[:: len(items) // count][:count]
-        train = cached_splits.cache_images(sample, config, whole=settings.augment)
-        return self._job(settings, config, train, cached_splits.cache_images(sample, config), None)
-
-    def decoding_seconds(self, settings: ResolvedSettings) -> float:
-        """About how long it takes to decode the images that are not yet cached at this size."""
-        config, splits = self.network(settings)[0], self.dataset.splits
-        missing = sum(
-            cached_splits.count_missing(items, config, whole=settings.augment and name == "train")
-            for name, items in splits.items()
-        )
-        sample = splits["train"][:: len(splits["train"]) // 16 + 1] if missing else []
-        began = time.perf_counter()
-        list(map_threads(lambda item: preprocess(config, item.path), sample))
-        return missing * (time.perf_counter() - began) / max(1, len(sample))
-
-    def _job(
+    def job(
         self,
-        settings: ResolvedSettings,
+        settings: ResolvedSettings | ProbeSettings,
         config: ModelConfig,
         train: CachedSplit,
         val: CachedSplit,
         test: CachedSplit | None,
     ) -> Job:
+        if len(train) < len(self.dataset.splits["train"]):
+            config = replace(config, seen=config.seen | short_hashes({"train": train.items}))
         backbone, tags = self.network(settings)[1], {DATASET_DIGEST: self.dataset.digest}
         if content := self.weights_digests.get(settings.weights):
             tags[WEIGHTS_DIGEST] = content

@@ -4,21 +4,21 @@ import math
 from collections import Counter
 
 import numpy as np
+import torch
 
 from transferlab.config import ModelOptions
-from transferlab.data import cached_splits
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import error_threshold
 from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.unseen_mistakes import effective_count
 from transferlab.runs import model_answers
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.familiarity import FeatureReader, describe
+from transferlab.runtime.familiarity import describe
 from transferlab.runtime.predictor import Predictor
 from transferlab.runtime.review_reasons import CONFIDENCE
 from transferlab.training import familiarity
 from transferlab.training.job import Job
-from transferlab.training.probe.features import choose_taps
+from transferlab.training.methods import METHODS
 from transferlab.training.probe.trainer import OUT_OF_FOLD, folds_of
 
 # With fewer validation images than this, training images help to set the limit of the familiar.
@@ -30,7 +30,7 @@ def check(dataset: Dataset, options: ModelOptions) -> None:
     if options.max_error is None:
         return
     items = dataset.splits.get("val") or dataset.splits["train"]
-    sizes = Counter(item.group or item.hash for item in items)
+    sizes = Counter(item.unit for item in items)
     have = int(effective_count(np.array(list(sizes.values()))))
     familiar = 1 - options.unfamiliar_share
     needed = math.ceil(error_threshold.images_needed(options.max_error) / familiar)
@@ -61,21 +61,20 @@ class RuleFitter:
             self._profile()
 
     def _profile(self) -> None:
-        predictor, train, config = self._predictor, self._job.train, self._predictor.config
-        places = familiarity.sample(train.labels)
-        sample, taps = train.subset(places), config.taps or tuple(choose_taps(config))
-        if config.is_probe:
-            features = sample.pixels[sample.rows]
-        else:
-            pixels = cached_splits.cache_images(sample.items, config).pixels
-            features = predictor.run(FeatureReader(predictor.model, taps), pixels)[1]
+        predictor, train = self._predictor, self._job.train
+        method, places = METHODS[predictor.config.method], familiarity.sample(train.strata)
+        sample = train.subset(places)
+        taps, features = method.features(predictor, sample)
         # At a limit of 1, novelty is the plain distance.
         predictor.adopt(familiar=describe(taps, familiarity.profile(features), limit=1))
         if len(self._job.val) < _ENOUGH:
             folds = folds_of(sample, self._job.settings.seed)
             self._of_sample = familiarity.cross_fitted(features, folds)
         if not self._job.val:
-            self._distances[OUT_OF_FOLD] = model_answers.cached_novelty(predictor, train)
+            everything = torch.tensor(method.features(predictor, train)[1]).to(
+                predictor.hardware.device
+            )
+            self._distances[OUT_OF_FOLD] = predictor.inspector.novelty(everything).cpu().numpy()
             self._distances[OUT_OF_FOLD][places] = self._of_sample
 
     def measure(self, split: str, dataset: Dataset) -> Predictions:
@@ -94,7 +93,7 @@ class RuleFitter:
 
         def decided(split: str) -> Predictions:
             if split == OUT_OF_FOLD and "val" in scores:  # Its novelty is not measured.
-                return scores[split].decided(predictor.config.costs)
+                return scores[split].decided(predictor.config.task.costs)
             novelty = self._distances.get(split, np.zeros(len(scores[split]))) / limit
             return model_answers.decide(scores[split], novelty, predictor.config)
 

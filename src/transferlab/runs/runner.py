@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from transferlab.config import DeviceOptions
+from transferlab.config import DeviceOptions, as_params
 from transferlab.data.dataset import Item
 from transferlab.evaluation import calibration
 from transferlab.evaluation.predictions import Predictions
@@ -21,6 +21,7 @@ from transferlab.runtime.errors import TransferlabError, first_line
 from transferlab.runtime.predictor import Predictor
 from transferlab.runtime.tensorfile import Tensors
 from transferlab.text import console
+from transferlab.text.wording import SPLIT_NAMES
 from transferlab.tracking import system_metrics
 from transferlab.tracking.run_logging import ROLE, Run
 from transferlab.tracking.session import RunSession
@@ -61,7 +62,7 @@ class Runner:
         session: RunSession,
         workers: list[WorkerHandle],
         device: DeviceOptions,
-        clock: Clock | None = None,
+        clock: Clock,
         quiet: bool = False,
     ) -> None:
         self.clock = clock
@@ -71,8 +72,7 @@ class Runner:
         self._pool = Pool(workers)
         if session.resumed:
             self._restore()
-        if clock:
-            clock.start()
+        clock.start()
 
     def _restore(self) -> None:
         session, store = self.session, self.session.store
@@ -111,7 +111,7 @@ class Runner:
                 result = job and self.results.get(job.key)
                 if job and result and (not keep(job, result) or self.has_weights(job.key)):
                     reused.append((job, result))
-                    self._tick(job, None, worked=False)
+                    self._tick(job, slice(None), worked=False)
                     advance()
                 else:
                     yield job
@@ -166,45 +166,32 @@ class Runner:
         stopped, restored = None, len(saved)
         with console.bar(job.name, total) as advance:
             while not stopped and (epoch := saved.pop(0) if saved else (yield ("advance",))):
-                left = self._tick(job, epoch, worked=epoch.epoch > restored)
+                left = self._tick(job, slice(epoch.epoch - 1, epoch.epoch), epoch.epoch > restored)
                 # The outbox drops an epoch that this run has had already.
                 load = {} if job.kind else system_metrics.metrics()
-                if not job.model_config.is_probe:
-                    run.log(epoch.metrics() | load, epoch=epoch.epoch)
-                if not self._quiet and not job.model_config.is_probe:
+                run.log(epoch.metrics() | load, epoch=epoch.epoch)
+                if not self._quiet:
                     say(prefix + epoch.line(total, metric) + left)
                 advance()
                 reason = stop(job, epoch)
                 stopped = None if saved else reason  # Epochs that are trained already all count.
         result: TrainingResult = yield ("result",)
-        left = self._tick(job, None, done=result.history)
-        why = f", as {stopped}" if stopped else ""
-        early = f"stopped early after epoch {len(result.history)}{why}"
-        ending = early if len(result.history) < total else "complete"
-        value = metric.format(result.best.value(metric))
-        basis = "validation" if job.val else "cross-validated"
+        done = len(result.history)
+        left = self._tick(job, slice(done, None), worked=done == total)
         if job.kind:
-            (say if self._quiet else console.say)(
-                f"{job.title}: {ending}; {basis} {metric.label} {value}{left}"
-            )
+            ending = "complete" if done == total else f"stopped early after epoch {done}"
+            ending += f", as {stopped}" if stopped else ""
+            score = f"{SPLIT_NAMES[result.basis]} {metric.label} {metric.format(result.held_out[metric.name])}"
+            (say if self._quiet else console.say)(f"{job.title}: {ending}; {score}{left}")
         return result, stopped
 
-    def _tick(
-        self, job: Job, epoch: Epoch | None, worked: bool = True, done: Sequence[Epoch] = ()
-    ) -> str:
-        """Tell the clock of an epoch, or else of the job's end. Returns words for the time left."""
-        if not (clock := self.clock) or job.model_config.is_probe:
+    def _tick(self, job: Job, steps: slice, worked: bool) -> str:
+        """Tell the clock that these steps of a job are over. Returns words for the time left."""
+        if not (seconds := self.clock.steps_of(job)):
             return ""
-        settings, train = job.settings, len(job.train)
-        if epoch:
-            clock.advance(clock.epoch(settings, epoch.frozen, train), worked)
-        else:
-            rest = clock.training(settings, train) - sum(
-                clock.epoch(settings, e.frozen, train) for e in done
-            )
-            clock.advance(rest, worked=len(done) == settings.total_epochs)
-        console.show_status(f"Whole job: {clock.left()}")
-        return f"; {clock.left()}"
+        self.clock.advance(sum(seconds[steps]), worked)
+        console.show_status(f"Whole job: {self.clock.left()}")
+        return f"; {self.clock.left()}"
 
     def _state_file(self, job: Job) -> Path | None:
         """Named by what is trained, as an interrupted trial is run again under another key."""
@@ -221,7 +208,7 @@ class Runner:
         report = ModelReport(job.title, result.scores, job.params, result, stopped=stopped or "")
         if job.kind:
             report.in_study, report.otherwise = True, _IN_STUDY
-            run.describe(f"{job.title}:\n{report.verdict()}", self._to_study)
+            run.describe(f"{job.title}:\n{report.verdict}", self._to_study)
         with run.artifacts() as folder:
             run_files.write_config(folder, job.params)
             run_files.write_result(folder, result)
@@ -235,7 +222,7 @@ class Runner:
         result, run = self.results[key], self.runs[key]
         predictor = self.predictor(key)
         result.scores["test"] = score(predictor, items)
-        result.scores.update(calibration.decided(result.scores, predictor.config.costs))
+        result.scores.update(calibration.decided(result.scores, predictor.config.task.costs))
         scores = result.scores["test"]
         with run.artifacts() as folder:
             run_files.write_result(folder, result)
@@ -271,7 +258,9 @@ class Runner:
     def _save_weights(self, job: Job, weights: Tensors) -> None:
         # Starting weights go by their content and not by their path, which may be private.
         private = "weights" if WEIGHTS_DIGEST in job.tags else ""
-        settings = {name: value for name, value in job.settings_params.items() if name != private}
+        settings = {
+            name: value for name, value in as_params(job.settings).items() if name != private
+        }
         origin = {
             "settings": settings,
             "tags": {k: job.tags[k] for k in SETTING_TAGS if k in job.tags},

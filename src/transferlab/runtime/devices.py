@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .errors import InputError
+from .view import View
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -61,10 +62,10 @@ class Hardware:
         with self.exact(), casting:
             yield
 
-    def chunk(self, img_size: int) -> int:
+    def chunk(self, view: View) -> int:
         """How many images to compute at once, where the choice does not change the result."""
         at_224 = 16 if self.device.type == "cpu" else 64
-        return max(1, min(512, at_224 * 224**2 // img_size**2))
+        return max(1, min(512, at_224 * 224**2 // view.pixels))
 
 
 class _NoTf32:

@@ -47,7 +47,7 @@ class FeatureReader(nn.Module):
             features = self.model.features(images)
             return self.model.classify(features), features
         logits, outputs = probe_network.watched(self.model, images)
-        pooled = [probe_network.pool(outputs[name], self.model) for name in self.taps]
+        pooled = [probe_network.pool(outputs[name], self.model, images) for name in self.taps]
         return logits.float(), torch.cat(pooled or [outputs[""].flatten(1).float()], dim=1)
 
 
@@ -67,12 +67,14 @@ class Inspector(nn.Module):
             self.register_buffer("profile", torch.from_numpy(profile))
 
     def novelty(self, features: torch.Tensor) -> torch.Tensor:
+        if self.limit is None:
+            return torch.zeros_like(features[:, 0])
         with torch.autocast(features.device.type, enabled=False):
             return unexplained(features, self.profile) / self.limit
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         if self.limit is None:
             logits = self.network(images).float()
-            return logits, torch.zeros_like(logits[:, 0])
+            return logits, self.novelty(logits)
         logits, features = self.network(images)
         return logits, self.novelty(features)

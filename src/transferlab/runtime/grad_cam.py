@@ -1,4 +1,4 @@
-"""Heat maps of where a model looked: Grad-CAM for the class that it chose."""
+"""Heat maps of where a model looked: Grad-CAM for its answer."""
 
 from typing import Any
 
@@ -7,28 +7,28 @@ import torch
 from torch import nn
 
 from .predictor import Predictor
+from .probe_network import tokens
 
 # With fewer cells a side than this, a map peaks in the same corner whatever the picture shows.
 FEWEST_CELLS = 5
 
 
 def heat_maps(predictor: Predictor, pixels: np.ndarray) -> np.ndarray | None:
-    """Maps in 0 to 1, one (size, size) an image; None without a fine enough grid of features."""
-    if predictor.config.is_probe:  # It pools several depths, so no one grid explains it.
+    """Maps in 0 to 1, of the images' size; None without a fine enough grid of features."""
+    if not hasattr(predictor.model, "forward_features"):  # No one grid explains it.
         return None
     maps = []
-    for batch in torch.tensor(pixels).split(predictor.hardware.chunk(predictor.config.img_size)):
-        coarse = _grad_cam(
-            predictor.model, predictor.normalise(batch.to(predictor.hardware.device))
-        )
-        if coarse is None or coarse.shape[-1] < FEWEST_CELLS:
+    for batch in torch.tensor(pixels).split(predictor.hardware.chunk(predictor.config.view)):
+        coarse = _grad_cam(predictor, predictor.normalise(batch.to(predictor.hardware.device)))
+        if coarse is None or min(coarse.shape[1:]) < FEWEST_CELLS:
             return None
         maps.append(nn.functional.interpolate(coarse[:, None], pixels.shape[2:], mode="bilinear"))
     heat = torch.cat(maps)[:, 0].cpu()
     return (heat / heat.amax((1, 2), keepdim=True).clamp_min(1e-12)).numpy()
 
 
-def _grad_cam(model: Any, images: torch.Tensor) -> torch.Tensor | None:
+def _grad_cam(predictor: Predictor, images: torch.Tensor) -> torch.Tensor | None:
+    model: Any = predictor.model
     taps: list[torch.Tensor] = []
 
     def tap(features: torch.Tensor) -> torch.Tensor:
@@ -47,17 +47,12 @@ def _grad_cam(model: Any, images: torch.Tensor) -> torch.Tensor | None:
             if not isinstance(features, torch.Tensor):
                 return None
             logits = model.forward_head(tap(features))
-        # Against the other classes: evidence for all of them alike explains nothing.
-        margin = logits.amax(1) - logits.mean(1)
-        (gradient,) = torch.autograd.grad(margin.sum(), taps)
-    both = torch.stack([taps[0].detach(), gradient])
-    if both.ndim == 4:  # Tokens.
-        side = round((both.shape[2] - prefix) ** 0.5)
-        if side**2 != both.shape[2] - prefix:
-            return None
-        both = both[:, :, prefix:].unflatten(2, (side, side))
-    elif both.ndim != 5:
+        (gradient,) = torch.autograd.grad(predictor.config.task.evidence(logits).sum(), taps)
+    if gradient.ndim not in (3, 4):
         return None
-    elif both.shape[2] != both.shape[3]:  # Channels come before the square grid.
-        both = both.movedim(2, -1)
-    return (both[0] * both[1].mean((1, 2), keepdim=True)).sum(-1).relu()
+    features, gradient = (tokens(each, model, images) for each in (taps[0].detach(), gradient))
+    if taps[0].ndim == 3:
+        features, gradient = features[:, prefix:], gradient[:, prefix:]
+    heat = (features * gradient.mean(1, keepdim=True)).sum(-1).relu()
+    rows = round((heat.shape[1] * images.shape[2] / images.shape[3]) ** 0.5)
+    return None if heat.shape[1] % rows else heat.unflatten(1, (rows, -1))

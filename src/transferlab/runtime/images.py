@@ -15,7 +15,7 @@ from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from .appearance import as_seen
 from .errors import UnreadableImage, first_line
-from .model_config import ModelConfig
+from .view import View
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -88,23 +88,26 @@ def decode(source: ImageSource, side: int = REDUCED_SIDE) -> Image.Image:
         raise UnreadableImage(getattr(error, "strerror", None) or first_line(error)) from error
 
 
-def decode_for(config: ModelConfig, source: ImageSource) -> Image.Image:
-    image = decode(source, max(REDUCED_SIDE, 2 * config.resize))
-    return image.convert("L") if config.channels == 1 else image
+def decode_for(view: View, source: ImageSource) -> Image.Image:
+    image = decode(source, max(REDUCED_SIDE, 2 * max(view.resized)))
+    return image.convert("L") if view.channels == 1 else image
 
 
-def preprocess(config: ModelConfig, source: ImageSource) -> np.ndarray:
-    """What the model is shown, as uint8 (channels, size, size), before normalising."""
-    image, size = decode_for(config, source), config.img_size
-    resampling = Image.Resampling[config.interpolation.upper()]
-    if config.crop == "none":
-        return to_array(image.resize((size, size), resampling))
+def preprocess(view: View, source: ImageSource) -> np.ndarray:
+    """What the model is shown, as uint8 (channels, height, width), before normalising."""
+    image, resampling = decode_for(view, source), Image.Resampling[view.interpolation.upper()]
+    if view.fit == "none":
+        return to_array(image.resize((view.width, view.height), resampling))
     # Enlarging a whole sliver would take gigabytes, only for its ends to be cut off.
     longest = _LONGEST_ASPECT * min(image.size)
     if max(image.size) > longest:
         image = _centre(image, min(image.width, longest), min(image.height, longest))
-    width, height = (int(config.resize * side / min(image.size)) for side in image.size)
-    return to_array(_centre(image.resize((width, height), resampling), size, size))
+    height, width = view.resized
+    if width * image.height >= height * image.width:
+        height = int(width * image.height / image.width)
+    else:
+        width = int(height * image.width / image.height)
+    return to_array(_centre(image.resize((width, height), resampling), view.width, view.height))
 
 
 def _centre(image: Image.Image, width: int, height: int) -> Image.Image:

@@ -21,14 +21,14 @@ class LineCNN(nn.Module):
 
     defaults = PretrainedCfg(input_size=(1, 24, 24), mean=(0.0,), std=(1.0,))
 
-    def __init__(self, classes: int, img_size: int) -> None:
+    def __init__(self, outputs: int, height: int, width: int) -> None:
         super().__init__()
         self.features = nn.Sequential(
             *(nn.Conv2d(1, 8, 3, padding=1), _Pool(), nn.ReLU()),
             *(nn.Conv2d(8, 16, 3, padding=1), _Pool(), nn.ReLU()),
             *(nn.Conv2d(16, 24, 3, padding=1), nn.ReLU()),
         )
-        self.classifier = nn.Linear(24 * (img_size // 4) ** 2, classes)
+        self.classifier = nn.Linear(24 * (height // 4) * (width // 4), outputs)
 
     def get_classifier(self) -> nn.Module:
         return self.classifier

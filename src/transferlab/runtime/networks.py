@@ -41,24 +41,22 @@ def defaults(model_name: str) -> timm.models.PretrainedCfg:
         ) from None
 
 
-def size_arguments(model_name: str, img_size: int) -> dict[str, Any]:
+def size_arguments(config: ModelConfig) -> dict[str, Any]:
     """Swin and ViT must be told their input size, and ResNet refuses to be."""
-    return {"img_size": img_size} if defaults(model_name).fixed_input_size else {}
+    fixed = defaults(config.model_name).fixed_input_size
+    return {"img_size": config.view.img_size} if fixed else {}
 
 
 def build(config: ModelConfig, **timm_arguments: Any) -> nn.Module:
     """The stock network that a model's config describes."""
-    if not is_timm(config.model_name):
-        return _OWN[config.model_name](len(config.classes), config.img_size)
-    network = timm.create_model(
-        config.model_name,
-        num_classes=0 if config.is_probe else len(config.classes),
-        **size_arguments(config.model_name, config.img_size),
-        **timm_arguments,
-    )
-    if config.is_probe:
-        return ProbeNetwork(network, config.taps, config.features, len(config.classes))
-    return network
+    name, outputs = config.model_name, len(config.task.outputs)
+    if not is_timm(name):
+        return _OWN[name](outputs, *config.view.size)
+    arguments = size_arguments(config) | timm_arguments
+    if config.taps:
+        backbone = timm.create_model(name, num_classes=0, **arguments)
+        return ProbeNetwork(backbone, config.taps, config.features, outputs)
+    return timm.create_model(name, num_classes=outputs, **arguments)
 
 
 class _NoRandomStart(TorchFunctionMode):

@@ -1,7 +1,7 @@
-"""A trained model, ready to classify."""
+"""A trained model, ready to answer."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -17,19 +17,8 @@ from .images import ImageSource, map_threads, preprocess
 from .model_config import ModelConfig
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """`label` is the class of least expected cost, which without costs is the likeliest."""
-
-    label: str
-    confidence: float
-    probabilities: dict[str, float]  # Every class, the likeliest first.
-    review: bool  # Whether a person should look.
-    reason: str | None  # uncertain or unfamiliar.
-
-
 class Predictor:
-    """A network with its classes and preprocessing, on a device."""
+    """A network with its task and preprocessing, on a device."""
 
     def __init__(
         self, config: ModelConfig, weights: tensorfile.Tensors, hardware: Hardware
@@ -50,10 +39,6 @@ class Predictor:
         hardware = Hardware.choose(device, "fp32" if precision == "auto" else precision)
         weights, header = tensorfile.read(file)
         return cls(ModelConfig.from_json(header, str(file)), weights, hardware)
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self.config.classes
 
     def save(self, file: Path) -> None:
         tensorfile.write(file, self.model.state_dict(), self.config.to_json())
@@ -81,7 +66,7 @@ class Predictor:
     @torch.no_grad()
     def run(self, network: torch.nn.Module, pixels: np.ndarray) -> list[np.ndarray]:
         """Each output of a network that wraps this one, computed a batch at a time."""
-        chunk = self.hardware.chunk(self.config.img_size)
+        chunk = self.hardware.chunk(self.config.view)
         batches = (
             torch.tensor(pixels[start : start + chunk], device=self.hardware.device)
             for start in range(0, len(pixels), chunk)
@@ -90,9 +75,9 @@ class Predictor:
             outputs = [network(self.normalise(batch)) for batch in batches]
         return [torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True)]
 
-    def stream(self, images: Iterable[ImageSource]) -> Iterator[Prediction | UnreadableImage]:
-        """One answer an image, in order, holding only a few batches in memory."""
-        chunk = self.hardware.chunk(self.config.img_size)
+    def stream(self, images: Iterable[ImageSource]) -> Iterator[Any]:
+        """Each image's answer or UnreadableImage, in order, holding only a few batches in memory."""
+        chunk = self.hardware.chunk(self.config.view)
         prepared = map_threads(self._prepare, images, ahead=2 * chunk)
         while batch := list(islice(prepared, chunk)):
             readable = [pixels for pixels in batch if isinstance(pixels, np.ndarray)]
@@ -102,16 +87,13 @@ class Predictor:
 
     def _prepare(self, source: ImageSource) -> np.ndarray | UnreadableImage:
         try:
-            return preprocess(self.config, source)
+            return preprocess(self.config.view, source)
         except UnreadableImage as error:
             return error
 
-    def _answer(self, logits: np.ndarray, novelty: float) -> Prediction:
-        shares = torch.from_numpy(logits).double().softmax(0).numpy()
-        (answer,) = review_reasons.cheapest(shares[None], np.array(self.config.costs or 1))
-        reason = review_reasons.REASONS[
-            review_reasons.reasons(shares[answer], novelty, self.config.min_confidence)
-        ]
-        ranked = sorted(zip(self.classes, shares.tolist(), strict=True), key=lambda pair: -pair[1])
-        confidence = float(shares[answer])
-        return Prediction(self.classes[answer], confidence, dict(ranked), bool(reason), reason)
+    def _answer(self, logits: np.ndarray, novelty: float) -> Any:
+        task = self.config.task
+        values = task.link(logits[None])
+        (confidence,) = task.confidence(values, task.decide(values))
+        reason = review_reasons.reasons(confidence, novelty, self.config.min_confidence)
+        return task.answer(values[0], review_reasons.REASONS[reason])

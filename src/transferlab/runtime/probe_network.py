@@ -12,11 +12,11 @@ from torch import nn
 class ProbeNetwork(nn.Module):
     """`taps` name the backbone's blocks whose outputs are pooled into `features` numbers."""
 
-    def __init__(self, backbone: Any, taps: Sequence[str], features: int, classes: int) -> None:
+    def __init__(self, backbone: Any, taps: Sequence[str], features: int, outputs: int) -> None:
         super().__init__()
         self.backbone, self.taps = backbone, tuple(taps)
         self.centre = nn.Parameter(torch.zeros(features), requires_grad=False)
-        self.classifier = nn.Linear(features, classes)
+        self.classifier = nn.Linear(features, outputs)
         watch(backbone, taps)
 
     def get_classifier(self) -> nn.Module:
@@ -24,7 +24,7 @@ class ProbeNetwork(nn.Module):
 
     def features(self, images: torch.Tensor) -> torch.Tensor:
         outputs = block_outputs(self.backbone, images)
-        return torch.cat([pool(outputs[name], self.backbone) for name in self.taps], dim=1)
+        return torch.cat([pool(outputs[name], self.backbone, images) for name in self.taps], dim=1)
 
     def classify(self, features: torch.Tensor) -> torch.Tensor:
         # Thousands of small terms add up here, which is no place for a short number format.
@@ -66,19 +66,23 @@ def block_outputs(backbone: Any, images: torch.Tensor) -> dict[str, Any]:
     return watched(backbone.forward_features, images)[1]
 
 
-def tokens(output: torch.Tensor, backbone: Any) -> torch.Tensor:
-    """A block's output as (images, positions, channels). Grids are square, which tells layouts."""
+def tokens(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> torch.Tensor:
+    """A block's output as (images, positions, channels). Its grid has the images' proportions."""
     if output.ndim == 3:
         return output
-    _, first, second, third = output.shape
-    declared = getattr(backbone, "output_fmt", "NCHW")
-    channels_last = first == second and (second != third or declared == "NHWC")
+    (_, first, second, third), (height, width) = output.shape, images.shape[2:]
+
+    def is_grid(rows: int, columns: int) -> bool:
+        return abs(rows * width - columns * height) < max(height, width)  # Up to rounding.
+
+    declared = getattr(backbone, "output_fmt", "NCHW") == "NHWC"
+    channels_last = is_grid(first, second) and (declared or not is_grid(second, third))
     return output.flatten(1, 2) if channels_last else output.flatten(2).transpose(1, 2)
 
 
-def pool(output: torch.Tensor, backbone: Any) -> torch.Tensor:
+def pool(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> torch.Tensor:
     """The mean and standard deviation of the normalised positions, and any class token."""
-    positions = tokens(output, backbone).float()
+    positions = tokens(output, backbone, images).float()
     positions = nn.functional.layer_norm(positions, positions.shape[-1:])
     prefix = getattr(backbone, "num_prefix_tokens", 0) if output.ndim == 3 else 0
     patches = positions[:, prefix:]

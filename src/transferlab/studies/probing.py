@@ -2,30 +2,24 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from transferlab.config import ProbeOptions, ResolvedSettings, timm_name
+from transferlab.config import ProbeOptions, ProbeSettings, timm_name
 from transferlab.data.dataset import Dataset, in_order
 from transferlab.data.options import DataOptions
-from transferlab.evaluation.metrics import ACCURACY
 from transferlab.evaluation.predictions import Predictions
-from transferlab.evaluation.statistics import model_interval
 from transferlab.host.paths import digest
-from transferlab.reports.model_report import ModelReport
-from transferlab.runs import publishing
-from transferlab.runs.planner import Planner, load_data, resolve_probe
+from transferlab.runs.planner import load_data, resolve_probe
 from transferlab.runs.runner import Runner
 from transferlab.text import console
-from transferlab.tracking.session import RunSession
 from transferlab.training.checkpoints import is_location
 from transferlab.training.job import CrossValidation, Job, TrainingResult
+from transferlab.training.probe.method import Probe
 from transferlab.training.probe.trainer import OUT_OF_FOLD, folds_of
 
 # A held-out split with fewer images than this, in all or per class, tells next to nothing.
 _ENOUGH, _ENOUGH_PER_CLASS = 100, 5
-_FIT_SECONDS = 0.0015  # Per image, with up to 16 classes. It is a small part of the whole.
 
 
 def load(data: DataOptions, starts: Iterable[str], begun: Iterable[str | None] = ()) -> Dataset:
@@ -36,7 +30,7 @@ def load(data: DataOptions, starts: Iterable[str], begun: Iterable[str | None] =
     made = [name for name in unasked if name in dataset.splits and name not in dataset.given]
     if data.split_from and "test" in made:  # The two runs' models can be compared only there.
         made.remove("test")
-    enough = max(_ENOUGH, _ENOUGH_PER_CLASS * len(dataset.classes))
+    enough = max(_ENOUGH, _ENOUGH_PER_CLASS * len(dataset.task.outputs))
     if "val" not in made or all(len(dataset.splits[name]) >= enough for name in made):
         return dataset
     if dataset.inherited:  # Cross-validation would score images that the backbone has learnt.
@@ -65,12 +59,12 @@ def choose(probes: list[tuple[Job, TrainingResult]]) -> tuple[Job, Predictions]:
     """
     job, best = min(probes, key=lambda probe: cross_validation(probe[1]).loss)
     folds, scores = folds_of(job.train, job.settings.seed), best.scores[OUT_OF_FOLD]
-    probabilities = scores.probabilities.copy()
+    values = scores.values.copy()
     losses = np.array([cross_validation(result).fold_losses for _, result in probes])
     for fold, place in enumerate(losses.argmin(0)):
         chosen = probes[place][1].scores[OUT_OF_FOLD]
-        probabilities[folds == fold] = chosen.probabilities[folds == fold]
-    chosen_scores = replace(scores, probabilities=probabilities, answers=None)
+        values[folds == fold] = chosen.values[folds == fold]
+    chosen_scores = replace(scores, values=values, answers=None)
     return job, job.decided({OUT_OF_FOLD: chosen_scores})[OUT_OF_FOLD]
 
 
@@ -84,7 +78,7 @@ def settle_choice(runner: Runner, probes: list[tuple[Job, TrainingResult]]) -> J
     return job
 
 
-def backbones(options: ProbeOptions, names: Iterable[str]) -> dict[str, ResolvedSettings]:
+def backbones(options: ProbeOptions, names: Iterable[str]) -> dict[str, ProbeSettings]:
     """By the names that were given, since two folders may hold one architecture."""
     return {timm_name(name): resolve_probe(options, name) for name in names}
 
@@ -97,58 +91,12 @@ def key(backbone: str) -> str:
     return f"probe-{digest(backbone)}"
 
 
-def describe(settings: ResolvedSettings) -> str:
+def job(method: Probe, backbone: str, settings: ProbeSettings, kind: str | None) -> Job:
+    """A probe that has no test images: only the chosen model is scored on them."""
     weights = "" if settings.weights == "pretrained" else f" from {settings.weights}"
-    return (
+    console.say(
         f"Probing {settings.model_name}{weights} at size {settings.img_size}, "
         f"on {settings.device} in {settings.precision}."
     )
-
-
-def job(planner: Planner, backbone: str, settings: ResolvedSettings, kind: str | None) -> Job:
-    """A probe that has no test images: only the chosen model is scored on them."""
-    splits = {name: items for name, items in planner.dataset.splits.items() if name != "test"}
-    return replace(
-        planner.probe_job(settings, splits, exact=True),
-        key=key(backbone) if kind else Job.key,
-        name=run_name(backbone),
-        label=f"The probe of {backbone}",
-        kind=kind,
-    )
-
-
-def seconds(planner: Planner, settings: ResolvedSettings) -> tuple[float, float]:
-    """About how long it takes to fit a probe, and then to score its saved model if it is chosen."""
-    splits = planner.dataset.splits
-    train, val, test = (splits.get(name, []) for name in ("train", "val", "test"))
-    fitting = 1 + _FIT_SECONDS * len(train) * max(1, len(planner.dataset.classes) / 16)
-    fitting += planner.probe_features(settings).seconds(train)
-    exact = planner.probe_features(settings, exact=True)
-    return fitting + exact.seconds(val), exact.seconds(test)
-
-
-def tested(dataset: Dataset) -> list[str]:
-    return ["test"] if "test" in dataset.splits else []
-
-
-def result_fields(
-    session: RunSession, job: Job, report: ModelReport, dataset: Dataset
-) -> dict[str, Any]:
-    """The fields of a ModelResult."""
-    split, final = list(report.scores.items())[-1]
-    accuracies = {name: report.scores.get(name) for name in (OUT_OF_FOLD, "val", "test")}
-    return {
-        "run_id": session.run_id,
-        "model_uri": publishing.model_uri(session, job, dataset),
-        "model_name": report.params["model_name"],
-        "scored_on": split,
-        "accuracy": final.metrics["accuracy"],
-        "accuracy_interval": model_interval(final, ACCURACY),
-        **{
-            f"{n}_accuracy": each.metrics["accuracy"] if each else None
-            for n, each in accuracies.items()
-        },
-        "classes": list(dataset.classes),
-        "dataset_digest": dataset.digest,
-        **report.fields(),
-    }
+    made = replace(method.job(settings), name=run_name(backbone), label=f"The probe of {backbone}")
+    return replace(made, key=key(backbone), kind=kind) if kind else made

@@ -4,6 +4,16 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+from transferlab.text.console import count
+
+SPLIT_NAMES = {
+    "train": "training",
+    "cv": "cross-validation",
+    "val": "validation",
+    "test": "test",
+    "new": "new",
+    "all": "all",
+}
 _SHORT = {
     "batch_size": "bs",
     "weight_decay": "wd",
@@ -68,7 +78,18 @@ def setting_name(params: Mapping[str, Any]) -> str:
     return "-".join(parts) or "defaults"
 
 
+def network(model_name: str) -> str:
+    """A short name, such as swin_tiny."""
+    return "_".join(model_name.partition(".")[0].split("_")[:2])
+
+
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{max(1, round(seconds))} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
+
+
+def images_of(split: str, number: int) -> str:
+    """Such as "378 test images"."""
+    kind = {"all": "", "cv": "cross-validated "}.get(split, f"{SPLIT_NAMES.get(split, split)} ")
+    return count(number, f"{kind}image")

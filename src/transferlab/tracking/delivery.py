@@ -12,12 +12,11 @@ from typing import Any
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
 
-from transferlab import migrations
 from transferlab.runtime.errors import TransferlabError, first_line
 from transferlab.text import console
 from transferlab.tracking import store_errors
 from transferlab.tracking.model_upload import upload
-from transferlab.tracking.outbox import Outbox, Record
+from transferlab.tracking.outbox import Message, Outbox
 from transferlab.tracking.store import PARENT, Store
 
 _KEY = "transferlab.key"
@@ -105,7 +104,7 @@ class Uploader:
                 self.away_since = None
                 console.say("MLflow is back.")
 
-    def _attempt(self, records: list[Record]) -> Exception | None:
+    def _attempt(self, records: list[Message]) -> Exception | None:
         """Returns a refusal, and raises an outage."""
         first = records[0]
         try:
@@ -122,12 +121,12 @@ class Uploader:
             return error
         return None
 
-    def _forget(self, records: list[Record]) -> None:
+    def _forget(self, records: list[Message]) -> None:
         self._outbox.remove(records)
         if folder := records[0].body.get("folder"):
             shutil.rmtree(self._outbox.folder / folder, ignore_errors=True)
 
-    def _refuse(self, record: Record, error: Exception) -> None:
+    def _refuse(self, record: Message, error: Exception) -> None:
         subject = _SUBJECTS[record.action]
         if record.body.get("harmless"):
             what = "to delete weights that are no longer needed, so they stay"
@@ -141,7 +140,7 @@ class Uploader:
             self._said.add(what)
             console.say(f"MLflow refused {what}: {store_errors.explain(error)}")
 
-    def _lacks_results(self, record: Record) -> bool:
+    def _lacks_results(self, record: Message) -> bool:
         """Whether it would show the command's own run as FINISHED while part of it is missing."""
         own = record.run == self._outbox.folder.name
         return bool(self.refusals) and own and record.body.get("status") == "FINISHED"
@@ -151,7 +150,7 @@ class Uploader:
             return run_id
         raise TransferlabError("Their run could not be created.")
 
-    def _deliver(self, records: list[Record]) -> None:
+    def _deliver(self, records: list[Message]) -> None:
         client, (_, key, action, body) = self._store.client, records[0]
         if action == "create":
             self._outbox.set_id(key, self._create(key, body))
@@ -186,7 +185,7 @@ class Uploader:
         else:
             folder = self._outbox.folder / body["folder"]
             trained_in = self._id(body.get("trained_in", key))
-            name, register = body.get("name", migrations.MODEL_NAME), body["register"]
+            name, register = body.get("name", MODEL_NAME), body["register"]
             params = body.get("params", {})
             upload(
                 self._store, self._experiment, run_id, trained_in, folder, name, register, params

@@ -20,21 +20,27 @@ from transferlab.host.paths import digest
 from transferlab.runtime.predictor import Predictor
 from transferlab.tracking.model_upload import MARK
 
-_REQUIRED = "mlflow torch torchvision timm pillow pillow-heif numpy pandas safetensors"
+_REQUIRED = "mlflow torch torchvision timm pillow pillow-heif numpy pandas safetensors scipy"
 
 
 def save(predictor: Predictor, folder: Path) -> None:
-    sources = sorted(Path(runtime.__file__).parent.glob("*.py"))
+    source = Path(runtime.__file__).parent
+    texts = [file.read_text("utf-8") for file in sorted(source.rglob("*.py"))]
     # Named by its content, so that no other version of the code can stand in for it.
-    package = f"transferlab_runtime_{digest([file.read_text('utf-8') for file in sources])[:12]}"
+    package = f"transferlab_runtime_{digest(texts)[:12]}"
+    columns = [ColSpec(kind, name) for name, kind in predictor.config.task.served.items()]
+    columns += [ColSpec("boolean", "review"), ColSpec("string", "reason", required=False)]
     example = io.BytesIO()
     Image.radial_gradient("L").resize((32, 32)).save(example, "PNG")
     path_before = list(sys.path)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         code, weights = Path(scratch, package), Path(scratch, "model.safetensors")
-        code.mkdir()
-        for file in sources:
-            shutil.copyfile(file, code / file.name)
+        shutil.copytree(
+            source,
+            code,
+            ignore=shutil.ignore_patterns("__pycache__"),
+            copy_function=shutil.copyfile,
+        )
         predictor.save(weights)
         mlflow.pyfunc.save_model(
             str(folder),
@@ -42,17 +48,7 @@ def save(predictor: Predictor, folder: Path) -> None:
             code_paths=[str(code)],
             artifacts={"weights": str(weights)},
             model_config={"runtime": package},
-            signature=ModelSignature(
-                Schema([ColSpec("binary", "image")]),
-                Schema(
-                    [
-                        ColSpec("string", "label"),
-                        ColSpec("double", "confidence"),
-                        ColSpec("boolean", "review"),
-                        ColSpec("string", "reason", required=False),
-                    ]
-                ),
-            ),
+            signature=ModelSignature(Schema([ColSpec("binary", "image")]), Schema(list(columns))),
             input_example=pd.DataFrame({"image": [example.getvalue()]}),
             # Without a build label such as +cpu, which PyPI does not have.
             pip_requirements=[f"{n}=={version(n).partition('+')[0]}" for n in _REQUIRED.split()],

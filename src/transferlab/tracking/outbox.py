@@ -16,7 +16,7 @@ CREATE TABLE IF NOT EXISTS runs (key PRIMARY KEY, id, open DEFAULT 1, epoch DEFA
 """
 
 
-class Record(NamedTuple):
+class Message(NamedTuple):
     number: int
     run: str  # A run's key: a child has one before the store has given it an id.
     action: str
@@ -57,13 +57,15 @@ class Outbox:
                 (run, action, json.dumps(body)),
             )
 
-    def pending(self, after: int = 0, most: int = 500) -> list[Record]:
+    def pending(self, after: int = 0, most: int = 500) -> list[Message]:
         rows = self._select(
             "SELECT * FROM records WHERE number > ? ORDER BY 1 LIMIT ?", after, most
         )
-        return [Record(number, run, action, json.loads(body)) for number, run, action, body in rows]
+        return [
+            Message(number, run, action, json.loads(body)) for number, run, action, body in rows
+        ]
 
-    def remove(self, records: list[Record]) -> None:
+    def remove(self, records: list[Message]) -> None:
         with self._transaction() as database:
             database.executemany("DELETE FROM records WHERE number = ?", [r[:1] for r in records])
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from mlflow.exceptions import MlflowException
 
+from transferlab.migrations import records
 from transferlab.runtime.errors import TransferlabError
 from transferlab.text.console import redact, say_once
 from transferlab.tracking.run_logging import escaped
@@ -71,15 +72,14 @@ def record(
         found = client.get_model_version(name, number)
         tags = {"verdict": entry["verdict"], "explanation": entry["explanation"]}
         earlier = [key for key in found.tags if key.startswith(_key(store, "promotion_"))]
-        if _key(store, "alias") in found.tags:  # Format version 2 kept one record, under these.
-            old = {field: found.tags[_key(store, field)] for field in (*tags, "alias")}
+        if old := records.promotion(found.tags):
             tags["promotion_000"] = json.dumps(old, ensure_ascii=False)
         place = 1 + max((int(key.rpartition("_")[2]) for key in earlier), default=0)
         tags[f"promotion_{place:03}"] = json.dumps(entry, ensure_ascii=False)
         for key, value in tags.items():
             client.set_model_version_tag(name, number, _key(store, key), redact(value))
-        if "promotion_000" in tags:
-            client.delete_model_version_tag(name, number, _key(store, "alias"))
+        if old:
+            client.delete_model_version_tag(name, number, "transferlab.alias")
         page = _with_entry(found.description or escaped(about), entry, entry["explanation"])
         client.update_model_version(name, number, page)
 

@@ -23,24 +23,23 @@ def _content(cell: object) -> bytes:
         return content
 
 
-class Classifier(PythonModel):
+class ServedModel(PythonModel):
     def load_context(self, context: Any) -> None:
         runtime = importlib.import_module(f"{context.model_config['runtime']}.predictor")
         self._predictor = runtime.Predictor.open(Path(context.artifacts["weights"]), "auto", "fp32")
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        rows = []
+        columns, rows = [*self._predictor.config.task.served, "review", "reason"], []
         for row, answer in enumerate(self._predictor.stream(map(_content, model_input["image"]))):
             if isinstance(answer, Exception):
                 raise MlflowException.invalid_parameter_value(
                     f"The image in row {row} cannot be read: {answer}. "
                     "Send an image file's bytes, in base64."
                 )
-            rows.append((answer.label, answer.confidence, answer.review, answer.reason))
-        columns = ["label", "confidence", "review", "reason"]
+            rows.append([getattr(answer, name) for name in columns])
         # As objects first, or pandas would turn a reason of None into NaN, which JSON lacks.
         answers = pd.DataFrame(rows, model_input.index, columns, dtype=object)
-        return answers.astype({"label": str, "confidence": float, "review": bool})
+        return answers[columns[:-1]].infer_objects().assign(reason=answers["reason"])
 
 
-set_model(Classifier())
+set_model(ServedModel())

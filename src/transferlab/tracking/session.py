@@ -18,14 +18,14 @@ from typing import Any, TypeVar
 import mlflow
 from filelock import FileLock, Timeout
 
-from transferlab import migrations
 from transferlab.config import RunOptions
 from transferlab.data.files import as_text
-from transferlab.evaluation.metrics import Metric
 from transferlab.host.paths import results_folder, write_whole
+from transferlab.migrations import records
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.formats import read_stored, stored_text
+from transferlab.runtime.tasks import Metric
 from transferlab.text import console, shell
 from transferlab.tracking import direct_calls, registry, ui_links
 from transferlab.tracking.delivery import Uploader
@@ -84,17 +84,19 @@ class RunSession:
         self._experiment = ""
         self.links: dict[str, str] = {}  # For the run's description, however it ends.
         self.resumed = False  # Whether an earlier command may have left results in this run.
+        self.earlier_metrics: set[str] = set()
 
     def invocation(self) -> Invocation | None:
         if not (stored := self._read("request.json")):
             return None
         version = json.loads((self.folder / "request.json").read_bytes())["format_version"]
-        stored["options"] = migrations.command_options(version, stored["kind"], stored["options"])
+        stored["options"] = records.command_options(version, stored["kind"], stored["options"])
         return Invocation(**stored)
 
     def result(self) -> dict[str, Any] | None:
         """The result, if the work is done and only its delivery is not."""
-        return self._read(RESULT)
+        stored = self._read(RESULT)
+        return stored and records.result(stored)
 
     def _read(self, name: str) -> dict[str, Any] | None:
         file = self.folder / name
@@ -248,7 +250,9 @@ def record(
             _check_unchanged(session, invocation)
             if target.resume:
                 session.resumed = True
-                session.run.earlier_params = set(target.store.run(run_id).data.params)
+                earlier = target.store.run(run_id).data
+                session.run.earlier_params = set(earlier.params)
+                session.earlier_metrics = set(earlier.metrics)
             write_whole(session.folder / "request.json", stored_text(vars(invocation)))
             session.close_open_runs("KILLED")
             (session.folder / RESULT).unlink(missing_ok=True)
@@ -296,7 +300,9 @@ def _abandon(session: RunSession, error: BaseException, resumable: bool) -> bool
     status = "KILLED" if killed else "FAILED"
     try:
         ending = "This run was interrupted." if killed else f"Failed: {first_line(error)}"
-        again = f" To go on from here, run `transferlab resume {session.run_id}`." * resumable
+        again = (
+            f" To go on from here, run `transferlab resume {session.run_id}`." if resumable else ""
+        )
         if session.result() is None:
             session.run.describe(ending + again, session.links)
         session.close_open_runs(status)

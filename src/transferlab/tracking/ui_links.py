@@ -2,7 +2,7 @@
 
 from urllib.parse import quote, urlencode
 
-from transferlab.evaluation.metrics import Metric
+from transferlab.runtime.tasks import Metric
 from transferlab.tracking.store import KIND, PARENT
 
 # Without it, a new browser gets the UI's menus for language models.

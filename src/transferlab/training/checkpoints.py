@@ -30,8 +30,7 @@ def _numpy_numbers() -> list[Any]:
     return [each for each in wanted if each not in torch.serialization.get_safe_globals()]
 
 
-def read(file: Path, names: Collection[str]) -> Tensors:
-    """The state dict in a checkpoint, for a network whose own has these names."""
+def read(file: Path) -> Tensors:
     try:
         with torch.serialization.safe_globals(_numpy_numbers()):
             found = timm.models.load_state_dict(str(file), weights_only=True)
@@ -44,6 +43,11 @@ def read(file: Path, names: Collection[str]) -> Tensors:
         ) from None
     if "model_state_dict" in found:  # As in PyTorch's tutorial.
         found = timm.models.clean_state_dict(found["model_state_dict"])
+    return dict(found)
+
+
+def network_in(found: Tensors, names: Collection[str]) -> Tensors:
+    """The part of a state dict that is for a network whose own has these names."""
     prefix = _prefix(found, set(names))
     return {k.removeprefix(prefix): v for k, v in found.items() if k.startswith(prefix)}
 

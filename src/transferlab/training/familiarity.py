@@ -15,10 +15,10 @@ _CLUSTERS = 32
 FEWEST_IMAGES = 5
 
 
-def sample(labels: np.ndarray) -> np.ndarray:
+def sample(strata: np.ndarray) -> np.ndarray:
     """The places of the images to profile. A rare class gets as many as the others."""
-    order = np.argsort(labels, kind="stable")
-    turn = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    order = np.argsort(strata, kind="stable")
+    turn = np.arange(len(strata)) - np.searchsorted(strata[order], strata[order])
     return np.sort(order[np.argsort(turn, kind="stable")[:SAMPLE]])
 
 

@@ -2,38 +2,38 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from pydantic import ConfigDict, Field, SkipValidation
+from pydantic import ConfigDict, Field, SkipValidation, model_serializer, model_validator
 
-from transferlab.config import ProbeOptions, ResolvedSettings, as_params
+from transferlab.config import MethodOptions, as_params
 from transferlab.data.cached_splits import CachedSplit
 from transferlab.evaluation import calibration
-from transferlab.evaluation.metrics import ACCURACY, LOSS, Metric
 from transferlab.evaluation.predictions import Predictions
 from transferlab.results import Record
 from transferlab.runtime.model_config import ModelConfig
+from transferlab.runtime.tasks import LOSS, METRICS, Metric
+
+S = TypeVar("S", bound=MethodOptions)
 
 
 @dataclass(frozen=True)
-class Job:
+class Job(Generic[S]):
     """One training, as data that can be sent to any worker."""
 
-    settings: ResolvedSettings
+    settings: S
     model_config: ModelConfig
     backbone: str | None  # The cache key of the starting weights.
     train: CachedSplit
-    val: CachedSplit
+    val: CachedSplit  # It is empty where cross-validation takes its place.
     test: CachedSplit | None = None  # Only for final models: a search never has it.
     repeats: int = 1  # How many such jobs this worker can expect, which compiling must repay.
-
     key: str = "model"  # Tells it from the other jobs of its study, across restarts.
     name: str = ""  # Of its run, where there is little room.
     label: str = ""  # For sentences, if the name will not do.
     kind: str | None = None  # Of its child run. With none, it is logged to the command's own run.
     tags: dict[str, Any] = field(default_factory=dict)
     data_params: dict[str, Any] = field(default_factory=dict)
-
     state_file: Path | None = None  # Where the worker saves and finds the state for resuming.
     checkpoint_seconds: float = 60
 
@@ -43,19 +43,11 @@ class Job:
 
     @property
     def params(self) -> dict[str, Any]:
-        return self.settings_params | self.data_params
-
-    @property
-    def settings_params(self) -> dict[str, Any]:
-        """The settings that apply: a probe has no epochs, learning rate or augmentation."""
-        params = as_params(self.settings)
-        if not self.model_config.is_probe:
-            return params
-        return {"method": "probe"} | {name: params[name] for name in ProbeOptions.model_fields}
+        return as_params(self.settings) | self.data_params
 
     def decided(self, scores: dict[str, Predictions]) -> dict[str, Predictions]:
         """With the answers that the finished model will give, under its costs."""
-        return calibration.decided(scores, self.model_config.costs)
+        return calibration.decided(scores, self.model_config.task.costs)
 
     @property
     def cache_keys(self) -> list[str]:
@@ -63,36 +55,51 @@ class Job:
         return [*splits, self.backbone] if self.backbone else splits
 
 
-class Epoch(Record):
-    """The record of one epoch. Beside these fields it has `val_<name>` for every metric."""
+def prefixed(prefix: str, metrics: dict[str, float]) -> dict[str, float]:
+    """Under the names that MLflow shows, such as val_loss."""
+    return {f"{prefix}_{name}": value for name, value in metrics.items()}
 
-    model_config = ConfigDict(extra="allow")
+
+class Epoch(Record):
+    """The record of one epoch. It is stored flat, with `train_loss` for `train["loss"]`."""
 
     epoch: int
     frozen: bool
-    train_loss: float
-    train_accuracy: float
+    train: dict[str, float]  # Metrics by name.
+    val: dict[str, float]
     lr: float
     epoch_seconds: float
     images_per_second: float
 
     def metrics(self) -> dict[str, float]:
-        return self.model_dump(exclude={"epoch", "frozen"})
+        pace = {name: getattr(self, name) for name in ("lr", "epoch_seconds", "images_per_second")}
+        return prefixed("train", self.train) | prefixed("val", self.val) | pace
 
-    def value(self, metric: Metric) -> float:
-        return float(getattr(self, f"val_{metric.name}"))
+    @model_serializer
+    def _flat(self) -> dict[str, Any]:
+        return {"epoch": self.epoch, "frozen": self.frozen} | self.metrics()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nested(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        def of(split: str) -> dict[str, float]:
+            return {name: fields[key] for name in METRICS if (key := f"{split}_{name}") in fields}
+
+        return {"train": of("train"), "val": of("val")} | fields
 
     def standing(self, metric: Metric) -> tuple[float, float]:
-        """More is better: by the monitored metric, and on a tie by the lower loss."""
-        return metric.signed(self.value(metric)), -self.value(LOSS)
+        """More is better: by this metric, and on a tie by the lower loss."""
+        return metric.signed(self.val[metric.name]), -self.val[LOSS.name]
 
     def line(self, total: int, monitor: Metric) -> str:
-        shown = dict.fromkeys((monitor, ACCURACY, LOSS))
-        scores = ", ".join(f"{each.label} {each.format(self.value(each))}" for each in shown)
+        def listed(metrics: dict[str, float], names: list[str]) -> str:
+            return ", ".join(f"{METRICS[n].label} {METRICS[n].format(metrics[n])}" for n in names)
+
+        trained = sorted(self.train, key=lambda name: name == LOSS.name)
         return (
-            f"epoch {self.epoch}/{total}{' (frozen)' if self.frozen else ''}: validation {scores}; "
-            f"training accuracy {self.train_accuracy:.1%}, loss {self.train_loss:.4f}; "
-            f"{self.epoch_seconds:.1f} s"
+            f"epoch {self.epoch}/{total}{' (frozen)' if self.frozen else ''}: "
+            f"validation {listed(self.val, [*dict.fromkeys([monitor.name, *trained])])}; "
+            f"training {listed(self.train, trained)}; {self.epoch_seconds:.1f} s"
         )
 
 
@@ -109,27 +116,39 @@ class TrainingResult(Record):
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
-    history: list[Epoch]
-    best: Epoch  # Its validation metrics are the saved model's, which computes in fp32.
+    history: list[Epoch] = []  # Of a training that has epochs.
+    best: Epoch | None = None  # Its validation metrics are the saved model's, in fp32.
+    cross_validation: CrossValidation | None = None
     train_size: int
     seconds: float
     trainable_parameters: int
     total_parameters: int
-    feature_change: float
+    feature_change: float = 0
     device: str
     precision: str
-    cross_validation: CrossValidation | None = None  # Only a probe has it.
-    # The best epoch's predictions by split, before any calibration.
+    # The kept weights' predictions by split, before any calibration.
     scores: SkipValidation[dict[str, Predictions]] = Field(exclude=True)
+
+    @property
+    def basis(self) -> str:
+        """The split by which it is set against other trainings."""
+        return "val" if "val" in self.scores else "cv"
+
+    @property
+    def held_out(self) -> dict[str, float]:
+        """The metrics on that split."""
+        return self.best.val if self.best else self.scores[self.basis].metrics
+
+    def standing(self, metric: Metric) -> tuple[float, float]:
+        return metric.signed(self.held_out[metric.name]), -self.held_out[LOSS.name]
 
     def metrics(self) -> dict[str, float]:
         found = {"feature_change": self.feature_change}
-        if "val" in self.scores:
-            found |= {
-                f"best_{k}": v for k, v in self.best.metrics().items() if k.startswith("val_")
-            }
+        if self.best:
             found["best_epoch"] = self.best.epoch
+        if "val" in self.scores:
+            found |= prefixed("best_val", self.held_out)
         if self.cross_validation:
-            found |= {f"cv_{name}": value for name, value in self.scores["cv"].metrics.items()}
+            found |= prefixed("cv", self.scores["cv"].metrics)
             found["l2_strength"] = self.cross_validation.strength
         return found

@@ -15,16 +15,16 @@ from transferlab.host.paths import digest
 from transferlab.runtime import networks, tensorfile
 from transferlab.runtime.errors import InputError, InvalidSettings, first_line
 from transferlab.runtime.model_config import ModelConfig
+from transferlab.runtime.tasks import Task
 from transferlab.runtime.tensorfile import Tensors
+from transferlab.runtime.view import View
 from transferlab.training import checkpoints
 from transferlab.training.finetune import state_saver
 
 _FILE = "backbone.safetensors"
 
 
-def make_config(
-    settings: Settings, classes: tuple[str, ...], file: Path | None = None
-) -> ModelConfig:
+def make_config(settings: Settings, task: Task, file: Path | None = None) -> ModelConfig:
     """The model for these settings. Weights from an earlier run bring their own normalisation."""
     name, defaults = settings.model_name, networks.defaults(settings.model_name)
     stored = file and (tensorfile.header(file) or checkpoints.description(file))
@@ -34,21 +34,15 @@ def make_config(
             f"Those weights are for --model-name {origin['model_name']}, not {name}."
         )
     size = settings.img_size or defaults.input_size[-1]
-    return ModelConfig(
-        name, size, classes, tuple(origin["mean"]), tuple(origin["std"]), settings.crop
-    )
+    mean, std = tuple(origin["mean"]), tuple(origin["std"])
+    return ModelConfig(name, task, View(size, size, settings.crop, len(mean)), mean, std)
 
 
 def interpolation(model_name: str, file: Path | None) -> str:
     """How these weights' pictures were resized. A model folder or an earlier probe may say."""
-    stored = file and (tensorfile.header(file) or checkpoints.description(file))
-    if (
-        stored
-        and (stored.get("taps") or "format_version" not in stored)
-        and "interpolation" in stored
-    ):
-        return str(stored["interpolation"])
-    return networks.defaults(model_name).interpolation
+    ours = file and tensorfile.header(file)
+    stored = (ours if ours and ours.get("taps") else file and checkpoints.description(file)) or {}
+    return str(stored.get("interpolation") or networks.defaults(model_name).interpolation)
 
 
 def _arguments(settings: Settings) -> dict[str, float]:
@@ -84,12 +78,12 @@ def restart_classifier(model: nn.Module, seed: int) -> None:
 @torch.no_grad()
 def _logits_follow_classifier(model: nn.Module, config: ModelConfig) -> bool:
     """Whether, in scoring and in training, scaling the output layers scales the logits alike."""
-    images, found = torch.zeros(2, config.channels, config.img_size, config.img_size), []
+    images, found = torch.zeros(2, *config.view.shape), []
     for layer in networks.output_layers(model):
         layer.register_forward_hook(lambda m, _, out: torch.full_like(out, 1 + m.training))
     for training in (False, True):
         logits = model.train(training)(images)
-        if not isinstance(logits, torch.Tensor) or logits.shape != (2, len(config.classes)):
+        if not isinstance(logits, torch.Tensor) or logits.shape != (2, len(config.task.outputs)):
             return False
         found.append(logits)
     return bool(found[0].all()) and torch.allclose(2 * found[0], found[1])
@@ -105,7 +99,7 @@ def check_fits(settings: Settings, config: ModelConfig) -> None:
         except (AssertionError, RuntimeError, TypeError, ValueError, ZeroDivisionError) as error:
             extra = "" if settings.drop_path is None else " with this --drop-path"
             raise InvalidSettings(
-                f"{config.model_name} cannot take images of size {config.img_size}{extra}: "
+                f"{config.model_name} cannot take images of size {config.view}{extra}: "
                 f"{first_line(error)}\nChoose another --img-size; auto is the model's own."
             ) from error
         if not usable:
@@ -120,7 +114,7 @@ def check_fits(settings: Settings, config: ModelConfig) -> None:
 
     facts = (
         config.model_name,
-        config.img_size,
+        config.view.img_size,
         settings.drop_path is None,
         settings.batch_size == 1,
     )
@@ -142,7 +136,7 @@ def backbone(config: ModelConfig, file: Path | None = None, source: str = "hub")
         weights = {k: v for k, v in model.state_dict().items() if k not in head}
         state_saver.save(folder / _FILE, (weights, {}))
 
-    key = f"weights-{digest(timm.__version__, config.model_name, config.img_size, source)}"
+    key = f"weights-{digest(timm.__version__, config.model_name, config.view.img_size, source)}"
     cache.ensure(key, fill)
     return key
 
@@ -167,11 +161,9 @@ def _from_hub(config: ModelConfig) -> nn.Module:
 def _from_file(config: ModelConfig, file: Path) -> nn.Module:
     # timm's own loader forgives missing weights whenever the classifier is new.
     model = networks.blank(config)
-    own, header = tensorfile.read(file) if tensorfile.header(file) else ({}, {})
-    if header.get("taps"):  # A probe holds its backbone under this name.
-        own = {k.removeprefix("backbone."): v for k, v in own.items() if k.startswith("backbone.")}
+    ours = tensorfile.read(file)[0] if tensorfile.header(file) else {}
     try:
-        weights = own or checkpoints.read(file, model.state_dict())
+        weights = checkpoints.network_in(ours or checkpoints.read(file), model.state_dict())
         if adapt := getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None):
             weights = adapt(weights, model)
         head = networks.classifier_keys(model)

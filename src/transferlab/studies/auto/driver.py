@@ -5,20 +5,18 @@ from transferlab.data.dataset import Dataset
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import statistics
 from transferlab.evaluation.comparisons import Comparison
-from transferlab.evaluation.model_scores import SPLIT_NAMES, images_of
 from transferlab.reports import pages
 from transferlab.reports.model_report import ModelReport
-from transferlab.results import with_notes
-from transferlab.runs import publishing, rare_classes, review_rules, run_files
-from transferlab.runs.planner import Planner
-from transferlab.runs.runner import Runner
+from transferlab.results import Verdict
+from transferlab.runs import publishing, rare_classes, run_files
+from transferlab.runs.opening import Opening
 from transferlab.studies import probing
 from transferlab.studies.auto.interface import AutoOptions, AutoResult, Candidate
-from transferlab.studies.auto.search import Search, backbone_names
+from transferlab.studies.auto.search import Candidates, backbone_names
 from transferlab.studies.sweep import storage
-from transferlab.tracking.session import Invocation, RunTarget, record
+from transferlab.text.wording import SPLIT_NAMES, images_of
+from transferlab.tracking.session import RunTarget
 from transferlab.training.checkpoints import is_location
-from transferlab.workers import handles
 
 
 def auto(
@@ -33,42 +31,37 @@ def auto(
     folders = probing.backbones(ProbeOptions(), filter(is_location, backbone_names(options)))
     dataset = probing.load(data, [each.weights for each in folders.values()], [target.resume])
     options = options.model_copy(update=rare_classes.defaults(dataset, options))
-    review_rules.check(dataset, model)
-    planner = Planner(dataset, data)
-    search = Search(planner, options, target.began, output.dry_run)
+    opening = Opening(target, dataset, data, output, model)
+    search = Candidates(opening, options)
     if not target.resume:
-        search.announce(output.dry_run)
-    again = as_params(data, options, output, model)
-    invocation = Invocation("auto", again, dataset.digest, weights_digests=planner.weights_digests)
-    metric, params = search.device.metric, as_params(options, data)
+        search.announce()
+    metric, params, name = (
+        search.device.metric,
+        as_params(options, data),
+        f"auto-{options.minutes:g}-minutes",
+    )
     with (
-        record(target, f"auto-{options.minutes:g}-minutes", invocation, output) as session,
-        storage.lock_study(url, f"auto-{session.run_id[:8]}", metric) as study,
-        handles.local(1) as workers,
+        opening.run("auto", name, as_params(options), search.device) as runner,
+        storage.lock_study(url, f"auto-{runner.session.run_id[:8]}", metric) as study,
     ):
+        session = runner.session
         study.set_user_attr(storage.RUN_ID, session.run_id)
         session.run.log(tags={"optuna.study": study.study_name, "optuna.storage": url})
-        run_files.announce_pictures(session, output)
-        run_files.log_start(session, dataset, params)
-        runner = Runner(session, workers, search.device, search.clock)
+        opening.log_start(session, params)
         basis = "best_val" if "val" in dataset.splits else "cv"
         session.link_children("Candidates, ranked", "candidate", metric, basis)
         search.run(runner, study)
 
-        job, candidates = search.best()[0][0], search.candidates()
-        lead, lead_split = _lead(search, candidates, dataset)
+        job = search.best()[0][0]
+        lead, lead_split = _lead(search, search.listed(), dataset)
         runner.log_weights(job.key)
-        report = publishing.publish(runner, job, dataset, output, model, probing.tested(dataset))
-        publishing.show_on_parent(session, report)
+        report = publishing.publish(opening, runner, job)
         session.settle()
-        candidates = search.candidates()
-        winner = candidates[job.key]
-        session.links["The saved model's report"] = session.page(artifact="winner/report.html")
         runner.mark({job.key: ["winner"]})
-        fields = probing.result_fields(session, job, report, dataset)
-        reasons = _reasons(search, lead, lead_split)
-        notes = _tried(search, "val" in dataset.splits) + reasons
-        fields["verdict"] = with_notes(_headline(report, winner, lead, lead_split), notes)
+        candidates, reasons = search.listed(), _reasons(search, lead, lead_split)
+        winner, notes = candidates[job.key], _tried(search, "val" in dataset.splits) + reasons
+        fields = publishing.result_fields(report, dataset)
+        fields["conclusion"] = _verdict(report, winner, lead, lead_split, notes)
         result = AutoResult(
             **fields,
             method=winner.method,
@@ -76,7 +69,7 @@ def auto(
             skipped=search.skipped,
             comparison=lead,
             compared_on=lead_split or None,
-            command=run_files.command_line(winner.method, data, job.settings, model),
+            command=run_files.command_line(job, data, model),
             study=study.study_name,
             winner_run_id=winner.run_id,
         )
@@ -93,7 +86,7 @@ def auto(
 
 
 def _lead(
-    search: Search, names: dict[str, Candidate], dataset: Dataset
+    search: Candidates, names: dict[str, Candidate], dataset: Dataset
 ) -> tuple[Comparison | None, str]:
     """The winner against the runner-up, and the split that they were compared on.
 
@@ -122,16 +115,16 @@ def _lead(
     return on("val", pairs * epochs).model_copy(update={"verdict": "unclear"}), "val"
 
 
-def _tried(search: Search, validated: bool) -> list[str]:
+def _tried(search: Candidates, validated: bool) -> list[str]:
     metric = search.device.metric
     return [f"Tried, with {'validation' if validated else 'cross-validated'} {metric.label}:"] + [
         f"  {each.name}: {'failed' if each.value is None else metric.format(each.value)}, "
         f"in {each.seconds:.0f} s"
-        for each in search.candidates().values()
+        for each in search.listed().values()
     ]
 
 
-def _reasons(search: Search, lead: Comparison | None, split: str) -> list[str]:
+def _reasons(search: Candidates, lead: Comparison | None, split: str) -> list[str]:
     lines = []
     if lead:
         lines.append(
@@ -142,11 +135,15 @@ def _reasons(search: Search, lead: Comparison | None, split: str) -> list[str]:
     return lines + [f"Skipped {name}. {why}" for name, why in search.skipped.items()] + search.notes
 
 
-def _headline(
-    report: ModelReport, winner: Candidate, lead: Comparison | None, split_of_lead: str
-) -> str:
+def _verdict(
+    report: ModelReport,
+    winner: Candidate,
+    lead: Comparison | None,
+    split_of_lead: str,
+    notes: list[str],
+) -> Verdict:
     (split, score), metric = list(report.summary.items())[-1], report.metric
-    _, sure, then = report.verdict().split("\n", 2)
+    sure = report.verdict.sure
     found = (
         f"The best model is {winner.name}, whose {metric.label} is {metric.format(score.value)} "
         f"on the {images_of(split, score.images)}."
@@ -159,4 +156,4 @@ def _headline(
         elif metric.signed(lead.difference) <= 0:
             standing = f"it was not shown to be better than {lead.b}"
         sure = f"{sure.removesuffix('.')}; {standing}."
-    return "\n".join([found, sure, then])
+    return Verdict(found=found, sure=sure, next=report.verdict.next, notes=notes)

@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from transferlab.evaluation import statistics
-from transferlab.evaluation.metrics import ACCURACY, LOSS, Metric
 from transferlab.evaluation.predictions import Predictions
+from transferlab.runtime.tasks import LOSS, Metric
+from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.training.finetune.timing import Pace
 
 SIZES = (224, 192, 160, 128, 112, 96, 64)
@@ -19,11 +20,11 @@ FIRST_TIMED = 112
 def could_show_a_gain(val: Predictions, metric: Metric) -> bool:
     """Whether these images would show a model that mends half the mistakes to be better."""
     mended = np.flatnonzero(~val.correct)[::2]
-    probabilities = val.probabilities.copy()
-    probabilities[mended] = np.eye(len(val.classes))[val.labels[mended]]
     answers = val.predicted.copy()
-    answers[mended] = val.labels[mended]
-    better = replace(val, probabilities=probabilities, answers=answers)
+    answers[mended] = val.targets[mended]
+    values = val.values.copy()
+    values[mended] = np.eye(len(val.task.outputs))[val.targets[mended]]
+    better = replace(val, values=values, answers=answers)
     metric = ACCURACY if metric == LOSS else metric
     sides = [statistics.SeedRuns("", {0: each}, metric) for each in (better, val)]
     return statistics.compare([(sides[0], sides[1])])[0].verdict == "better"
@@ -35,7 +36,7 @@ def far_short(scores: Predictions) -> bool:
     The images are then unlike what backbones were trained on, so another frozen one will not help.
     """
     sizes = scores.tally().actual
-    mistakes = np.mean(scores.probabilities.argmax(1) != scores.labels)  # Whatever the costs.
+    mistakes = np.mean(~scores.decided(costs=()).correct)
     return bool(mistakes > (1 - sizes.max() / sizes.sum()) / 3)
 
 

@@ -8,10 +8,9 @@ import optuna
 from optuna.distributions import CategoricalDistribution
 from optuna.trial import TrialState
 
-from transferlab.config import ProbeOptions, ResolvedSettings, Settings, listed
+from transferlab.config import ProbeOptions, ProbeSettings, ResolvedSettings, Settings, listed
 from transferlab.data import augment
 from transferlab.evaluation.predictions import Predictions
-from transferlab.runs import clock
 from transferlab.runs.planner import Planner, resolve
 from transferlab.runs.runner import Runner, always
 from transferlab.runtime.devices import Hardware
@@ -42,17 +41,15 @@ def backbone_names(options: AutoOptions) -> Sequence[str]:
     return listed(options.model_name or "") or (GPU_BACKBONES if gpu else BACKBONES)
 
 
-class Search:
+class Candidates:
     """Decides what to train in the time left. The Optuna study holds all that it must remember."""
 
     runner: Runner
     study: optuna.Study
 
-    def __init__(self, planner: Planner, options: AutoOptions, began: float, dry_run: bool) -> None:
+    def __init__(self, planner: Planner, options: AutoOptions) -> None:
         self._planner, self._options, self._seconds = planner, options, 60 * options.minutes
-        self._splits = splits = planner.dataset.splits
-        sizes = len(splits["train"]), len(splits.get("val", ()))
-        self.clock = clock.Clock(began, planner.sample_job, *sizes, dry_run)
+        self._splits, self.clock = planner.dataset.splits, planner.clock
         self._shared = options.model_dump(include=set(ProbeOptions.model_fields) - {"model_name"})
         names = backbone_names(options)
         self._backbones = probing.backbones(ProbeOptions(**self._shared), names)
@@ -67,13 +64,13 @@ class Search:
         self.notes: list[str] = []
 
     @property
-    def device(self) -> ResolvedSettings:
+    def device(self) -> ProbeSettings:
         return next(iter(self._backbones.values()))
 
     def seconds_left(self) -> float:
         return self._seconds - self.clock.spent() - _CLOSING_SECONDS
 
-    def announce(self, dry_run: bool) -> None:
+    def announce(self) -> None:
         """Refuses, before any work, if no backbone can be had or the first cannot make its pass."""
         needed = next(filter(None, map(self._pass_seconds, self._backbones)), None)
         if needed is None:
@@ -88,19 +85,22 @@ class Search:
         note = (
             "That is at most: it stops after its probes if a fine-tune could not be shown to help."
         )
-        clock.announce(trainings, self._seconds, dry_run, [note])
+        self.clock.announce(trainings, self._seconds, [note])
 
     def _pass_seconds(self, backbone: str) -> float | None:
         """The time of a backbone's pass over every split, or None if it has to be skipped."""
         if backbone in self.skipped:
             return None
         try:
-            fitting, testing = probing.seconds(self._planner, self._backbones[backbone])
+            method, settings = self._planner.probe, self._backbones[backbone]
+            fitting, self._test_seconds[backbone] = (
+                method.seconds(settings),
+                method.testing_seconds(settings),
+            )
         except InputError as error:
             self._skip(backbone, first_line(error))
             return None
-        self._test_seconds[backbone] = testing
-        return fitting + testing
+        return fitting + self._test_seconds[backbone]
 
     def _skip(self, backbone: str, reason: str) -> None:
         self.skipped[backbone] = reason
@@ -126,7 +126,7 @@ class Search:
         """The score that a candidate is listed with, or None if it failed."""
         if not (result := self.runner.results.get(job.key)):
             return None
-        return result.scores["val" if job.val else "cv"].metrics[job.settings.monitor]
+        return result.held_out[job.settings.monitor]
 
     def best(self) -> list[tuple[Job, TrainingResult]]:
         """The best first. The sort is stable, so a tie goes to the cheaper model."""
@@ -144,12 +144,12 @@ class Search:
 
     def _seconds_to_test(self, job: Job) -> float:
         if job.key == _FINETUNE:
-            return self.clock.scoring(job.settings, len(self._splits.get("test", [])))
+            return self._planner.finetune.testing_seconds(job.settings)
         return self._test_seconds[self._names[job.key]]
 
     def _best_scores(self) -> Predictions:
-        scores = self.best()[0][1].scores
-        return scores.get("val") or scores["cv"]
+        result = self.best()[0][1]
+        return result.scores[result.basis]
 
     def _probe(self, backbone: str) -> None:
         self._lap, seconds = self.clock.spent(), self._pass_seconds(backbone)
@@ -163,8 +163,7 @@ class Search:
                 reason = "Frozen features do poorly here, so its time goes to a fine-tune."
                 return self._skip(backbone, reason)
         settings = self._backbones[backbone]
-        console.say(probing.describe(settings))
-        self._train(backbone, probing.job(self._planner, backbone, settings, "candidate"))
+        self._train(backbone, probing.job(self._planner.probe, backbone, settings, "candidate"))
 
     def _plan_finetune(self, backbone: str) -> ResolvedSettings | None:
         if planned := self.study.user_attrs.get(_FINETUNE):  # By a command that was interrupted.
@@ -205,9 +204,11 @@ class Search:
 
         sizes = len(self._splits["train"]), len(val)
         try:
-            decoding = self._planner.decoding_seconds(at(finetune_plan.FIRST_TIMED))
+            decoding = self._planner.finetune.decoding_seconds(at(finetune_plan.FIRST_TIMED))
             found = finetune_plan.size_and_epochs(
-                lambda size: timing.remembered(self._planner.sample_job(at(size)), again=True),
+                lambda size: timing.remembered(
+                    self._planner.finetune.sample_job(at(size)), again=True
+                ),
                 seconds_left,
                 *sizes,
             )
@@ -227,8 +228,10 @@ class Search:
             f"epochs.\n{augment.describe(settings)}"
         )
         self._lap, name = self.clock.spent(), f"finetune-{settings.model_name.partition('.')[0]}"
-        job = replace(self._planner.job(settings), key=_FINETUNE, name=name, kind="candidate")
-        self.clock.planned = self.clock.training(settings)
+        job = replace(
+            self._planner.finetune.job(settings), key=_FINETUNE, name=name, kind="candidate"
+        )
+        self.clock.planned = self._planner.finetune.seconds(settings)
         self.clock.start()
         self._train(backbone, replace(job, label=f"The fine-tune of {backbone}"))
         result = self.runner.results.get(_FINETUNE)
@@ -244,10 +247,10 @@ class Search:
         if epoch.epoch >= job.settings.total_epochs:
             return None
         metric, (probe, probed) = job.settings.metric, self.best()[0]
-        self._ahead |= metric.signed(epoch.value(metric) - probed.best.value(metric)) > 0
+        self._ahead |= metric.signed(epoch.val[metric.name] - probed.held_out[metric.name]) > 0
         scoring = self._seconds_to_test(probe)
         if self._ahead:
-            scoring = self.clock.scoring(
+            scoring = self._planner.finetune.pacer.scoring(
                 job.settings, len(job.val) + len(self._splits.get("test", []))
             )
         late = epoch.epoch_seconds + scoring > self.seconds_left() + _OVERRUN * self._seconds
@@ -283,30 +286,30 @@ class Search:
             self._waiting.append(job)
 
     def _add_trial(self, job: Job) -> None:
-        result, tuned = self.runner.results.get(job.key), job.key == _FINETUNE
+        result = self.runner.results.get(job.key)
         state = TrialState.COMPLETE if result else TrialState.FAIL
-        epochs = len(result.history) if result else job.settings.epochs
+        epochs = len(result.history) if result else job.settings.total_epochs
         self.runner.tag(job.key, {STATE_TAG: state.name})
         trial = optuna.trial.create_trial(
             state=state,
             value=self.value(job),
-            params={"method": _FINETUNE if tuned else "probe", "model_name": self._names[job.key]},
+            params={"method": job.model_config.method, "model_name": self._names[job.key]},
             distributions={
-                "method": CategoricalDistribution(["probe", _FINETUNE]),
+                "method": CategoricalDistribution(["probe", "finetune"]),
                 "model_name": CategoricalDistribution(list(self._backbones)),
             },
             user_attrs={
                 "key": job.key,
                 **links_to_run(self.runner, job.key),
                 "img_size": job.settings.img_size,
-                "epochs": epochs if tuned else None,
+                "epochs": epochs or None,
                 "seconds": self._seconds_of[job.key],
             },
         )
         self.study.add_trial(trial)
         show_link(self.study, self.study.trials[-1])
 
-    def candidates(self) -> dict[str, Candidate]:
+    def listed(self) -> dict[str, Candidate]:
         """By job key, in the order that they were tried."""
         return {
             trial.user_attrs["key"]: Candidate(

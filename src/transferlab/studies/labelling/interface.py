@@ -2,11 +2,18 @@
 
 from typing import Annotated, Any, Literal
 
-from transferlab.config import PROBE_BACKBONE, Auto, DeviceOptions, ProbeOptions, UserPath, setting
+from transferlab.config import (
+    PROBE_BACKBONE,
+    Auto,
+    DeviceOptions,
+    ProbeOptions,
+    UserPath,
+    same_as,
+    setting,
+)
 from transferlab.results import Record, Result
 from transferlab.text.console import abbreviate, count
 
-_PROBE = ProbeOptions.model_fields
 _LISTED = 10
 TEST_WARNING = (
     "Correct a test label only if you would have done so without the model's opinion. Mending "
@@ -18,10 +25,10 @@ class BackboneOptions(DeviceOptions):
     """The probe whose opinion is asked. It shares its cached features with `probe`."""
 
     model_name: str = setting(PROBE_BACKBONE, "Any timm backbone.")
-    weights: str = _PROBE["weights"]  # type: ignore[assignment]
-    img_size: Annotated[int | None, Auto] = _PROBE["img_size"]  # type: ignore[assignment]
-    crop: Literal["center", "none"] = _PROBE["crop"]  # type: ignore[assignment]
-    seed: int = _PROBE["seed"]  # type: ignore[assignment]
+    weights: str = same_as(ProbeOptions, "weights")
+    img_size: Annotated[int | None, Auto] = same_as(ProbeOptions, "img_size")
+    crop: Literal["center", "none"] = same_as(ProbeOptions, "crop")
+    seed: int = same_as(ProbeOptions, "seed")
 
 
 class ReviewOptions(BackboneOptions):

@@ -13,7 +13,7 @@ from transferlab.host.paths import digest, user_path
 from transferlab.reports import pages
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import SHORT_HASH
-from transferlab.studies.labelling import acquisition, opinion
+from transferlab.studies.labelling import acquisition, label_table, labelled_probe
 from transferlab.studies.labelling.interface import Selected, SelectOptions, SelectResult
 from transferlab.text import console
 
@@ -23,7 +23,7 @@ _SHORTLIST = 2048
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _PoolImage:
     item: Item  # With the suggested class as its label.
     confidence: float
     uncertainty: float
@@ -35,11 +35,11 @@ class _Candidate:
 class _Shortlist:
     """A weighted sample of the pool's images that are readable, new and of no held-out group."""
 
-    opinion: opinion.Opinion
+    opinion: labelled_probe.Opinion
     size: int
     seed: int
     named: dict[str, str]  # Each file's group, if a pattern gives them.
-    candidates: list[_Candidate] = field(default_factory=list)
+    candidates: list[_PoolImage] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)  # Each name with the reason.
     already_labelled: int = 0
@@ -52,15 +52,15 @@ class _Shortlist:
     def add(self, files: list[str]) -> None:
         if not (items := self._new(files)):
             return
-        scores = self.opinion.features.score(items)
-        rows = self.opinion.features.split(items).pixels
-        doubts = acquisition.uncertainty(scores.probabilities, len(self.opinion.items))
+        scores = self.opinion.features.measure(items)[0]
+        rows = self.opinion.features.split(items).array
+        doubts = acquisition.uncertainty(scores.values, len(self.opinion.items))
         for place, doubt in enumerate(doubts):
-            item = replace(items[place], label=scores.classes[scores.predicted[place]])
+            item = replace(items[place], label=scores.task.outputs[scores.predicted[place]])
             # From the file's content, so that the order of the pool does not matter.
             lot = np.log((int(digest(self.seed, item.hash), 16) + 1) / 16**32) / doubt
             features = np.array(rows[place])
-            self.candidates.append(_Candidate(item, scores.confidence[place], doubt, features, lot))
+            self.candidates.append(_PoolImage(item, scores.confidence[place], doubt, features, lot))
         distinct = {each.item.hash: each for each in reversed(self.candidates)}
         self.candidates = sorted(distinct.values(), key=lambda each: -each.lot)[: self.size]
 
@@ -78,7 +78,7 @@ class _Shortlist:
             Item(
                 paths[p],
                 as_text(files[p]),
-                dataset.classes[0],
+                dataset.task.outputs[0],
                 content,
                 "train",
                 "",
@@ -97,7 +97,7 @@ class _Shortlist:
                 self.left_out[item.name] = f"its group, {item.own_group}, is held out"
         return [item for item in items if item.name not in self.left_out]
 
-    def distinct(self) -> list[_Candidate]:
+    def distinct(self) -> list[_PoolImage]:
         """One of each set of duplicates, and none of a set that has a held-out image."""
         held = self.held_out
         items = [*held, *(each.item for each in self.candidates)]
@@ -136,8 +136,8 @@ def _groups(pool: dict[str, str], pattern: str | None) -> dict[str, str]:
 def select(pool: dict[str, str], data: DataOptions, options: SelectOptions) -> SelectResult:
     """`pool` gives each file with its path inside the folder that was named for it."""
     files, named = list(pool), _groups(pool, data.pattern)
-    page, manifest = opinion.new_files(options.save_dir, "to-label", data)
-    opinion = opinion.fit(data, options)
+    page, manifest = label_table.new_files(options.save_dir, "to-label", data)
+    opinion = labelled_probe.fit(data, options)
     shortlist = _Shortlist(opinion, max(_SHORTLIST, 2 * options.count), options.seed, named)
     starts = range(0, len(files), _PIECE)
     for start in console.track(starts, "Pieces of the pool", len(starts)):
@@ -153,7 +153,7 @@ def select(pool: dict[str, str], data: DataOptions, options: SelectOptions) -> S
     places = acquisition.choose(
         np.stack([each.features for each in candidates]),
         np.array([each.uncertainty for each in candidates]),
-        labelled.pixels[labelled.rows[:: len(labelled) // _SHORTLIST + 1]],
+        labelled.array[labelled.rows[:: len(labelled) // _SHORTLIST + 1]],
         options.count,
     )
     chosen = [candidates[place] for place in places]
@@ -172,6 +172,6 @@ def select(pool: dict[str, str], data: DataOptions, options: SelectOptions) -> S
     )
     # The label is left empty, so that no guess becomes a label without a person's look.
     rows = ((replace(each.item, label=""), [each.item.label]) for each in chosen)
-    opinion.write_manifest(manifest, opinion.dataset, rows, ["suggested"])
-    pages.write(page, "select", result=result, chosen=chosen, classes=opinion.dataset.classes)
+    label_table.write(manifest, opinion.dataset, rows, ["suggested"])
+    pages.write(page, "select", result=result, chosen=chosen, classes=opinion.dataset.task.outputs)
     return result

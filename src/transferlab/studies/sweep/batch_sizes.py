@@ -5,7 +5,7 @@ from collections import defaultdict
 from transferlab.evaluation import statistics
 from transferlab.evaluation.comparisons import Comparison
 from transferlab.studies.sweep.interface import BestRate
-from transferlab.studies.sweep.search import Candidate
+from transferlab.studies.sweep.search import Setting
 from transferlab.studies.sweep.spec import Params
 from transferlab.text import wording
 
@@ -13,7 +13,7 @@ _VARIED = {"batch_size", "lr"}
 
 
 def analyse(
-    ranked: list[Candidate], baseline: Params, pooled: statistics.Component | None
+    ranked: list[Setting], baseline: Params, pooled: statistics.Component | None
 ) -> tuple[list[BestRate], list[Comparison]]:
     """Empty unless two batch sizes were each tried at two learning rates.
 

@@ -9,6 +9,7 @@ from transferlab.runs.clock import Clock
 from transferlab.studies.sweep import sampling
 from transferlab.studies.sweep.spec import Params, Plan
 from transferlab.text import wording
+from transferlab.training.finetune.method import Finetune
 
 # The most of the time allowed that is held back for confirmation.
 _CONFIRMING_SHARE = 0.75
@@ -24,15 +25,17 @@ class Budget:
         self,
         plan: Plan,
         clock: Clock,
+        method: Finetune,
         resolve: Callable[[Settings, bool], ResolvedSettings],
         train: int,
         test: int,
     ) -> None:
         self._plan, self.clock, self._resolve, self._test = plan, clock, resolve, test
+        self._method = method
         spec, typical = plan.spec, sampling.typical_settings(plan)
         self._limit = 60 * spec.minutes if spec.minutes else math.inf
         images = math.ceil(train * (spec.screen.images if spec.screen else 1))
-        self._trial = mean(clock.training(resolve(each, True), images) for each in typical)
+        self._trial = mean(method.seconds(resolve(each, True), [images]) for each in typical)
         self._full = self._training(plan.baseline)
         # Without finalists, a screened search still ends by training its winner in full.
         self._settings = (
@@ -41,17 +44,16 @@ class Budget:
             else int(bool(spec.screen))
         )
         self._seeds = spec.confirm_seeds if spec.finalists else 1
-        base = resolve(plan.base, False)
-        clock.closing += 2 * clock.scoring(base, 0) + clock.publishing(base, test)
+        clock.closing += method.publishing_seconds(resolve(plan.base, False))
 
     def _training(self, params: Params) -> float:
-        return self.clock.training(self._resolve(self._plan.settings(params), False))
+        return self._method.seconds(self._resolve(self._plan.settings(params), False))
 
     def _testing(self, models: int) -> float:
-        return models * self.clock.scoring(self._resolve(self._plan.base, False), self._test)
+        return models * self._method.testing_seconds(self._resolve(self._plan.base, False))
 
     def _confirming(self, settings: int, seeds: float) -> float:
-        tested = min(2, settings) * bool(self._test and self._plan.spec.finalists)
+        tested = min(2, settings) if self._test and self._plan.spec.finalists else 0
         return seeds * (settings * self._full + self._testing(tested))
 
     def _left(self) -> float:
@@ -88,7 +90,9 @@ class Budget:
             notes.append("Pruned trials and dropped finalists may make it shorter.")
         self.clock.planned = trials * trial + confirming
         kind = "cheap screening trials" if spec.screen else "trials"
-        then = f", then up to {confirmations} full trainings on fresh seeds" * bool(confirmations)
+        then = (
+            f", then up to {confirmations} full trainings on fresh seeds" if confirmations else ""
+        )
         notes.insert(0, f"That is {trials} {kind}{then}.")
         return int(trials + confirmations), notes
 

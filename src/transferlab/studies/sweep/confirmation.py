@@ -6,7 +6,7 @@ from transferlab.evaluation import statistics
 from transferlab.host.paths import digest
 from transferlab.runs.runner import always
 from transferlab.studies.sweep import storage
-from transferlab.studies.sweep.search import Candidate, Search
+from transferlab.studies.sweep.search import Search, Setting
 from transferlab.studies.sweep.spec import Params, setting_id
 from transferlab.text import console, wording
 
@@ -15,8 +15,8 @@ from transferlab.text import console, wording
 class Confirmation:
     """The finalists that went all the way, the best first, and those dropped before the end."""
 
-    finalists: list[Candidate]
-    dropped: list[Candidate]
+    finalists: list[Setting]
+    dropped: list[Setting]
     out_of_time: bool
 
 
@@ -40,8 +40,8 @@ def confirm(search: Search, settings: list[Params]) -> Confirmation:
     while settings and not fits(settings, 1):
         # In full and alone, a setting only repeats its trial.
         settings = settings[:-1] if spec.screen else []
-    alive: list[Candidate] = []
-    dropped: list[Candidate] = []
+    alive: list[Setting] = []
+    dropped: list[Setting] = []
     short, count = len(settings) < wanted, 0
     while settings and count < len(seeds):
         idle = len(search.runner.workers) // len(settings)
@@ -71,7 +71,7 @@ def _done(search: Search, params: Params, seeds: range) -> int:
     return sum(_key(params, seed) in search.runner.results for seed in seeds)
 
 
-def _train(search: Search, settings: list[Params], new: range, seeds: range) -> list[Candidate]:
+def _train(search: Search, settings: list[Params], new: range, seeds: range) -> list[Setting]:
     """Train the new seeds. Returns the settings that have all of `seeds`, the best first."""
 
     def role(params: Params) -> str:
@@ -93,10 +93,10 @@ def _train(search: Search, settings: list[Params], new: range, seeds: range) -> 
     ended = search.runner.run(jobs, "Confirming", total, keep=always, log_weights=False)
     failed = {job.key for job, result in ended if isinstance(result, Exception)}
     keys = [(params, {seed: _key(params, seed) for seed in seeds}) for params in settings]
-    return sorted(search.candidate(*each) for each in keys if failed.isdisjoint(each[1].values()))
+    return sorted(search.setting(*each) for each in keys if failed.isdisjoint(each[1].values()))
 
 
-def _hopeless(search: Search, ranked: list[Candidate]) -> list[Candidate]:
+def _hopeless(search: Search, ranked: list[Setting]) -> list[Setting]:
     """Those clearly worse than the leader or, if the spec says so, not ahead of the baseline."""
     baseline = next(filter(search.is_baseline, ranked), None)
     verdicts = zip(ranked[1:], statistics.leader_against_rest(ranked), strict=True)

@@ -11,12 +11,13 @@ import optuna
 from transferlab.config import DeviceOptions, ModelOptions, TrainingRunOptions, as_params
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset, images_digest
-from transferlab.evaluation.metrics import Metric
-from transferlab.runs import clock, publishing, review_rules, run_files
-from transferlab.runs.planner import Planner, load_data, resolve
-from transferlab.runs.runner import Runner
+from transferlab.migrations import records
+from transferlab.runs import publishing
+from transferlab.runs.opening import Opening
+from transferlab.runs.planner import load_data, resolve
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.formats import read_stored
+from transferlab.runtime.tasks import Metric
 from transferlab.studies.sweep import power, report, storage
 from transferlab.studies.sweep.budget import Budget
 from transferlab.studies.sweep.interface import SweepOptions, SweepResult
@@ -28,12 +29,11 @@ from transferlab.text import console
 from transferlab.tracking import ui_links
 from transferlab.tracking.session import (
     RESULT,
-    Invocation,
     RunTarget,
     end_launcher_run,
-    record,
 )
 from transferlab.tracking.store import DATASET_DIGEST, Store
+from transferlab.training.finetune.timing import side_by_side
 from transferlab.workers import handles
 
 _CONCLUDED = "transferlab.concluded"
@@ -58,40 +58,37 @@ def sweep(
     networks = [resolve(settings, here) for settings in plan.networks]
     begun = [target.resume, *storage.earlier_runs(url, plan, options.study)]
     dataset = load_data(plan.data, (settings.weights for settings in networks), begun=begun)
-    review_rules.check(dataset, model)
-    planner = Planner(dataset, plan.data)
+    opening = Opening(target, dataset, plan.data, output, model)
+    clock, method = opening.clock, opening.finetune
     # An impossible size or absent weights are refused before the first trial.
     for settings in networks:
-        planner.network(settings)
-    definition = storage.definition(plan, dataset.digest, planner.weights_digests)
+        method.network(settings)
+    definition = storage.definition(plan, dataset.digest, opening.weights_digests)
     name = options.study or storage.default_name(url, plan.name, definition)
-    again = plan.options | weights | as_params(plan.data, options, output, model)
+    again = plan.options | weights | as_params(options)
     again |= {"spec": (plan.name, plan.content), "study": name, "storage": url, "take_over": False}
-    invocation = Invocation("sweep", again, dataset.digest, weights_digests=planner.weights_digests)
 
-    jobs, test = Jobs(planner, plan.spec.screen, here), dataset.splits.get("test", [])
-    train, val = (len(dataset.splits[split]) for split in ("train", "val"))
-    parallel = (
-        (options.workers or 1) if options.ray else clock.side_by_side(options.workers, base.device)
+    jobs, test = Jobs(method, plan.spec.screen, here), dataset.splits.get("test", [])
+    method.pacer.sample = jobs.sample
+    method.pacer.parallel = (
+        side_by_side(options.workers, base.device) if here else options.workers or 1
     )
-    clock = clock.Clock(target.began, jobs.sample, train, val, output.dry_run, parallel)
     done, seconds = storage.progress(url, name)
     clock.began -= seconds
-    budget = Budget(plan, clock, jobs.resolve, train, len(test))
+    budget = Budget(plan, clock, method, jobs.resolve, len(dataset.splits["train"]), len(test))
     # What a pretrained model has reached says nothing of what random weights will.
     known = None if base.weights == "none" else store.best_accuracy(dataset.digest)
     trainings, notes = budget.plan_search(done)
     notes += power.can_show(dataset, base.metric, known)
     notes += power.little_to_gain(dataset, base.metric, known)
+    total = clock.total()
     decoding = sum(
-        map(planner.decoding_seconds, {jobs.resolve(plan.base, each) for each in (True, False)})
+        map(method.decoding_seconds, {jobs.resolve(plan.base, s) for s in (True, False)})
     )
-    total = (
-        min(clock.total() + decoding, max(clock.total(), 60 * (plan.spec.minutes or math.inf)))
-        - seconds
-    )
+    limit = max(total, 60 * (plan.spec.minutes or math.inf))
+    announce = partial(clock.announce, trainings, min(total + decoding, limit) - seconds, notes)
     if output.dry_run:
-        clock.announce(trainings, total, True, notes)
+        announce()
 
     with storage.lock_study(url, name, base.metric, options.take_over) as study:
         storage.check_same(study, definition)
@@ -103,31 +100,22 @@ def sweep(
             console.say(f"The study {name} is gone from {url}, so it begins again in a new run.")
         else:
             parent = target.resume
-        clock.announce(trainings, total, False, notes)
+        announce()
         scorings = store.scorings(images_digest(test)) if test else 0
         console.say(f"Study {name}, in {url}.\n{augment.describe(base)}")
-        with (
-            record(replace(target, resume=parent), name, invocation, output) as session,
-            _workers(options) as workers,
-        ):
-            run_files.announce_pictures(session, output)
+        device = base if here else DeviceOptions()
+        opening.target = replace(target, resume=parent)
+        with opening.run("sweep", name, again, device, _workers(options)) as runner:
+            session = runner.session
             study.set_user_attr(storage.RUN_ID, session.run_id)
-            before = store.run(session.run_id).data
-            if DATASET_DIGEST not in before.tags:
+            if DATASET_DIGEST not in store.run(session.run_id).data.tags:
                 design = plan.spec.model_dump(include={"sampler", "pruner", "seeds", "screen"})
                 session.run.log(tags={"optuna.study": name, "optuna.storage": url})
-                run_files.log_start(session, dataset, plan.fixed_params | design)
-            runner = Runner(session, workers, base if here else DeviceOptions(), clock)
+                opening.log_start(session, plan.fixed_params | design)
             session.link_children("Trials, ranked", "trial", base.metric)
             storage.close_dead_trials(study, store)
-            search = Search(
-                plan,
-                study,
-                runner,
-                jobs,
-                budget,
-                None if known else partial(_warn_of_little_gain, dataset, base.metric),
-            )
+            warn = None if known else partial(_warn_of_little_gain, dataset, base.metric)
+            search = Search(plan, study, runner, jobs, budget, warn)
             try:
                 selection = select(search, test, scorings)
             except BaseException:
@@ -144,10 +132,8 @@ def sweep(
             if selection.finalists:
                 session.link_children("Finalists, ranked", "confirmation", base.metric)
                 runner.log_weights(job.key)
-            published = publishing.publish(runner, job, dataset, output, model)
-            publishing.show_on_parent(session, published, before.metrics)
-            session.links["The saved model's report"] = session.page(artifact="winner/report.html")
-            result = report.conclude(search, selection, job, dataset, url, model)
+            published = publishing.publish(opening, runner, job, test=False)
+            result = report.conclude(opening, search, selection, job, published.model_uri, url)
             study.set_user_attr("seconds", clock.spent())
             study.set_user_attr("minutes_used_up", plan.spec.minutes if search.out_of_time else 0)
             session.run.log(tags={_CONCLUDED: _extent(study, plan, model)})
@@ -208,7 +194,7 @@ def _already_concluded(
     )
     if left or not concluded:
         return None
-    result = SweepResult(**read_stored(store.read(run, RESULT), f"Run {parent}"))
+    result = SweepResult(**records.result(read_stored(store.read(run, RESULT), f"Run {parent}")))
     store.active_run(result.best.run_id or parent, _ANOTHER)
     more = " Raise --trials to extend it." if plan.searches else ""
     console.say(f"The study {study.study_name} is complete already.{more}")

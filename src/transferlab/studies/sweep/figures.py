@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from transferlab.evaluation.metrics import Metric
 from transferlab.reports.canvas import grid, literal, png, shorten
+from transferlab.runtime.tasks import Metric
 from transferlab.studies.sweep.interface import Ranked, TrialRow
 from transferlab.text import wording
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from transferlab.config import WorkerOptions, setting
 from transferlab.evaluation.comparisons import Comparison
-from transferlab.evaluation.metrics import Interval
 from transferlab.results import Judged, Record, Tracked
+from transferlab.runtime.tasks import Interval
 from transferlab.text import shell
 
 
@@ -89,7 +89,7 @@ class SweepResult(Tracked, Judged):
 
     def details(self) -> list[str]:
         return [
-            *self.notes,
+            *self.conclusion.notes,
             f"Model: {self.best.model_uri}",
             f"To train it again: {self.best.command}",
             f"To browse the trials: optuna-dashboard {shell.quote(self.storage)}",

@@ -6,18 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from transferlab.config import ResolvedSettings, Settings
-from transferlab.runs.planner import Planner, resolve
+from transferlab.runs.planner import resolve
 from transferlab.runtime.errors import InvalidSettings
 from transferlab.studies.sweep.spec import Screen
 from transferlab.tracking.store import SCREENED
+from transferlab.training.finetune.method import Finetune
 from transferlab.training.job import Job
 
 
 class Jobs:
     """`here` is false where remote workers choose their own device."""
 
-    def __init__(self, planner: Planner, screen: Screen | None, here: bool) -> None:
-        self._planner, self._screen, self._here = planner, screen, here
+    def __init__(self, method: Finetune, screen: Screen | None, here: bool) -> None:
+        self._method, self._screen, self._here = method, screen, here
 
     def resolve(self, settings: Settings, searching: bool) -> ResolvedSettings:
         full = resolve(settings, self._here)
@@ -25,17 +26,17 @@ class Jobs:
             return full
         cheap = self._screen.shrink(full)
         try:
-            self._planner.network(cheap)
+            self._method.network(cheap)
         except InvalidSettings:  # This model takes only certain sizes.
             return cheap.changed(img_size=full.img_size)
         return cheap
 
     def make(self, settings: Settings, searching: bool) -> Job:
-        job = self._planner.job(self.resolve(settings, searching))
+        job = self._method.job(self.resolve(settings, searching))
         if not (searching and self._screen):
             return job
         # The same share of each class, and the same images for every trial.
-        order, labels = np.random.default_rng(0).permutation(len(job.train)), job.train.labels
+        order, labels = np.random.default_rng(0).permutation(len(job.train)), job.train.strata
         classes = (order[labels[order] == label] for label in np.unique(labels))
         places = [rows[: math.ceil(self._screen.images * len(rows))] for rows in classes]
         shares = {f"screen.{name}": share for name, share in self._screen}
@@ -51,4 +52,4 @@ class Jobs:
         local = (
             settings if self._here else resolve(settings.changed(device="auto", precision="auto"))
         )
-        return self._planner.sample_job(local)
+        return self._method.sample_job(local)

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from transferlab.data.dataset import Dataset
-from transferlab.evaluation.metrics import ACCURACY, Metric
 from transferlab.evaluation.statistics import detectable
+from transferlab.runtime.tasks import Metric
+from transferlab.runtime.tasks.classification.metrics import ACCURACY
 
 # Until an accuracy is known: how often two good models of one kind disagree.
 _USUAL_DISAGREEMENT = 0.1
@@ -15,7 +16,7 @@ def _gaps(dataset: Dataset, accuracy: float | None) -> dict[str, float]:
     # Two models that make as many mistakes share about half of them.
     disagreement = _USUAL_DISAGREEMENT if accuracy is None else 1 - accuracy
     units = {
-        split: len({item.group or item.hash for item in dataset.splits[split]})
+        split: len({item.unit for item in dataset.splits[split]})
         for split in _NAMES
         if split in dataset.splits
     }

@@ -8,17 +8,16 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState
 
-from transferlab.config import ModelOptions, Settings
+from transferlab.config import Settings
 from transferlab.data import caltech
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import statistics
 from transferlab.reports import pages, tables
-from transferlab.results import with_notes
-from transferlab.runs import publishing
+from transferlab.runs.opening import Opening
 from transferlab.runs.run_files import command_line
 from transferlab.studies.sweep import batch_sizes, figures, power, verdict
 from transferlab.studies.sweep.interface import Ranked, SweepResult, TrialRow, Winner
-from transferlab.studies.sweep.search import Candidate, Search, trial_key
+from transferlab.studies.sweep.search import Search, Setting, trial_key
 from transferlab.studies.sweep.selection import Selection
 from transferlab.studies.sweep.spec import setting_id
 from transferlab.studies.sweep.storage import RUN_ID, counts
@@ -30,27 +29,26 @@ _ENOUGH_FOR_IMPORTANCE = 4
 
 
 def conclude(
-    search: Search,
-    selection: Selection,
-    job: Job,
-    dataset: Dataset,
-    storage: str,
-    model: ModelOptions,
+    opening: Opening, search: Search, selection: Selection, job: Job, model_uri: str, storage: str
 ) -> SweepResult:
     """The result, with its files logged and its runs marked. `job` trained the winner's model."""
     session, winner, settings = search.runner.session, selection.winner, job.settings
+    dataset = opening.dataset
     search.runner.mark(_roles(search, selection, job.key))
     # A sampler tries each batch size at other rates, which is no fair comparison of the sizes.
     points = set(map(setting_id, search.plan.points))
     listed = [each for each in selection.searched if setting_id(each.params) in points]
     rates, by_batch = batch_sizes.analyse(listed, search.plan.baseline, selection.seed_variance)
-    accuracy = max(each.metrics["accuracy"] for each in winner.runs.values())
     saved = search.runner.results[job.key].scores.get("test")
     notes = verdict.notes(
         selection, search.plan.baseline, saved.metrics[winner.metric.name] if saved else None
     )
     notes += batch_sizes.in_words(rates, by_batch)
-    notes += [] if selection.confirmed else power.little_to_gain(dataset, winner.metric, accuracy)
+    notes += (
+        []
+        if selection.confirmed
+        else power.little_to_gain(dataset, winner.metric, winner.values.max())
+    )
     result = SweepResult(
         run_id=session.run_id,
         study=search.study.study_name,
@@ -62,15 +60,15 @@ def conclude(
         best=Winner(
             **dict(_ranked(winner)),
             run_id=search.runner.run_id(winner.keys[settings.seed]),
-            model_uri=publishing.model_uri(session, job, dataset),
-            command=command_line("finetune", search.plan.data, settings, model),
+            model_uri=model_uri,
+            command=command_line(job, opening.data, opening.model),
         ),
         search_comparisons=selection.search_comparisons,
         finalist_comparisons=selection.finalist_comparisons,
         test=selection.test,
         confirmed=selection.confirmed,
         test_scorings=selection.test_scorings,
-        verdict=with_notes(verdict.headline(selection, session.run_id), notes),
+        conclusion=verdict.conclude(selection, session.run_id, notes),
         screened=bool(search.plan.spec.screen),
         dropped=list(map(_ranked, selection.confirmation.dropped)),
         best_rates=rates,
@@ -89,15 +87,19 @@ def _roles(search: Search, selection: Selection, saved: str) -> dict[str, list[s
     confirmed = [*selection.finalists, *selection.confirmation.dropped]
     settings += [(each.params, key) for each in confirmed for key in each.keys.values()]
     for params, key in settings:
-        roles[key] += ["winner"] * (setting_id(params) == setting_id(selection.winner.params))
-        roles[key] += ["baseline"] * (setting_id(params) == setting_id(search.plan.baseline))
+        for role, holder in (
+            ("winner", selection.winner.params),
+            ("baseline", search.plan.baseline),
+        ):
+            if setting_id(params) == setting_id(holder):
+                roles[key].append(role)
     roles[saved].append("saved")
     for trial in search.study.get_trials(states=[TrialState.PRUNED]):
         roles[trial_key(trial.number)].append("pruned")
     return roles
 
 
-def _ranked(each: Candidate) -> Ranked:
+def _ranked(each: Setting) -> Ranked:
     interval, seeds = statistics.interval(each), len(each.runs)
     return Ranked(
         name=each.name, params=each.params, value=each.mean, interval=interval, seeds=seeds
@@ -116,7 +118,7 @@ def _rows(search: Search) -> list[TrialRow]:
             params=trial.params,
             seed=attrs.get("seed"),
             state=trial.state.name,
-            value=result.best.value(metric) if result else None,
+            value=result.held_out[metric.name] if result else None,
             note=attrs.get("error", note),
         )
         rows.append(row)
@@ -165,7 +167,7 @@ def _write_page(folder: Path, result: SweepResult, search: Search, dataset: Data
         "figures": drawn,
         "published": _published(search, complete, dataset),
         "metric": metric,
-        "baseline": search.candidate(plan.baseline, {}).name,
+        "baseline": search.setting(plan.baseline, {}).name,
         "data": dataset.root.name,
     }
     pages.write(folder / "report.html", "sweep", result=result, config=plan.fixed_params, **values)
@@ -173,7 +175,7 @@ def _write_page(folder: Path, result: SweepResult, search: Search, dataset: Data
 
 def _best(search: Search, trial: TrialRow) -> dict[str, Any]:
     result = search.runner.results.get(trial_key(trial.number))
-    return result.best.model_dump() if result and trial.value is not None else {}
+    return result.best.model_dump() if result and result.best and trial.value is not None else {}
 
 
 def _published(search: Search, complete: list[TrialRow], dataset: Dataset) -> dict[str, Any] | None:
@@ -181,7 +183,7 @@ def _published(search: Search, complete: list[TrialRow], dataset: Dataset) -> di
     if not plan.spec.published:
         return None
     sizes = (len(dataset.splits["train"]), len(dataset.splits["val"]))
-    same = (sorted(dataset.classes), *sizes) == (
+    same = (sorted(dataset.task.outputs), *sizes) == (
         sorted(caltech.CLASSES),
         caltech.TRAIN,
         caltech.VAL,

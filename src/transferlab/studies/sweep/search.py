@@ -10,7 +10,6 @@ import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from transferlab.evaluation.metrics import ACCURACY
 from transferlab.evaluation.statistics import SeedRuns
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import InvalidSettings, TransferlabError, first_line
@@ -58,12 +57,14 @@ def sharing_compiled_code(plan: Plan, trials: int) -> int:
     for name in plan.distributions.keys() & compiling.BUILT_IN:
         # Another network replaces the last one, whereas each batch size keeps its code.
         sizes = len(values(plan.distributions[name]))
-        trials //= sizes if sizes == 1 or (sizes and name == "batch_size") else trials + 1
+        if sizes != 1 and not (sizes and name == "batch_size"):
+            return 1
+        trials //= sizes
     return max(1, trials)
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate(SeedRuns):
+class Setting(SeedRuns):
     """One setting of the study, with the validation predictions of its trainings."""
 
     params: Params
@@ -78,7 +79,7 @@ class Candidate(SeedRuns):
         value, loss = (np.mean([s[name] for s in scores]) for name in (self.metric.name, "loss"))
         return round(self.metric.signed(float(value)), 12), -float(loss)
 
-    def __lt__(self, other: "Candidate") -> bool:
+    def __lt__(self, other: "Setting") -> bool:
         """Sorting puts the best mean over seeds first, and on a tie the lower loss."""
         return self._standing(self.runs) > other._standing(other.runs)
 
@@ -93,18 +94,18 @@ class Search:
         runner: Runner,
         jobs: Jobs,
         budget: Budget,
-        first_accuracy: Callable[[float], None] | None = None,
+        first_value: Callable[[float], None] | None = None,
     ) -> None:
         self.plan, self.study, self.runner = plan, study, runner
         self.jobs, self.budget = jobs, budget
-        self._first_accuracy = first_accuracy  # Is told the first complete trial's accuracy.
+        self._first_value = first_value  # Is told the first complete trial's score.
         self.out_of_time = False
         self._metric = plan.base.metric
         self._live: dict[str, optuna.Trial] = {}  # By job key.
         self._pruned: set[str] = set()
         self._names: dict[str, str] = {}  # The setting behind each name given out.
 
-    def run(self) -> list[Candidate]:
+    def run(self) -> list[Setting]:
         """Fill the plan's open places. Returns the settings that can win, the best first."""
         self.study.pruner = sampling.pruner(self.plan.spec.pruner)
         left = self.plan.trials and max(0, self.plan.trials - storage.filled(self.study))
@@ -119,16 +120,16 @@ class Search:
             self._kept &= worth
         return self._ranking()
 
-    def is_baseline(self, candidate: Candidate) -> bool:
-        return setting_id(candidate.params) == setting_id(self.plan.baseline)
+    def is_baseline(self, setting: Setting) -> bool:
+        return setting_id(setting.params) == setting_id(self.plan.baseline)
 
-    def candidate(self, params: Params, keys: dict[int, str]) -> Candidate:
+    def setting(self, params: Params, keys: dict[int, str]) -> Setting:
         name = wording.spelt_out({key: params[key] for key in self.plan.distributions})
         # Made longer if rounding would give two settings the same one.
         while self._names.setdefault(name, setting_id(params)) != setting_id(params):
             name += "'"
         scores = {seed: self.runner.results[key].scores["val"] for seed, key in keys.items()}
-        return Candidate(name, scores, self._metric, params, keys)
+        return Setting(name, scores, self._metric, params, keys)
 
     def _by_setting(self) -> dict[int, list[FrozenTrial]]:
         """The trials of each setting, by its place in the plan. Interrupted ones are included."""
@@ -209,7 +210,7 @@ class Search:
         if epoch.epoch > frozen:
             # After a worker's death, the same step comes again.
             with warnings.catch_warnings(action="ignore"):
-                trial.report(epoch.value(self._metric), epoch.epoch - frozen)
+                trial.report(epoch.val[self._metric.name], epoch.epoch - frozen)
         judged = sampling.first_judged_epoch(frozen, settings.epochs, settling_epochs(settings))
         if (
             self._prunable(trial)
@@ -236,13 +237,13 @@ class Search:
             self.runner.tag(key, {STATE_TAG: TrialState.FAIL.name})
             self.study.tell(trial, state=TrialState.FAIL)
         else:
-            value, pruned = result.best.value(self._metric), key in self._pruned
+            value, pruned = result.held_out[self._metric.name], key in self._pruned
             state = TrialState.PRUNED if pruned else TrialState.COMPLETE
             self.runner.tag(key, {STATE_TAG: state.name, VALUE_TAG: value})
             self.study.tell(trial, None if pruned else value, state)
-            if self._first_accuracy and not pruned:
-                self._first_accuracy(result.best.value(ACCURACY))
-                self._first_accuracy = None
+            if self._first_value and not pruned:
+                self._first_value(value)
+                self._first_value = None
         self.study.set_user_attr("seconds", self.budget.clock.spent())
 
     def _keys(self, trials: Iterable[FrozenTrial]) -> dict[int, str]:
@@ -251,7 +252,7 @@ class Search:
         keys = {trial.user_attrs["seed"]: trial_key(trial.number) for trial in complete}
         return {seed: key for seed, key in keys.items() if key in self.runner.results}
 
-    def _candidates(self) -> list[Candidate]:
+    def _settings(self) -> list[Setting]:
         """The settings with a complete trial and, unless all have one, no pruned or failed one."""
         sound: list[tuple[Params, dict[int, str]]] = []
         spoilt: list[tuple[Params, dict[int, str]]] = []
@@ -260,11 +261,11 @@ class Search:
                 bad = (TrialState.PRUNED, TrialState.FAIL)
                 group = spoilt if any(t.state in bad and counts(t) for t in trials) else sound
                 group.append((trials[0].params, keys))
-        return sorted(self.candidate(params, keys) for params, keys in sound or spoilt)
+        return sorted(self.setting(params, keys) for params, keys in sound or spoilt)
 
-    def _ranking(self) -> list[Candidate]:
+    def _ranking(self) -> list[Setting]:
         """Without settings that the budget left short of seeds, which could lead on a lucky one."""
-        candidates = self._candidates()
+        candidates = self._settings()
         most = max((len(each.runs) for each in candidates), default=0)
         return [each for each in candidates if len(each.runs) == most]
 
@@ -277,24 +278,24 @@ class Search:
     def _best_trials(self) -> list[str]:
         results, settings = self.runner.results, self._by_setting().values()
         keys = [key for trials in settings for key in self._keys(trials).values()]
-        keys.sort(key=lambda key: results[key].best.standing(self._metric), reverse=True)
+        keys.sort(key=lambda key: results[key].standing(self._metric), reverse=True)
         return keys[:_KEPT_WEIGHTS]
 
     def _worth_keeping(self) -> set[str]:
         """The best trials and, if one will be the model, the best of each setting that may win."""
         keys = set(self._best_trials())
         if self._keeps_each_settings_best:
-            unfinished = [c for c in self._candidates() if len(c.runs) < self.plan.spec.seeds]
+            unfinished = [c for c in self._settings() if len(c.runs) < self.plan.spec.seeds]
             keys |= {each.keys[each.best_seed] for each in self._ranking()[:1] + unfinished}
         return keys
 
     def _keep(self, job: Job, result: TrainingResult) -> bool:
         """Whether a trial that has just ended may be worth keeping."""
-        best, standing = self._best_trials(), result.best.standing(self._metric)
+        best, standing = self._best_trials(), result.standing(self._metric)
         if job.key not in self._pruned and (
             self._keeps_each_settings_best
             or len(best) < _KEPT_WEIGHTS
-            or standing >= self.runner.results[best[-1]].best.standing(self._metric)
+            or standing >= self.runner.results[best[-1]].standing(self._metric)
         ):
             self._kept.add(job.key)
         return job.key in self._kept

@@ -8,7 +8,7 @@ from transferlab.evaluation.comparisons import Comparison
 from transferlab.evaluation.statistics import SeedRuns
 from transferlab.runtime.errors import InputError, TrainingFailed
 from transferlab.studies.sweep.confirmation import Confirmation, confirm
-from transferlab.studies.sweep.search import Candidate, Search
+from transferlab.studies.sweep.search import Search, Setting
 from transferlab.studies.sweep.spec import Spec, setting_id
 
 
@@ -16,9 +16,9 @@ from transferlab.studies.sweep.spec import Spec, setting_id
 class Selection:
     """The winner of a study, and the evidence for it."""
 
-    winner: Candidate
+    winner: Setting
     is_baseline: bool
-    searched: list[Candidate]
+    searched: list[Setting]
     confirmation: Confirmation
     spec: Spec
     on_test: SeedRuns | None = None  # The winner's.
@@ -26,7 +26,7 @@ class Selection:
     test_scorings: int = 0
 
     @property
-    def finalists(self) -> list[Candidate]:
+    def finalists(self) -> list[Setting]:
         return self.confirmation.finalists
 
     @property
@@ -72,7 +72,7 @@ def select(search: Search, test: list[Item] | None, earlier_scorings: int = 0) -
         each for each in searched if not (spec.screen and spec.finalists and is_baseline(each))
     ]
     best = [each.params for each in rivals[: spec.finalists or int(bool(spec.screen))]]
-    wanted = [*best[:1], *[plan.baseline] * bool(spec.finalists), *best[1:]]
+    wanted = [*best[:1], plan.baseline, *best[1:]] if spec.finalists else best
     confirmation = confirm(search, list({setting_id(each): each for each in wanted}.values()))
     finalists = confirmation.finalists
     if not finalists:

@@ -20,9 +20,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 from transferlab.config import Options, ResolvedSettings, Settings, as_params, parse
 from transferlab.data.files import read_text
 from transferlab.data.options import DataOptions
-from transferlab.evaluation.metrics import MetricName
 from transferlab.host.paths import Location, digest, user_path
 from transferlab.runtime.errors import InputError, suggestion
+from transferlab.runtime.tasks import MetricName
 from transferlab.studies.sweep.interface import SweepOptions
 
 # A wheel carries the specs here; a checkout keeps them at its top.

@@ -17,12 +17,12 @@ from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
-from transferlab import migrations
-from transferlab.evaluation.metrics import METRICS, Metric
 from transferlab.host.databases import absolute_url, create_once, sqlite_file, sqlite_url
 from transferlab.host.paths import data_dir, digest
+from transferlab.migrations import records
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
 from transferlab.runtime.formats import FORMAT_VERSION, check_version
+from transferlab.runtime.tasks import METRICS, Metric
 from transferlab.studies.sweep.spec import Plan
 from transferlab.text.console import redact
 from transferlab.tracking.session import Invocation
@@ -54,7 +54,7 @@ def definition(plan: Plan, data_digest: str, weights: dict[str, str]) -> dict[st
         "points": plan.points,
         "baseline": plan.baseline,
         "data set digest": data_digest,
-        migrations.WEIGHTS_CONTENT: weights,
+        records.WEIGHTS_CONTENT: weights,
     }
 
 
@@ -84,7 +84,7 @@ def default_name(url: str, prefix: str, wanted: dict[str, Any]) -> str:
     with ExitStack() as stack:
         absent = (file := sqlite_file(url)) and not file.exists()
         for study in () if absent else stack.enter_context(_connect(url)).get_all_studies():
-            stored = migrations.study_definition(study.user_attrs.get("definition", {}), wanted)
+            stored = records.study_definition(study.user_attrs.get("definition", {}), wanted)
             if stored == wanted and re.fullmatch(rf"{re.escape(prefix)}-\w{{8}}", study.study_name):
                 return study.study_name
     return f"{prefix}-{digest(wanted)[:8]}"
@@ -105,15 +105,14 @@ def earlier_runs(url: str, plan: Plan, name: str | None) -> list[str]:
     if (file := sqlite_file(url)) and not file.exists():
         return []
     wanted, pattern = definition(plan, "", {}), rf"{re.escape(plan.name)}-\w{{8}}"
-    unknown = {key: wanted[key] for key in ("data set digest", migrations.WEIGHTS_CONTENT)}
+    unknown = {key: wanted[key] for key in ("data set digest", records.WEIGHTS_CONTENT)}
     with _connect(url) as storage:
         return [
             study.user_attrs[RUN_ID]
             for study in storage.get_all_studies()
             if re.fullmatch(re.escape(name) if name else pattern, study.study_name)
             and RUN_ID in study.user_attrs
-            and migrations.study_definition(study.user_attrs.get("definition", {}), wanted)
-            | unknown
+            and records.study_definition(study.user_attrs.get("definition", {}), wanted) | unknown
             == wanted
         ]
 
@@ -185,7 +184,7 @@ def check_same(study: optuna.Study, wanted: dict[str, Any]) -> None:
         check_version(attrs.get("format_version"), f"The study {name}")
     elif study.get_trials(deepcopy=False):
         raise InputError(f"The study {name} was not made by transferlab. Choose another --study.")
-    stored = migrations.study_definition(attrs.get("definition", wanted), wanted)
+    stored = records.study_definition(attrs.get("definition", wanted), wanted)
     was = stored | {"direction": study.direction.name.lower()}
     now = wanted | {"direction": _direction(METRICS[monitor])}
     if changed := [key for key in was | now if was.get(key) != now.get(key)]:

@@ -1,15 +1,16 @@
 """A sweep's selection in words: three sentences, and then what lies behind them."""
 
 from transferlab.evaluation import statistics
-from transferlab.evaluation.comparisons import like_guessing, smallest_shown
-from transferlab.evaluation.model_scores import images_of
+from transferlab.evaluation.comparisons import could_be_missed, like_guessing
+from transferlab.results import Verdict
 from transferlab.runs.publishing import how_to_predict
 from transferlab.studies.sweep.selection import Selection
 from transferlab.text import wording
 from transferlab.text.console import count
+from transferlab.text.wording import images_of
 
 
-def headline(selection: Selection, run_id: str) -> str:
+def conclude(selection: Selection, run_id: str, notes: list[str]) -> Verdict:
     winner, scored = selection.winner, selection.on_test or selection.winner
     metric, split = winner.metric, "test" if selection.on_test else "val"
     which = f"the baseline ({winner.name})" if selection.is_baseline else winner.name
@@ -30,7 +31,8 @@ def headline(selection: Selection, run_id: str) -> str:
         )
     sure, remedy = _evidence(selection)
     useless = like_guessing(metric, statistics.guessing(scored))
-    return "\n".join([found, sure, *(useless or [remedy or how_to_predict(run_id)])])
+    then = useless[0] if useless else remedy or how_to_predict(run_id)
+    return Verdict(found=found, sure=sure, next=then, notes=notes)
 
 
 def _evidence(selection: Selection) -> tuple[str, str | None]:
@@ -64,8 +66,7 @@ def _evidence(selection: Selection) -> tuple[str, str | None]:
         return f"Not confirmed, as {why}, though it leads the baseline at {test.gap()}.", more_time
     return (
         f"Not confirmed: its difference from the baseline, {test.gap()}, may be chance.",
-        "To settle it, add test images or raise --confirm-seeds, as a real difference below about "
-        f"{smallest_shown([test])} could go unnoticed here.",
+        f"To settle it, add test images or raise --confirm-seeds, as {could_be_missed([test])} here.",
     )
 
 

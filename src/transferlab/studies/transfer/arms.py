@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from transferlab.config import ResolvedSettings
-from transferlab.data.dataset import short_hashes
-from transferlab.evaluation.metrics import Metric
 from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import TrainingFailed, first_line
+from transferlab.runtime.tasks import Metric
 from transferlab.studies.transfer.interface import BudgetOptions
 from transferlab.text.wording import capital
 from transferlab.training.job import Job, TrainingResult
@@ -55,28 +54,19 @@ def settings_of(method: str, finetune: ResolvedSettings) -> ResolvedSettings:
     return finetune.changed(**changes.get(method, {}))
 
 
-def narrow(full: Job, arm: Arm, order: np.ndarray) -> Job:
-    """Turn a fine-tune on all the images into one arm.
+def first_of_each(strata: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
+    """The first of each stratum in `order`, so that smaller budgets nest in larger ones."""
+    return np.concatenate([order[strata[order] == each][:count] for each in np.unique(strata)])
 
-    It trains on the first of each class in `order`, so that smaller budgets nest in larger ones.
-    The seed is left alone, so the methods start from the same classifier.
-    """
-    labels = full.train.labels[order]
-    places = np.concatenate([order[labels == c][: arm.per_class] for c in np.unique(labels)])
-    train = full.train.subset(places)
-    held_out = {"val": full.val.items, "test": full.test.items if full.test else []}
-    seen = full.model_config.seen | short_hashes({"train": train.items, **held_out})
+
+def as_arm(job: Job, arm: Arm) -> Job:
     return replace(
-        full,
-        settings=settings_of(arm.method, full.settings),
-        model_config=replace(full.model_config, seen=seen),
-        backbone=None if arm.method == "scratch" else full.backbone,
-        train=train,
+        job,
         key=arm.name,
         name=arm.name,
         label=f"{capital(arm.method)} with {arm.per_class} per class, replicate {arm.replicate}",
         kind="arm",
-        tags=full.tags | {f"transferlab.{name}": value for name, value in arm._asdict().items()},
+        tags=job.tags | {f"transferlab.{name}": value for name, value in arm._asdict().items()},
     )
 
 

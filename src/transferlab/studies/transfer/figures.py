@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from transferlab.evaluation.metrics import Metric
 from transferlab.reports.canvas import grid, literal, png, shorten
+from transferlab.runtime.tasks import Metric
 from transferlab.studies.transfer.arms import Arms
 from transferlab.studies.transfer.interface import METHODS, Cell
 from transferlab.training.job import TrainingResult
@@ -50,8 +50,10 @@ def curves(results: Mapping[tuple[int, str], Sequence[TrainingResult]]) -> bytes
         length = min(len(each.history) for each in replicates)
         for plot, metric in zip(axes[:, budgets.index(budget)], ("loss", "accuracy"), strict=True):
             for split, style in (("val", "-"), ("train", ":")):
-                name = f"{split}_{metric}"
-                values = [[getattr(e, name) for e in each.history[:length]] for each in replicates]
+                values = [
+                    [getattr(e, split)[metric] for e in each.history[:length]]
+                    for each in replicates
+                ]
                 means, colour = np.mean(values, axis=0), _COLOURS[method]
                 plot.plot(
                     range(1, length + 1),

@@ -6,9 +6,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from transferlab.config import Auto, WorkerOptions, listed, setting
 from transferlab.evaluation.comparisons import Comparison
-from transferlab.evaluation.metrics import Interval
 from transferlab.evaluation.model_scores import Score
 from transferlab.results import Judged, Record, Tracked
+from transferlab.runtime.tasks import Interval
 
 Method = Literal["scratch", "frozen", "finetune", "probe"]
 METHODS: tuple[str, ...] = get_args(Method)
@@ -57,7 +57,7 @@ class ArmResult(Record):
     per_class: int
     method: str
     train_size: int
-    best_epoch: int
+    best_epoch: int | None
     validation: float
     test_accuracy: float
     test_loss: float

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from transferlab.evaluation.metrics import ACCURACY, Metric
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import contact_sheets, pages, tables
-from transferlab.reports.galleries import varied_mistakes
+from transferlab.reports.classification import confusion, varied_mistakes
 from transferlab.runs.runner import Runner
 from transferlab.runtime.formats import stored_text
+from transferlab.runtime.tasks import Metric
+from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.studies.transfer import figures
 from transferlab.studies.transfer.arms import Arm, Arms
 from transferlab.studies.transfer.interface import ArmResult, TransferResult
@@ -62,21 +63,21 @@ def conclude(
     first = next(iter(arms.finished.values()))
     test = first.scores["test"]
     confusions = {
-        k: np.sum([r.scores[shown].confusion() for r in v], 0) for k, v in arms.cells.items()
+        k: np.sum([confusion(r.scores[shown]) for r in v], 0) for k, v in arms.cells.items()
     }
     drawn = {
         "accuracy.png": figures.scores(result.summary, arms, metric),
-        "confusion.png": figures.confusions(confusions, test.classes),
+        "confusion.png": figures.confusions(confusions, test.task.outputs),
     }
-    if trained := {cell: runs for cell, runs in arms.cells.items() if cell[1] != "probe"}:
+    if trained := {cell: runs for cell, runs in arms.cells.items() if runs[0].history}:
         drawn["curves.png"] = figures.curves(trained)
     if pixels is not None:
         drawn["samples.png"] = _gallery(arms, shown, pixels, extra.get("samples", []))
     details = {
         "torch_version": torch.__version__,
         "device": first.device,
-        "classes": test.classes,
-        "test_labels": test.labels.tolist(),
+        "classes": test.task.outputs,
+        "test_labels": test.targets.tolist(),
         **result.model_dump(include={"summary", "comparisons", "verdict", "failed"}),
         "runs": [_details(row, arms.finished[arm]) for arm, row in rows.items()],
     }
@@ -101,8 +102,8 @@ def _row(arm: Arm, result: TrainingResult, run_id: str | None) -> ArmResult:
         run_id=run_id,
         **arm._asdict(),
         **result.model_dump(include=set(ArmResult.model_fields)),
-        best_epoch=result.best.epoch,
-        validation=result.best.value(ACCURACY),
+        best_epoch=result.best.epoch if result.best else None,
+        validation=result.held_out[ACCURACY.name],
         test_accuracy=result.scores["test"].metrics["accuracy"],
         test_loss=result.scores["test"].metrics["loss"],
     )
@@ -113,10 +114,10 @@ def _details(row: ArmResult, result: TrainingResult) -> dict[str, Any]:
     return {
         **result.model_dump(),
         **row.model_dump(),
-        "confusion_matrix": test.confusion().tolist(),
+        "confusion_matrix": confusion(test).tolist(),
         "predictions": test.predicted.tolist(),
         "confidence": test.confidence.round(6).tolist(),
-        "probabilities": test.probabilities.round(6).tolist(),
+        "probabilities": test.values.round(6).tolist(),
         **notable(test),
     }
 
@@ -145,7 +146,7 @@ def _gallery(
         shown += [(np.full((1, 1, 1), 255, np.uint8), "")] * (-len(shown) % columns)
         scores = arms.finished[arm].scores[split]
         for row in varied_mistakes(scores, 8) + notable(scores)["least_confident"]:
-            label, said = scores.classes[scores.labels[row]], scores.classes[scores.predicted[row]]
+            label, said = scores.labels[row], scores.task.outputs[scores.predicted[row]]
             shown.append(
                 (pixels[row], f"{arm.method}, {arm.per_class} per class\nis {label}\nsaid {said}")
             )

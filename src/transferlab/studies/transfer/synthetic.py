@@ -16,12 +16,14 @@ from transferlab.config import (
     as_params,
 )
 from transferlab.data import cached_rows, cached_splits, lines
-from transferlab.evaluation.metrics import ACCURACY
-from transferlab.runs import clock
+from transferlab.data.dataset import short_hashes
+from transferlab.runs.clock import Clock
 from transferlab.runs.planner import resolve
 from transferlab.runs.runner import Runner, always
 from transferlab.runtime.errors import InputError, TransferlabError
 from transferlab.runtime.predictor import Predictor
+from transferlab.runtime.tasks import Classification
+from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.studies.transfer import arms, report
 from transferlab.studies.transfer.interface import (
     PUBLISHED_METHODS,
@@ -30,6 +32,7 @@ from transferlab.studies.transfer.interface import (
 )
 from transferlab.tracking.session import Invocation, RunTarget, record
 from transferlab.training import weights
+from transferlab.training.finetune.timing import Pacer
 from transferlab.training.job import Job, TrainingResult
 from transferlab.workers import handles
 
@@ -52,14 +55,14 @@ def synthetic(
     params, seeds = options.model_dump(mode="json", exclude={"workers"}), options.seeds
     design, planned = _Design(settings), arms.design_of(options, PUBLISHED_METHODS)
     count, source = options.workers or _workers(seeds, settings), design.source(0)
-    clock = clock.Clock(
-        target.began, lambda _: source, len(source.train), len(source.val), output.dry_run, count
-    )
-    clock.planned = seeds * clock.training(source.settings) + sum(
-        clock.training(arms.settings_of(arm.method, settings), arm.per_class * len(lines.CLASSES))
+    clock = Clock(target.began, output.dry_run)
+    pacer = Pacer(clock, lambda _: source, len(source.train), len(source.val))
+    pacer.parallel, clock.steps_of = count, pacer.steps
+    clock.planned = seeds * pacer.training(source.settings) + sum(
+        pacer.training(arms.settings_of(arm.method, settings), arm.per_class * len(lines.CLASSES))
         for arm in planned
     )
-    clock.announce(seeds + len(planned), clock.total(), output.dry_run)
+    clock.announce(seeds + len(planned), clock.total())
     with (
         record(target, f"synthetic-{seeds}-seeds", invocation, output) as session,
         handles.local(count) as workers,
@@ -109,13 +112,13 @@ class _Design:
 
     def __init__(self, settings: ResolvedSettings) -> None:
         self._settings = settings
-        self._config = weights.make_config(settings, lines.CLASSES)
+        self._config = weights.make_config(settings, Classification(lines.CLASSES))
         self.images = cache(lines.generate)
 
     def _job(self, domain: str, replicate: int, seed: int, shuffle: int, **changes: Any) -> Job:
         def split(name: str, replicate: int = 0) -> cached_splits.CachedSplit:
             return cached_splits.cache_array(
-                *self.images(f"{domain}-{name}", replicate), lines.CLASSES
+                *self.images(f"{domain}-{name}", replicate), self._config.task
             )
 
         shift = lines.REPLICATE_STRIDE * replicate
@@ -136,8 +139,25 @@ class _Design:
     def arm(self, runner: Runner, arm: arms.Arm) -> Job:
         k, file = arm.per_class, runner.weights(_source_key(arm.replicate))
         full = self._job("target", arm.replicate, 1000 + k, 1200 + k, weights="source")
-        backbone = weights.backbone(self._config, file, cached_rows.file_hash(file))
-        return arms.narrow(replace(full, backbone=backbone), arm, np.arange(len(full.train)))
+        train = full.train.subset(
+            arms.first_of_each(full.train.strata, np.arange(len(full.train)), k)
+        )
+        seen = {
+            "train": train.items,
+            "val": full.val.items,
+            "test": full.test.items if full.test else [],
+        }
+        job = replace(
+            full,
+            settings=arms.settings_of(arm.method, full.settings),
+            model_config=replace(self._config, seen=short_hashes(seen)),
+            train=train,
+        )
+        if arm.method != "scratch":
+            job = replace(
+                job, backbone=weights.backbone(self._config, file, cached_rows.file_hash(file))
+            )
+        return arms.as_arm(job, arm)
 
 
 def _workers(seeds: int, settings: Settings) -> int:
@@ -149,8 +169,8 @@ def _workers(seeds: int, settings: Settings) -> int:
 def _check_reloads(file: Path, job: Job, result: TrainingResult) -> None:
     """A new model that loads the file must give the trained one's answers."""
     reloaded = Predictor.open(file, result.device)
-    found = job.val.predictions(reloaded.logits(job.val.pixels)).probabilities
-    if not np.allclose(found, result.scores["val"].probabilities, atol=1e-5):
+    found = job.val.predictions(reloaded.logits(job.val.array)).values
+    if not np.allclose(found, result.scores["val"].values, atol=1e-5):
         raise TransferlabError(f"{file} gives other answers once loaded.")
 
 

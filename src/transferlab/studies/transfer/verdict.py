@@ -6,11 +6,12 @@ from itertools import combinations, groupby
 from statistics import mean
 
 from transferlab.evaluation import statistics
-from transferlab.evaluation.comparisons import Comparison, like_guessing, one_seed, smallest_shown
-from transferlab.evaluation.metrics import ACCURACY, Metric
+from transferlab.evaluation.comparisons import Comparison, could_be_missed, like_guessing, one_seed
 from transferlab.evaluation.model_scores import Score
 from transferlab.evaluation.statistics import SeedRuns
-from transferlab.results import with_notes
+from transferlab.results import Verdict
+from transferlab.runtime.tasks import Metric
+from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.studies.transfer.arms import Arms
 from transferlab.studies.transfer.interface import MEANINGS, Cell
 from transferlab.text.console import abbreviate
@@ -29,7 +30,7 @@ Sides = dict[tuple[int, str], SeedRuns]
 class Judgement:
     summary: list[Cell]
     comparisons: list[Comparison]
-    verdict: str
+    conclusion: Verdict
 
 
 def judge(arms: Arms, metric: Metric) -> Judgement:
@@ -57,28 +58,26 @@ def judge(arms: Arms, metric: Metric) -> Judgement:
         then = f"{_PAYING[growth[0].verdict]}: {step}."
     low, high = map(metric.format, statistics.interval(best))
     has = f"has the best {metric.label}:" if pairs else f"reaches a mean {metric.label} of"
-    verdict = [
+    found = (
         f"With {most} labelled images per class, {leader} {has} "
-        f"{metric.format(best.mean)} on the {len(best.first):,} test images.",
+        f"{metric.format(best.mean)} on the {len(best.first):,} test images."
+    )
+    sure = (
         _standings(ranked, at)
         if pairs
-        else f"On new images, expect {low} to {high} (the 95% interval).",
-        *(like_guessing(metric, statistics.guessing(best)) or [then]),
-    ]
+        else f"On new images, expect {low} to {high} (the 95% interval)."
+    )
+    useless = like_guessing(metric, statistics.guessing(best))
     methods = dict.fromkeys(method for _, method in sides)
     notes = [f"Methods: {'; '.join(f'{each} {MEANINGS[each]}' for each in methods)}."]
     for k in budgets:
         means = ", ".join(f"{each} {metric.format(sides[k, each].mean)}" for each in ranked[k])
-        found = list(at[k].values())
-        missed = (
-            f" A real difference below about {smallest_shown(found)} could go unnoticed."
-            if found
-            else ""
-        )
+        missed = f" {capital(could_be_missed([*at[k].values()]))}." if at[k] else ""
         notes.append(f"With {k} images per class: {means}.{missed}")
-    notes += [] if then in verdict else [then]
+    notes += [then] if useless else []
     notes += _warnings(arms) + one_seed(comparisons)
-    return Judgement(_cells(sides), comparisons + growth, with_notes("\n".join(verdict), notes))
+    verdict = Verdict(found=found, sure=sure, next=useless[0] if useless else then, notes=notes)
+    return Judgement(_cells(sides), comparisons + growth, verdict)
 
 
 def _cells(sides: Sides) -> list[Cell]:
@@ -129,13 +128,13 @@ def _warnings(arms: Arms) -> list[str]:
     unfit = [
         f"{method} with {k} per class"
         for (k, method), runs in arms.cells.items()
-        if method != "probe"
-        and mean(result.history[-1].train_accuracy for result in runs) < _FITTED
+        if runs[0].history
+        and mean(result.history[-1].train["accuracy"] for result in runs) < _FITTED
     ]
     unthawed = [
         arm.name
         for arm, result in arms.finished.items()
-        if arm.method == "finetune" and result.best.frozen
+        if arm.method == "finetune" and result.best and result.best.frozen
     ]
     failed = [f"{arm.name} ({cause.rstrip('.')})" for arm, cause in arms.failed.items()]
     found = {

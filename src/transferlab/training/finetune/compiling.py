@@ -34,7 +34,10 @@ def _compiler_cache() -> Path:
 
 def _marker(job: Job, hardware: Hardware) -> Path:
     device = torch.cuda.get_device_name() if hardware.device.type == "cuda" else "cpu"
-    shape = [len(job.model_config.classes), *(getattr(job.settings, name) for name in BUILT_IN)]
+    shape = [
+        len(job.model_config.task.outputs),
+        *(getattr(job.settings, name) for name in BUILT_IN),
+    ]
     # Inside the compiler's cache, so that whatever empties that also forgets that it was warm.
     folder = _compiler_cache() / "transferlab"
     return folder / digest(torch.__version__, device, hardware.precision, shape)
@@ -43,9 +46,8 @@ def _marker(job: Job, hardware: Hardware) -> Path:
 def pays(job: Job, hardware: Hardware) -> bool:
     if job.settings.compile != "auto" or hardware.device.type != "cuda":
         return job.settings.compile == "always"
-    images = (
-        len(job.train) * job.settings.epochs * job.repeats * (job.model_config.img_size / 224) ** 2
-    )
+    images = len(job.train) * job.settings.epochs * job.repeats
+    images *= job.model_config.view.pixels / 224**2
     return images >= (_WARM_IMAGES if _marker(job, hardware).exists() else _COLD_IMAGES)
 
 

@@ -1,4 +1,4 @@
-"""Training as a generator of epoch records. One loop serves every model and recipe."""
+"""A fine-tune, an epoch at a time. One loop serves every model and recipe."""
 
 import math
 import time
@@ -12,19 +12,21 @@ import numpy as np
 import torch
 from torch import nn
 
-from transferlab import migrations
+from transferlab.config import ResolvedSettings
 from transferlab.data import augment
 from transferlab.data.cached_splits import CachedSplit
-from transferlab.evaluation.predictions import all_metrics, softmax
+from transferlab.migrations import records
 from transferlab.runtime import networks
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import TrainingFailed
+from transferlab.runtime.tasks import LOSS
 from transferlab.runtime.tensorfile import Contents, Tensors
 from transferlab.text import console
 from transferlab.training.finetune import schedule
 from transferlab.training.finetune.cuda_graphs import CudaGraphed, Function
 from transferlab.training.finetune.model_cache import ModelCache
 from transferlab.training.finetune.schedule import Phase
+from transferlab.training.finetune.state_saver import Saver
 from transferlab.training.finetune.step import Step
 from transferlab.training.job import Epoch, Job, TrainingResult
 
@@ -35,7 +37,10 @@ class Trainer:
     best: Epoch  # The earliest of the epochs that stand highest.
 
     def __init__(
-        self, job: Job, cache: ModelCache | None = None, saved: Contents | None = None
+        self,
+        job: Job[ResolvedSettings],
+        cache: ModelCache | None = None,
+        saved: Contents | None = None,
     ) -> None:
         self.job, self._cache = job, cache or ModelCache()
         self.hardware = Hardware.choose(job.settings.device, job.settings.precision)
@@ -49,23 +54,35 @@ class Trainer:
         self.best_weights: Tensors = {}
         self.best_logits = np.empty(0)
         self._optimiser_state: Tensors = {}
-        if saved:
+        self._phase: Phase | None = None
+        self._saver = Saver(job.state_file, job.checkpoint_seconds) if job.state_file else None
+        if saved := saved or (self._saver.load() if self._saver else None):
             self._restore(*saved)
+        self._orders = islice(
+            schedule.orders(job.settings, len(job.train)), len(self.history), None
+        )
+
+    def advance(self) -> Epoch | None:
+        number = len(self.history) + 1
+        if number > self.job.settings.total_epochs or self._out_of_patience():
+            return None
+        phase = next(each for each in schedule.phases(self.job.settings) if number in each.epochs)
+        if phase != self._phase:
+            self._phase, self._step = phase, Step(self.model, self.job, phase, self.hardware)
+            if number > phase.epochs[0]:
+                self._step.restore(self._optimiser_state)
+        epoch = self._epoch(number, phase, next(self._orders))
+        if self._saver:
+            # A copy lets Ctrl-C save the last whole epoch, but a GPU would stand idle for it.
+            self._saver.offer(self.snapshot, keep=self.hardware.device.type == "cpu")
+        return epoch
 
     def epochs(self) -> Iterator[Epoch]:
-        """Train one more epoch for each record asked for."""
-        settings, done = self.job.settings, len(self.history)
-        orders = islice(schedule.orders(settings, len(self.job.train)), done, None)
-        for phase in schedule.phases(settings):
-            if done >= phase.epochs[-1]:
-                continue
-            self._step = Step(self.model, self.job, phase, self.hardware)
-            if done in phase.epochs:
-                self._step.restore(self._optimiser_state)
-            for number in range(max(done + 1, phase.epochs[0]), phase.epochs.stop):
-                if self._out_of_patience():
-                    return
-                yield self._epoch(number, phase, next(orders))
+        return iter(self.advance, None)
+
+    def close(self, finished: bool) -> None:
+        if self._saver:
+            self._saver.close(finished)
 
     def _epoch(self, number: int, phase: Phase, order: torch.Tensor) -> Epoch:
         started = time.perf_counter()
@@ -73,10 +90,10 @@ class Trainer:
         torch.manual_seed(
             int(np.random.default_rng([self.job.settings.seed, number]).integers(2**63))
         )
-        loss, accuracy, lr = self._train(number, phase, order)
+        train, lr = self._train(number, phase, order)
         trained = time.perf_counter()
         logits = self.score(self.job.val)
-        if not (math.isfinite(loss) and np.isfinite(logits).all()):
+        if not (math.isfinite(train[LOSS.name]) and np.isfinite(logits).all()):
             remedy = (
                 "--precision bf16 or fp32" if self.hardware.precision == "fp16" else "a lower --lr"
             )
@@ -84,28 +101,28 @@ class Trainer:
                 f"The loss became NaN or infinite in epoch {number}. Try {remedy}."
             )
         if self.job.settings.rescore_train:
-            scores = all_metrics(self.job.train.labels, softmax(self.score(self.job.train)))
-            loss, accuracy = scores["loss"], scores["accuracy"]
-        val = self.job.decided({"val": self.job.val.predictions(logits)})["val"].metrics
+            rescored = self.job.train.predictions(self.score(self.job.train)).metrics
+            train = {name: rescored[name] for name in train}
         record = Epoch(
             epoch=number,
             frozen=phase.frozen,
-            train_loss=loss,
-            train_accuracy=accuracy,
-            **{f"val_{name}": value for name, value in val.items()},
+            train=train,
+            val=self.job.decided({"val": self.job.val.predictions(logits)})["val"].metrics,
             lr=lr,
             epoch_seconds=time.perf_counter() - started,
             images_per_second=len(order) / (trained - started),
         )
         self.history.append(record)
-        metric = self.job.settings.metric.for_epochs
+        metric = self.job.settings.metric if self.job.settings.metric.steady else LOSS
         if number == 1 or record.standing(metric) > self.best.standing(metric):
             self.best = record
             self.best_weights, self.best_logits = _cloned(self.model.state_dict()), logits
         return record
 
-    def _train(self, number: int, phase: Phase, order: torch.Tensor) -> tuple[float, float, float]:
-        """The epoch's mean loss, accuracy and learning rate."""
+    def _train(
+        self, number: int, phase: Phase, order: torch.Tensor
+    ) -> tuple[dict[str, float], float]:
+        """The epoch's metrics on the training images, and its mean learning rate."""
         settings, split, device = self.job.settings, self.job.train, self.hardware.device
         images = self._cache.images(split.key, device)
         rows = torch.tensor(split.rows)[order]
@@ -113,7 +130,8 @@ class Trainer:
         columns = (
             rows.to(images.pixels.device),
             maps.to(device),
-            torch.tensor(split.labels)[order].to(device),
+            torch.tensor(split.targets)[order].to(device),
+            torch.tensor(split.weights(settings.class_weight)).float()[order].to(device),
         )
         steps = len(self._sizes)
         first = phase.epochs.index(number) * steps
@@ -122,13 +140,16 @@ class Trainer:
             for i in range(steps)
         ]
         batches = zip(*(column.split(self._sizes) for column in columns), factors, strict=True)
-        sums = torch.zeros(2, device=device)
         self._step.begin_epoch()
-        for batch, their_maps, labels, factor in console.track(batches, f"Epoch {number}", steps):
-            sums += self._step(images.take(batch), their_maps, labels, phase.lr * factor)
+        sums = [
+            self._step(images.take(batch), *rest, lr=phase.lr * factor)
+            for batch, *rest, factor in console.track(batches, f"Epoch {number}", steps)
+        ]
         self._step.end_epoch()
-        loss, right = sums.tolist()
-        return loss / len(order), right / len(order), phase.lr * float(np.mean(factors))
+        totals = zip(self._step.names, sum(sums[1:], sums[0]).tolist(), strict=True)
+        return {name: total / len(order) for name, total in totals}, phase.lr * float(
+            np.mean(factors)
+        )
 
     def score(self, split: CachedSplit, in_fp32: bool = False) -> np.ndarray:
         """The present weights' logits."""
@@ -136,7 +157,7 @@ class Trainer:
         infer: Function = exact if in_fp32 else self._infer
         images = self._cache.images(split.key, self.hardware.device)
         rows = torch.tensor(split.rows, device=images.pixels.device)
-        batches = rows.split(self.hardware.chunk(self.job.model_config.img_size))
+        batches = rows.split(self.hardware.chunk(self.job.model_config.view))
         return torch.cat([infer(images.take(batch)) for batch in batches]).cpu().numpy()
 
     def _out_of_patience(self) -> bool:
@@ -160,9 +181,7 @@ class Trainer:
         return TrainingResult(
             scores=scores,
             history=self.history,
-            best=self.best.model_copy(
-                update={f"val_{k}": v for k, v in scores["val"].metrics.items()}
-            ),
+            best=self.best.model_copy(update={"val": scores["val"].metrics}),
             train_size=len(self.job.train),
             seconds=sum(epoch.epoch_seconds for epoch in self.history),
             trainable_parameters=sum(p.numel() for p in trained.parameters()),
@@ -190,7 +209,7 @@ class Trainer:
             return {k.partition(":")[2]: v for k, v in tensors.items() if k.startswith(f"{name}:")}
 
         self.history = [Epoch(**epoch) for epoch in header["history"]]
-        self.best = self.history[migrations.best_epoch(header, self.job.settings.metric) - 1]
+        self.best = self.history[records.best_epoch(header, self.job.settings.metric) - 1]
         self.best_weights, self.best_logits = group("best"), group("logits")["val"].numpy()
         self.model.load_state_dict(group("model") or self.best_weights)
         self._optimiser_state = group("optimiser")

@@ -5,7 +5,6 @@ import weakref
 
 import torch
 from torch import nn
-from torch.nn import functional
 
 from transferlab.data import augment
 from transferlab.runtime import networks
@@ -47,12 +46,12 @@ class Step:
         # The calls before a capture are meant, and need no warning.
         self._optimiser._warned_capturable_if_run_uncaptured = True
         self._scaler = torch.amp.GradScaler(device.type, enabled=hardware.precision == "fp16")
-        self._class_weights = _class_weights(job).to(device)
+        self.names: list[str] = []  # Of the metrics that a call sums up.
         self._divisible = not networks.has_batch_norm(self._head if phase.frozen else model)
         # A CPU gives no error when memory runs out, so there a large batch is divided at once.
         self._chunk = self._largest = max(batch_sizes(settings, len(job.train)))
         if device.type == "cpu" and self._divisible:
-            self._chunk = min(self._chunk, hardware.chunk(job.model_config.img_size))
+            self._chunk = min(self._chunk, hardware.chunk(job.model_config.view))
         use_compiler = not phase.frozen and compiling.pays(job, hardware)
         self._compiled = compiling.compiled(model) if use_compiler else None
         self._replay = self._new_replay()
@@ -67,10 +66,8 @@ class Step:
         self._model.train(not self._phase.frozen)
         self._head.train()
 
-    def __call__(
-        self, pixels: torch.Tensor, maps: torch.Tensor, labels: torch.Tensor, lr: float
-    ) -> torch.Tensor:
-        """Train on a batch. Returns its summed loss and its number of right answers."""
+    def __call__(self, *batch: torch.Tensor, lr: float) -> torch.Tensor:
+        """Train on pixels, their crops, targets and weights. Returns the sums of the metrics."""
         for group in self._optimiser.param_groups:
             if isinstance(group["lr"], torch.Tensor):
                 group["lr"].fill_(lr * group["factor"])
@@ -79,7 +76,7 @@ class Step:
         while True:
             try:
                 with self._hardware.exact():
-                    return self._replay(pixels, maps, labels)
+                    return self._replay(*batch)
             except torch.OutOfMemoryError:
                 self._halve()
             except RuntimeError as error:
@@ -101,11 +98,11 @@ class Step:
             f"Memory is short, so gradients add up over parts of {self._chunk} images."
         )
 
-    def _run(self, pixels: torch.Tensor, maps: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    def _run(self, *batch: torch.Tensor) -> torch.Tensor:
         self._optimiser.zero_grad()
-        weight = self._class_weights[labels].sum()
-        parts = zip(*(each.split(self._chunk) for each in (pixels, maps, labels)), strict=True)
-        sums = torch.stack([self._backward(weight, *part) for part in parts]).sum(0)
+        weights = batch[-1]
+        parts = zip(*(column.split(self._chunk) for column in batch), strict=True)
+        sums = torch.stack([self._backward(weights.sum(), *part) for part in parts]).sum(0)
         try:
             self._scaler.step(self._optimiser)
         except torch.OutOfMemoryError:  # Smaller parts cannot help, and its state is half made.
@@ -115,26 +112,24 @@ class Step:
         self._scaler.update()
         # Freed now, so that graphs of different shapes can share their memory.
         self._optimiser.zero_grad()
-        return torch.stack([sums[0] * len(labels), sums[1]])
+        return torch.cat([sums[:1] * len(weights), sums[1:]])
 
-    def _backward(
-        self, weight: torch.Tensor, pixels: torch.Tensor, maps: torch.Tensor, labels: torch.Tensor
-    ) -> torch.Tensor:
-        settings = self._job.settings
+    def _backward(self, total_weight: torch.Tensor, *part: torch.Tensor) -> torch.Tensor:
+        pixels, maps, targets, weights = part
+        settings, task = self._job.settings, self._job.model_config.task
         if settings.augment:
-            pixels = augment.apply(pixels, maps, self._job.model_config.img_size)
+            pixels = augment.apply(pixels, maps, self._job.model_config.view)
         # A short last batch is not worth a compilation of its own.
-        usual = len(labels) == min(self._chunk, settings.batch_size)
+        usual = len(targets) == min(self._chunk, settings.batch_size)
         network = self._compiled if usual and self._compiled is not None else self._model
         with self._hardware.autocast():
             logits = network(self._normalise(pixels)).float()
-        losses = functional.cross_entropy(
-            logits, labels, reduction="none", label_smoothing=settings.label_smoothing
-        )
-        # Weighted by each image's own class: torch's weights would skew the smoothed targets.
-        loss = (losses * self._class_weights[labels]).sum() / weight
+        # Weighted image by image, as torch's weights by class would skew the smoothed targets.
+        loss = (task.loss(logits, targets, settings.label_smoothing) * weights).sum() / total_weight
         self._scaler.scale(loss).backward()
-        return torch.stack([loss.detach(), (logits.argmax(1) == labels).sum()])
+        sums = {"loss": loss.detach()} | task.running_scores(logits.detach(), targets)
+        self.names = list(sums)
+        return torch.stack(list(sums.values()))
 
     def end_epoch(self) -> None:
         if self._compiled is not None:
@@ -162,10 +157,3 @@ class Step:
             elif name in scaler:
                 scaler[name] = type(scaler[name])(value.item())
         self._scaler.load_state_dict(scaler)
-
-
-def _class_weights(job: Job) -> torch.Tensor:
-    sizes = torch.tensor(job.train.labels).bincount(minlength=len(job.model_config.classes)).float()
-    if job.settings.class_weight == "none":
-        return torch.ones_like(sizes)
-    return sizes.mean() / sizes.clamp_min(1)

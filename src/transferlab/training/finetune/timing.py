@@ -3,8 +3,10 @@
 import json
 import platform
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,9 +15,13 @@ from transferlab.config import ResolvedSettings
 from transferlab.host.paths import cache_dir, digest, write_whole
 from transferlab.runtime import networks, onednn
 from transferlab.runtime.devices import Hardware
+from transferlab.runtime.errors import TransferlabError
 from transferlab.training.finetune import schedule
 from transferlab.training.finetune.loop import Trainer
 from transferlab.training.job import Job
+
+if TYPE_CHECKING:
+    from transferlab.runs.clock import Clock
 
 # On a CPU, larger batches than this are no faster per image.
 _CPU_BATCH = 32
@@ -24,6 +30,8 @@ _BATCHES = 4
 _FRESH_SECONDS = 24 * 3600
 # With a frozen backbone a step is a forward pass, and a little more.
 _FROZEN = 1.15
+_PER_TRAINING_SECONDS = 0.15
+_MOST_TIMINGS = 6
 
 
 @dataclass(frozen=True)
@@ -62,10 +70,6 @@ def sample_size(settings: ResolvedSettings) -> int:
     return _BATCHES * timed_batch(settings)
 
 
-def epoch_images(settings: ResolvedSettings, train: int) -> int:
-    return sum(schedule.batch_sizes(settings, train))
-
-
 def measure(job: Job) -> Pace:
     """Train on a few of the job's images, and time the epochs after the first."""
     settings, batch = job.settings, timed_batch(job.settings)
@@ -99,7 +103,7 @@ def measure(job: Job) -> Pace:
     if settings.precision == "fp32":
         return pace
     exact, few = Hardware.choose(settings.device, "fp32"), val.rows[: max(4, count // 4)]
-    pixels = torch.tensor(val.pixels[few], device=exact.device)
+    pixels = torch.tensor(val.array[few], device=exact.device)
     normalise = networks.Normalise(job.model_config).to(exact.device)
     if exact.device.type == "cpu" and onednn.pays():
         onednn.swap_in(trainer.model)
@@ -121,3 +125,60 @@ def remembered(job: Job, again: bool = False) -> Pace:
     pace = measure(job)
     write_whole(file, json.dumps(vars(pace)))
     return pace
+
+
+class Pacer:
+    """Predicts the seconds of fine-tunes on `train` and `val` images.
+
+    `sample` makes a job to time for given settings, and `parallel` trainings run at once.
+    """
+
+    def __init__(
+        self, clock: "Clock", sample: Callable[[ResolvedSettings], Job], train: int, val: int
+    ) -> None:
+        self._clock, self.sample, self._train, self._val = clock, sample, train, val
+        self.parallel = 1
+        self._paces: dict[tuple[str, int, int], Pace] = {}
+
+    def pace(self, settings: ResolvedSettings) -> Pace:
+        """Timed for a few kinds of work; for any more, scaled from the nearest of those."""
+        name, size, batch = key = settings.model_name, settings.img_size, timed_batch(settings)
+        same = [known for known in self._paces if known[0] == name]
+        if key not in self._paces and len(same) >= _MOST_TIMINGS:
+            near = min(same, key=lambda known: (abs(known[1] - size), abs(known[2] - batch)))
+            return self._paces[near].scaled((size / near[1]) ** 2)
+        if key not in self._paces:
+            with self._clock.timing():
+                try:
+                    self._paces[key] = remembered(self.sample(settings), self._clock.dry_run)
+                except TransferlabError:  # The training itself will fail, and say why.
+                    self._paces[key] = Pace(0, 0)
+        return self._paces[key]
+
+    def _steps(self, settings: ResolvedSettings, train: int) -> list[float]:
+        pace, images = self.pace(settings), sum(schedule.batch_sizes(settings, train))
+        scored = self._val + (train if settings.rescore_train else 0)
+        frozen = [True] * settings.freeze_epochs + [False] * settings.epochs
+        epochs = [pace.epoch(images, scored, each) / self.parallel for each in frozen]
+        rest = _PER_TRAINING_SECONDS + pace.copying
+        if (
+            settings.precision != "fp32"
+        ):  # The best epoch is scored again, as a saved model answers.
+            rest += self._val * pace.final_scoring / self.parallel
+        return [*epochs, rest]
+
+    def steps(self, job: Job) -> list[float]:
+        return self._steps(job.settings, len(job.train))
+
+    def training(self, settings: ResolvedSettings, train: int = 0) -> float:
+        return sum(self._steps(settings, train or self._train))
+
+    def scoring(self, settings: ResolvedSettings, images: int) -> float:
+        """Loading a saved model and scoring so many images with it."""
+        pace = self.pace(settings)
+        return images * pace.final_scoring + 3 * pace.copying
+
+
+def side_by_side(workers: int | None, device: str) -> int:
+    """How many trainings gain from running at once. Local workers share out a CPU's cores."""
+    return min(workers or 1, torch.cuda.device_count()) if device == "cuda" else 1

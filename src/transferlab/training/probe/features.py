@@ -18,7 +18,6 @@ from transferlab.data.cached_splits import CachedSplit
 from transferlab.data.dataset import Item
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runtime import networks, probe_network
-from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InputError, TrainingFailed
 from transferlab.runtime.images import preprocess
 from transferlab.runtime.model_config import ModelConfig
@@ -53,7 +52,7 @@ def choose_taps(config: ModelConfig) -> dict[str, int]:
     """The blocks to pool, with how many numbers each gives; none if no block's output is a grid."""
     backbone = networks.blank(config).eval()
     names = _block_names(backbone)
-    images = torch.zeros(2, config.channels, config.img_size, config.img_size)
+    images = torch.zeros(2, *config.view.shape)
     outputs = probe_network.block_outputs(
         probe_network.ProbeNetwork(backbone, names, 1, 1).backbone, images
     )
@@ -66,11 +65,12 @@ def choose_taps(config: ModelConfig) -> dict[str, int]:
     ]
     prefix = getattr(backbone, "num_prefix_tokens", 0)
     if not any(
-        probe_network.tokens(outputs[name], backbone).shape[1] > 1 + prefix for name in usable
+        probe_network.tokens(outputs[name], backbone, images).shape[1] > 1 + prefix
+        for name in usable
     ):
         return {}
     taps = (usable[max(0, round(depth * len(usable)) - 1)] for depth in _DEPTHS)
-    return {name: probe_network.pool(outputs[name], backbone).shape[1] for name in taps}
+    return {name: probe_network.pool(outputs[name], backbone, images).shape[1] for name in taps}
 
 
 def as_probe(config: ModelConfig, backbone_key: str, interpolation: str) -> ModelConfig:
@@ -78,15 +78,14 @@ def as_probe(config: ModelConfig, backbone_key: str, interpolation: str) -> Mode
     if not (taps := choose_taps(config)):
         raise InputError(
             f"{config.model_name} has no spatial features that a probe could pool at size "
-            f"{config.img_size}. Choose another --model-name, or use `transferlab finetune`."
+            f"{config.view}. Choose another --model-name, or use `transferlab finetune`."
         )
     content = hashlib.sha256()
     for _, tensor in sorted(weights.read_backbone(backbone_key).items()):
         content.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
     return replace(
         config,
-        interpolation=interpolation,
-        margin=1.0,
+        view=replace(config.view, interpolation=interpolation, margin=1.0),
         taps=tuple(taps),
         features=sum(taps.values()),
         backbone_digest=content.hexdigest()[:32],
@@ -110,14 +109,10 @@ class FeatureCache:
         self._predictor = predictor
         self.config = config = predictor.config
         network = (timm.__version__, config.model_name, config.backbone_digest, config.taps)
-        pixels = (*config.preprocessing, config.mean, config.std)
-        self._view = ("features", _POOLING, *network, *pixels, predictor.hardware.precision)
+        pixels = (*config.view.key, config.mean, config.std)
+        self._kind = ("features", _POOLING, *network, *pixels, predictor.hardware.precision)
         self._pace = 0.0
-        self._batch = predictor.hardware.chunk(config.img_size)
-
-    @classmethod
-    def of_backbone(cls, config: ModelConfig, key: str, hardware: Hardware) -> "FeatureCache":
-        return cls(Predictor(config, probe_weights(config, key), hardware))
+        self._batch = predictor.hardware.chunk(config.view)
 
     def split(self, items: list[Item]) -> CachedSplit:
         """The images as a split whose rows in the cache are their features."""
@@ -127,16 +122,18 @@ class FeatureCache:
         with console.bar(f"Features of {config.model_name}", missing) as advance:
             ensure = partial(
                 cached_rows.ensure,
-                self._view,
-                prepare=lambda path: (preprocess(config, path), 1.0),
+                self._kind,
+                prepare=lambda path: (preprocess(config.view, path), 1.0),
                 finish=partial(self._rows, advance),
             )
             for start in pieces:
                 ensure(files[start : start + _PIECE])
-            return CachedSplit(ensure(files), np.arange(len(items)), items, config.classes)
+            return CachedSplit(
+                ensure(files), np.arange(len(items)), items, config.task.with_costs(())
+            )
 
     def missing(self, items: list[Item]) -> int:
-        return cached_rows.count_missing(self._view, [item.hash for item in items])
+        return cached_rows.count_missing(self._kind, [item.hash for item in items])
 
     def seconds(self, items: list[Item]) -> float:
         """About how long the features of these images will take, from one timed batch."""
@@ -150,7 +147,7 @@ class FeatureCache:
         count = min(len(items), max(1, self._batch // 4) if on_cpu else self._batch)
         sample = items[:: len(items) // count][:count]
         began = time.perf_counter()
-        pixels = np.stack([preprocess(self.config, item.path) for item in sample])
+        pixels = np.stack([preprocess(self.config.view, item.path) for item in sample])
         decoding = (time.perf_counter() - began) / torch.get_num_threads()
         self._compute(pixels)  # The first pass also prepares kernels and memory.
         began = time.perf_counter()
@@ -182,11 +179,15 @@ class FeatureCache:
         return features
 
     @torch.no_grad()
-    def score(self, items: list[Item]) -> Predictions:
-        """The probe's predictions, from cached features."""
-        split, network = self.split(items), cast(probe_network.ProbeNetwork, self._predictor.model)
-        rows, device = split.pixels, self._predictor.hardware.device
-        pieces = (
-            torch.tensor(rows[s : s + _PIECE], device=device) for s in range(0, len(rows), _PIECE)
-        )
-        return split.predictions(torch.cat([network.classify(p) for p in pieces]).cpu().numpy())
+    def measure(self, items: list[Item]) -> tuple[Predictions, np.ndarray]:
+        """The probe's predictions and each image's novelty, from cached features."""
+        split, predictor = self.split(items), self._predictor
+        network: Any = predictor.model
+        outputs, novelty = [], []
+        for start in range(0, len(split), _PIECE):
+            piece = torch.tensor(
+                split.array[start : start + _PIECE], device=predictor.hardware.device
+            )
+            outputs.append(network.classify(piece))
+            novelty.append(predictor.inspector.novelty(piece))
+        return split.predictions(torch.cat(outputs).cpu().numpy()), torch.cat(novelty).cpu().numpy()

@@ -1,4 +1,4 @@
-"""L2-regularised logistic regression, fitted on many subsets of the same images at once.
+"""A linear layer with the task's loss and L2 regularisation, fitted on many subsets at once.
 
 scikit-learn's would hold every feature in memory and fit each fold and strength apart, which takes
 minutes on thousands of features. Here the folds share each pass over a mapped file.
@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+
+from transferlab.runtime.tasks import Task
 
 # From strong to weak. Features are scaled to a mean squared length of 1, to suit any backbone.
 STRENGTHS = (5e-3, 1e-3, 2e-4, 4e-5, 8e-6, 1.6e-6, 3e-7, 6e-8)
@@ -48,12 +50,12 @@ class Design:
             self.coordinates = torch.from_numpy(np.memmap(file, np.float32, "r+", shape=shape))
 
     def feature_weights(self, weights: torch.Tensor) -> torch.Tensor:
-        """From weights (axes, classes) to a linear layer's, for features less their centre."""
+        """From weights (axes, outputs) to a linear layer's, for features less their centre."""
         return (self._axes @ weights).T.contiguous()
 
 
 class Fit:
-    """A classifier per subset: `weights` (axes, subsets, classes) and `bias` (subsets, classes)."""
+    """A classifier per subset: `weights` (axes, subsets, outputs) and `bias` (subsets, outputs)."""
 
     def __init__(self, design: Design, weights: torch.Tensor, bias: torch.Tensor) -> None:
         self._design, self.weights, self.bias = design, weights, bias
@@ -64,52 +66,44 @@ class Fit:
         return (torch.cat(products) + self.bias[subset]).numpy()
 
 
-def fit_path(design: Design, labels: np.ndarray, classes: int, shares: np.ndarray) -> Iterator[Fit]:
+def fit_path(design: Design, task: Task, targets: np.ndarray, shares: np.ndarray) -> Iterator[Fit]:
     """A fit for each of STRENGTHS, each starting from the last.
 
     `shares` (images, subsets) is each image's weight in each subset's loss. Columns sum to 1.
     """
-    subsets = shares.shape[1]
-    weights, bias = (
-        torch.zeros(len(design.variances), subsets, classes),
-        torch.zeros(subsets, classes),
-    )
+    columns = design.coordinates, torch.from_numpy(targets), torch.from_numpy(shares).float()
+    chunks = list(zip(*(column.split(_CHUNK) for column in columns), strict=True))
+    bias = torch.zeros(shares.shape[1], len(task.outputs))
+    weights = torch.zeros(len(design.variances), *bias.shape)
     for strength in STRENGTHS:
-        weights, bias = _fit(design, labels, shares, strength, weights, bias)
+        weights, bias = _fit(chunks, task, design.variances, strength, weights, bias)
         yield Fit(design, weights, bias)
 
 
-@torch.no_grad()
 def _fit(
-    design: Design,
-    labels: np.ndarray,
-    shares: np.ndarray,
+    chunks: list[tuple[torch.Tensor, ...]],
+    task: Task,
+    variances: torch.Tensor,
     strength: float,
     weights: torch.Tensor,
     bias: torch.Tensor,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    columns = (design.coordinates, torch.from_numpy(labels), torch.from_numpy(shares).float())
-    chunks = list(zip(*(column.split(_CHUNK) for column in columns), strict=True))
-
-    def chunk_errors(
-        weights: torch.Tensor, bias: torch.Tensor
-    ) -> Iterator[tuple[torch.Tensor, ...]]:
-        for images, targets, share in chunks:
-            logits = (images @ weights.flatten(1)).view(len(images), *bias.shape) + bias
-            yield images, targets, share[..., None], logits.log_softmax(2)
+    def outputs(images: torch.Tensor, weights: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        """A row for each image and subset."""
+        return (images @ weights.flatten(1) + bias.flatten()).view(-1, bias.shape[1])
 
     # L-BFGS needs far fewer steps where the loss curves alike in every direction, so each axis is
     # scaled by its curvature at the starting point.
-    curvature = (
-        sum(
-            float((share * log.exp() * (1 - log.exp())).sum())
-            for _, _, share, log in chunk_errors(weights, bias)
-        )
-        / bias.numel()
-    )
-    scale = (curvature * design.variances + strength).rsqrt()[:, None, None]
+    curvature = 0.0
+    for images, _, shares in chunks:
+        of_each = task.curvature(outputs(images, weights, bias))
+        curvature += float((shares.view(-1, 1) * of_each).sum()) / bias.numel()
+    scale = (curvature * variances + strength).rsqrt()[:, None, None]
     bias_scale = (curvature + strength) ** -0.5
-    free_weights, free_bias = weights / scale, bias / bias_scale
+    free_weights, free_bias = (
+        (weights / scale).requires_grad_(),
+        (bias / bias_scale).requires_grad_(),
+    )
     optimiser = torch.optim.LBFGS(
         [free_weights, free_bias],
         max_iter=_ITERATIONS,
@@ -119,22 +113,17 @@ def _fit(
     )
 
     def loss() -> torch.Tensor:
-        weights, bias = free_weights * scale, free_bias * bias_scale
-        total = strength / 2 * weights.square().sum()
-        of_weights, of_bias = strength * weights.flatten(1), torch.zeros_like(bias)
-        for images, targets, share, log in chunk_errors(weights, bias):
-            places = torch.arange(len(images))
-            total -= (share[..., 0] * log[places, :, targets]).sum()
-            errors = log.exp_()
-            errors[places, :, targets] -= 1
-            errors *= share
-            of_weights.addmm_(images.T, errors.flatten(1))
-            of_bias += errors.sum(0)
-        free_weights.grad, free_bias.grad = (
-            of_weights.view_as(weights) * scale,
-            of_bias * bias_scale,
-        )
+        """With its gradient, which adds up a chunk at a time."""
+        optimiser.zero_grad()
+        total = torch.zeros(())
+        for images, targets, shares in chunks:
+            weights = free_weights * scale
+            found = outputs(images, weights, free_bias * bias_scale)
+            part = task.loss(found, targets.repeat_interleave(len(bias), 0)) @ shares.flatten()
+            part = part + strength / 2 * weights.square().sum() / len(chunks)
+            part.backward()
+            total += part.detach()
         return total
 
     optimiser.step(loss)
-    return free_weights * scale, free_bias * bias_scale
+    return free_weights.detach() * scale, free_bias.detach() * bias_scale

@@ -1,12 +1,9 @@
-"""Reading what an earlier format version stored. Every difference between versions is here.
-
-A field that version 1 lacks and that has a default, such as a model's `origin`, needs no entry.
-"""
+"""Differences in the JSON records of runs, studies and unfinished trainings."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from transferlab.evaluation.metrics import Metric
+from transferlab.runtime.tasks import Metric
 
 WEIGHTS_CONTENT = "weights content"
 # Of every model that version 1 left waiting for a server, whose result gives its URI by this name.
@@ -30,9 +27,9 @@ def command_options(version: int, kind: str, options: dict[str, Any]) -> dict[st
     """The options with which an unfinished command goes on.
 
     In version 1 the `quick` recipe had one learning rate for all models, which a sweep left unsaid.
-    Before version 3, a fraction of 0.15 counted as not given.
+    Before version 3, a fraction of 0.15 counted as not given. A probe logged no splits to go by.
     """
-    if version < 3 and kind in ("probe", "auto"):
+    if version < 3 and kind == "probe":
         fractions = ("val_fraction", "test_fraction")
         if all(options[name] == 0.15 for name in fractions):
             return options | dict.fromkeys(fractions)
@@ -57,3 +54,30 @@ def best_epoch(state: Mapping[str, Any], monitor: Metric) -> int:
         return monitor.signed(epoch[f"val_{monitor.name}"]), -epoch["val_loss"]
 
     return int(max(state["history"], key=standing)["epoch"])
+
+
+def outcome(stored: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, a probe's outcome.json had one made-up epoch."""
+    if stored.setdefault("cross_validation", None):
+        return stored | {"history": [], "best": None}
+    return stored
+
+
+def result(stored: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, a verdict was text alone: up to three lines, and notes after a gap."""
+    fields = dict(stored)
+    opening, _, notes = fields.pop("verdict", "").partition("\n\n")
+    sentences = dict(zip(("found", "sure", "next"), opening.split("\n", 2), strict=False))
+    parts = {name: result(part) for name, part in fields.items() if _is_result(part)}  # The demo's.
+    return {"conclusion": sentences | {"notes": notes.splitlines()}} | fields | parts
+
+
+def _is_result(value: Any) -> bool:
+    return isinstance(value, dict) and "delivered" in value
+
+
+def promotion(tags: Mapping[str, str]) -> dict[str, str] | None:
+    """Version 2 kept one record for each version of a model, in three tags."""
+    if "transferlab.alias" not in tags:
+        return None
+    return {name: tags[f"transferlab.{name}"] for name in ("verdict", "explanation", "alias")}
