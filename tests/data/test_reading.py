@@ -757,3 +757,9 @@ def test_a_merged_cell_that_would_widen_every_row_is_refused(tmp_path):
     _workbook(w, rows, ["XFD1:XFD1048576"])
     with pytest.raises(InputError, match=r"merged cells of key\.xlsx.*XFD1:XFD1048576.*Unmerge"):
         layouts.discover(tmp_path, DataOptions(data_root=tmp_path))
+
+
+def test_a_lone_table_of_test_images_with_a_placeholder_label_is_refused(w):
+    w.text("test.csv", "path,label", "{p},-1", w.images("x/{n}.png", "test"))
+    with pytest.raises(InputError, match=r"test\.csv gives no labels"):
+        check(w.root / "test.csv")

@@ -12,6 +12,7 @@ from typing import Any
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
 
+from transferlab.migrations.records import MODEL_NAME
 from transferlab.runtime.errors import TransferlabError, first_line
 from transferlab.text import console
 from transferlab.tracking import store_errors

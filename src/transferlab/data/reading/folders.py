@@ -9,12 +9,11 @@ from transferlab.data.reading import names
 from transferlab.data.reading.names import UNLABELLED
 from transferlab.data.reading.tree import Entry, Tree
 from transferlab.runtime.errors import InputError
-from transferlab.text.console import abbreviate
 
 _NO_CLASS = ("unknown", "unsorted", "all")
 
 
-@dataclass
+@dataclass(eq=False)
 class Folder:
     """A folder that holds images at some depth."""
 
@@ -42,11 +41,12 @@ class Folder:
     def folders(self) -> list["Folder"]:
         return list(self.inside.values())
 
-    def descendants(self) -> list["Folder"]:
-        return [each for folder in self.folders for each in (folder, *folder.descendants())]
+    def subtree(self) -> list["Folder"]:
+        """This folder, and then all below it."""
+        return [self, *(each for folder in self.folders for each in folder.subtree())]
 
     def all_images(self) -> list[str]:
-        return [image for folder in (self, *self.descendants()) for image in folder.images]
+        return [image for folder in self.subtree() for image in folder.images]
 
     def unwrapped(self, classes: Iterable[str] = ()) -> "Folder":
         """The folder below any that only wrap it, as train/train/ does."""
@@ -64,6 +64,10 @@ class Layout:
     unlabelled: list[Folder]
     strangers: list[Folder]  # Beside split folders, and named for no split.
 
+    @property
+    def title(self) -> str:
+        return "class folders" if None in self.parents else "split folders"
+
 
 def arrange(images: list[str]) -> Layout:
     top = Folder.of(images)
@@ -78,9 +82,10 @@ def arrange(images: list[str]) -> Layout:
     classes = {name for folder in by_split["train"] for name in folder.unwrapped().inside}
     layout = Layout({}, by_split.pop(UNLABELLED, []), strangers)
     for split, found in by_split.items():
+        known = () if split == "train" else classes
         for folder in found:
-            inner = folder.unwrapped(() if split == "train" else classes)
-            if not _has_classes(inner, () if split == "train" else classes):
+            inner = folder.unwrapped(known)
+            if not _has_classes(inner, known):
                 layout.unlabelled.append(folder)
             elif layout.parents.setdefault(split, inner) is not inner:
                 layout.strangers.append(folder)
@@ -107,52 +112,42 @@ def _has_classes(folder: Folder, classes: Iterable[str]) -> bool:
 
 
 def entries(layout: Layout) -> list[Entry]:
+    """With the folders as classes; or none, if the training images are in no class."""
+    unlabelled = {names.split_in(folder.name) for folder in layout.unlabelled}
+    if "train" in unlabelled and "train" not in layout.parents:
+        return []
     found = []
     for split, parent in layout.parents.items():
         for folder in parent.folders:
-            for inner in (folder, *folder.descendants()):
-                below = inner.path.removeprefix(folder.path).split("/")
+            for inner in folder.subtree():
                 # Splits may also lie below the classes, as in cat/train/ and cat/test/.
-                own = split or next(filter(None, map(names.split_named, below)), None)
-                found += [Entry(image, folder.name, own) for image in inner.images]
-    return [entry for entry in found if entry.split != UNLABELLED]
+                own = split or names.first_split(inner.path.removeprefix(folder.path).split("/"))
+                if own != UNLABELLED:
+                    found += [Entry(image, folder.name, own) for image in inner.images]
+    classes = {entry.label for entry in found}
+    if len(classes) == 1 and (names.is_plain(*classes) or names.split_named(*classes)):
+        return []
+    if any(entry.split for entry in found):
+        return [entry if entry.split else entry._replace(split="train") for entry in found]
+    return found
 
 
-def check_splits(tree: Tree, layout: Layout) -> None:
-    """Refuse split folders that leave a doubt."""
-    for folder in layout.strangers:
-        split = names.split_in(folder.name)
-        if split and split in layout.parents:
-            raise InputError(
-                f"{layout.parents[split].path} and {folder.path} are both the {split} split. "
-                f"Merge them, or leave one out, as with {tree.excluding([folder.path])}."
-            )
-    if others := [folder.path for folder in layout.strangers]:
-        named = [folder.path for folder in (*layout.parents.values(), *layout.unlabelled)]
-        raise InputError(
-            f"{tree.shown} mixes split folders ({abbreviate(named)}) with other folders of images "
-            f"({abbreviate(others)}). Leave those out with {tree.excluding(others[:10])}."
-        )
-
-
-def given_splits(images: list[str], labels: list[str]) -> list[str | None]:
-    """The splits that folders give to images whose labels come from elsewhere, if they give any."""
-    top = Folder.of(image for image in images if not image.startswith("/")).unwrapped()
-    by_folder: dict[str, str] = {}
-    for parent in (top, *top.descendants()):
-        named = {n: s for n in parent.inside if (s := names.split_named(n))} | _split_folders(
-            parent
-        )
-        for name, split in named.items():
-            folder = parent.inside[name]
-            by_folder |= {each.path: split for each in (folder, *folder.descendants())}
-    splits = [by_folder.get(names.folder_of(image)) for image in images]
-    splits = [None if split == UNLABELLED else split for split in splits]
-    pairs = set(zip(splits, labels, strict=True))
-    is_a_class = len(pairs) == len(set(labels))
-    if is_a_class or len({split or "train" for split in splits}) < 2:
-        return [None] * len(images)
-    return [split or "train" for split in splits]
+def split_by_folders(found: list[Entry]) -> list[Entry]:
+    """Images whose labels come from elsewhere, with the splits that their folders give, if any."""
+    top = Folder.of(entry.name for entry in found if not entry.name.startswith("/")).unwrapped()
+    by_folder: dict[str, str | None] = {}
+    for parent in top.subtree():
+        named = _split_folders(parent)
+        for folder in parent.folders:
+            if split := named.get(folder.name) or names.split_named(folder.name):
+                given = None if split == UNLABELLED else split
+                by_folder |= {each.path: given for each in folder.subtree()}
+    splits = [by_folder.get(names.folder_of(entry.name)) for entry in found]
+    labels = [entry.label for entry in found]
+    are_classes = len(set(zip(splits, labels, strict=True))) == len(set(labels))
+    if are_classes or len({split or "train" for split in splits}) < 2:
+        return [Entry(entry.name, entry.label, None, entry.group) for entry in found]
+    return [e._replace(split=split or "train") for e, split in zip(found, splits, strict=True)]
 
 
 def by_pattern(tree: Tree, pattern: str, images: list[str]) -> list[Entry]:
@@ -165,12 +160,11 @@ def by_pattern(tree: Tree, pattern: str, images: list[str]) -> list[Entry]:
     labelled = set(map(names.folder_of, labels))
     for image in unmatched:
         folder = names.folder_of(image)
-        held_out = {*map(names.split_in, folder.split("/"))} & {"test", UNLABELLED}
+        held_out = names.splits_above(image) & {"test", UNLABELLED}
         if not labels or folder in labelled or not held_out:
             odd = image if folder in labelled else folder or image
             raise InputError(
                 f"--label-pattern {pattern} finds no label in {image}. Correct the pattern, or "
                 f"leave that out with {tree.excluding([odd])}."
             )
-    splits = given_splits(list(labels), list(labels.values()))
-    return [Entry(*pair, split) for pair, split in zip(labels.items(), splits, strict=True)]
+    return split_by_folders([Entry(image, label) for image, label in labels.items()])

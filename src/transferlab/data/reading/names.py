@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 UNLABELLED = "unlabelled"
+HELD_OUT = {"val", "test"}
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "eval", "evaluation", "dev"), "val"),
@@ -34,7 +35,9 @@ def split_in(name: str) -> str | None:
         return None
     if len(named) == 2 and UNLABELLED in named:
         return UNLABELLED
-    return "train" if named == {"train", "val"} else named.pop() if len(named) == 1 else None
+    if named == {"train", "val"}:
+        return "train"
+    return named.pop() if len(named) == 1 else None
 
 
 @lru_cache(maxsize=4096)
@@ -42,6 +45,15 @@ def split_named(name: str) -> str | None:
     """The split of a name that says nothing else, like training_set and unlike bullet_train."""
     plain = all(word in _SPLIT_WORDS or re.fullmatch(_PLAIN, word) for word in words(name))
     return split_in(name) if plain else None
+
+
+def splits_above(path: str) -> set[str]:
+    """The splits that the folders of a path mention."""
+    return {split for folder in path.split("/")[:-1] if (split := split_in(folder))}
+
+
+def first_split(folders: list[str]) -> str | None:
+    return next(filter(None, map(split_named, folders)), None)
 
 
 def says_splits(name: str) -> bool:

@@ -1,17 +1,17 @@
-"""Telling whether a file is a table of this set's images, and which row and column name them."""
+"""Telling whether a file is a table of this set's images, by its column of paths and its header."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+import statistics
 from dataclasses import dataclass
 from functools import cached_property
 
-from transferlab.data.files import SUFFIXES
-from transferlab.data.reading import grids, names
-from transferlab.data.reading.grids import Grid, Row
-from transferlab.data.reading.locate import Locator
-from transferlab.runtime.errors import InputError
 from transferlab.text.console import abbreviate
+from transferlab.data.files import SUFFIXES
+from transferlab.data.reading import names, table_formats
+from transferlab.data.reading.image_paths import Locator
+from transferlab.data.reading.preferences import best
+from transferlab.data.reading.table_formats import TITLE_LINES, Grid, Line
+from transferlab.runtime.errors import InputError
 
 # In order of preference.
 _PATH_HEADERS = (
@@ -19,7 +19,7 @@ _PATH_HEADERS = (
 )
 _IDENTIFIES = re.compile(r"id|name|im(a?)g|file|path|photo|pic|num|^n[or]$|code")
 _LABELLED = re.compile("label|class|categor|target", re.IGNORECASE)
-_TITLE_ROWS, _SAMPLE = 50, 300
+_SAMPLE = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,159 +60,136 @@ class Table:
     def place(self, row: int) -> str:
         return f"{self.title}, line {self.lines[row]}"
 
-    def find(self, wanted: str) -> int | None:
+    def find(self, wanted: str | None) -> int | None:
         """The column of this name, in any case and with any punctuation."""
+        if wanted is None or names.key(wanted) not in self.keys:
+            return None
         if self.header.count(wanted) == 1:
             return self.header.index(wanted)
-        return self.keys.index(names.key(wanted)) if names.key(wanted) in self.keys else None
+        return self.keys.index(names.key(wanted))
 
-    def named(self, role: str, wanted: str) -> int:
-        if (column := self.find(wanted)) is None:
-            raise InputError(
-                f"{self.title} has no column '{wanted}', which --{role}-column names. "
-                f"It has {abbreviate(self.header, 12)}."
-            )
-        return column
+
+class _PathColumn:
+    """A column that may name the images, as a sample of its cells shows it."""
+
+    def __init__(self, grid: Grid, number: int, found: list[str], first_named: int) -> None:
+        self.number, self.found = number, found  # The cells that fit a file.
+        self.header, self.start = _header(grid, number, first_named)
+        self.title = self.header[number] if self.header else str(number + 1)
+        self.key = names.key(self.title)
+        self.is_usual = self.key in _PATH_HEADERS.split()
+        self.is_numeric = all(names.whole_number(cell) is not None for cell in found)
+
+    def is_named(self, wanted: str | None) -> bool:
+        return wanted is not None and self.key == names.key(wanted)
 
 
 def read(locator: Locator, name: str) -> list[Table]:
     """The file as a table, one for each such sheet, or none if no column names images."""
-    tree, found = locator.tree, []
-    for seen in grids.glance(tree, name):
-        if (shape := _shape(locator, name, seen)) is not None:
-            found.append((seen, shape))
-            if grids.is_text(name):
+    found = []
+    for seen in table_formats.glance(locator.tree, name):
+        if paths := _path_column(locator, name, seen):
+            found.append((table_formats.whole(locator.tree, name, seen), paths))
+            if table_formats.is_text(name):
                 break
-    return [
-        _table(name, grids.whole(tree, name, seen), *shape, seen.way if found[1:] else "")
-        for seen, shape in found
-    ]
+    return [_table(name, grid, paths, grid.way if len(found) > 1 else "") for grid, paths in found]
 
 
-def _cell(row: Row, column: int) -> str:
-    return row[1][column] if column < len(row[1]) else ""
-
-
-def _shape(locator: Locator, name: str, grid: Grid) -> tuple[int, int | None, int] | None:
-    """The column that names images, the header's row if there is one, and the first row of data."""
-    rows, wanted = grid.rows, locator.tree.options.path_column
-    ranked = sorted(_path_columns(locator, name, grid), reverse=True)
-    if not ranked:
-        return None
-    rank, column, header, first = ranked[0]
-    if rivals := [c for r, c, *_ in ranked[1:] if r == rank and not wanted]:
-        sample = rows[first : first + _SAMPLE]
-        files = [locator.fits(name, [_cell(r, c) for r in sample]) for c in (column, *rivals)]
+def _path_column(locator: Locator, name: str, grid: Grid) -> _PathColumn | None:
+    wanted = locator.tree.options.path_column
+    lines = grid.lines[:TITLE_LINES] + grid.lines[TITLE_LINES :: len(grid.lines) // _SAMPLE + 1]
+    width = max((len(line.cells) for line in lines), default=0)
+    sample = [[line.cell(number) for line in lines] for number in range(width)]
+    # True paths come first, so that the folder is searched only when they are absent.
+    columns = _candidates(locator, name, grid, sample, exact_only=True)
+    full = [c for c in columns if 2 * len(set(c.found)) >= len(lines) - c.start]
+    if not any(not wanted or column.is_named(wanted) for column in full):
+        columns = _candidates(locator, name, grid, sample, exact_only=False)
+    columns = best(columns, lambda c: c.is_named(wanted))
+    columns = best(columns, lambda c: bool(c.found))
+    columns = best(columns, lambda c: c.is_usual or not c.is_numeric)
+    columns = best(columns, lambda c: round(len(set(c.found)) / len(lines), 1))
+    for key in _PATH_HEADERS.split():
+        columns = [column for column in columns if column.key == key] or columns
+    columns = best(columns, lambda c: bool(c.key))
+    if len(columns) > 1 and not wanted:
+        data = grid.lines[columns[-1].start :][:_SAMPLE]
+        files = [locator.fits(name, [line.cell(c.number) for line in data]) for c in columns]
         if any(each != files[0] for each in files):
-            titles = [
-                str(c + 1) if header is None else _cell(rows[header], c) for c in (column, *rivals)
-            ]
             raise InputError(
-                f"Several columns of {name} name images: {abbreviate(titles)}. "
+                f"Several columns of {name} name images: {abbreviate([c.title for c in columns])}. "
                 "Choose one with --path-column."
             )
-    return column, header, first
+    return columns[-1] if columns else None
 
 
-def _path_columns(
-    locator: Locator, name: str, grid: Grid
-) -> Iterator[tuple[tuple[float, ...], int, int | None, int]]:
-    rows, wanted = grid.rows, locator.tree.options.path_column
-    usual = _PATH_HEADERS.split()
-    sample = rows[:_TITLE_ROWS] + rows[_TITLE_ROWS :: len(rows) // _SAMPLE + 1]
-    width = max((len(cells) for _, cells in sample), default=0)
-    # True paths come first, so that the folder is searched only when they are absent.
-    for exact_only in (True, False):
-        done = False
-        for column in range(width):
-            cells = [_cell(row, column) for row in sample]
-            fits = locator.fits(name, cells, exact_only)
-            # With the extension, a cell names an image even if the file is missing.
-            naming = [bool(f) or _is_file_name(c) for f, c in zip(fits, cells, strict=True)]
-            if not any(naming):
-                continue
-            header, first = _header(grid, column, min(naming.index(True), _TITLE_ROWS))
-            title = str(column + 1) if header is None else _cell(rows[header], column)
-            key = names.key(title)
-            chosen = key == names.key(wanted or "\0") and bool(wanted)
-            hits = {cell: found for cell, found in zip(cells, fits, strict=True) if found}
-            numbers = all(names.whole_number(cell) is not None for cell in hits)
-            if not hits:
-                counts = not exact_only and (chosen or key in usual or _is_list(name, naming))
-            elif numbers and not chosen:
-                counts = _are_ids(locator, name, grid, column, header, first)
-            else:
-                counts = (
-                    chosen
-                    or key in usual
-                    or len(hits) >= 10
-                    or 2 * sum(map(bool, fits)) >= len(cells) - first
-                )
-            if counts:
-                done |= 2 * len(hits) >= len(cells) - first and (chosen or not wanted)
-                share = round(len(hits) / len(cells), 1)
-                preference = -usual.index(key) if key in usual else -len(usual)
-                rank = (
-                    chosen,
-                    bool(hits),
-                    not numbers or key in usual,
-                    share,
-                    preference,
-                    bool(key),
-                )
-                yield rank, column, header, first
-        if done:
-            return
+def _candidates(
+    locator: Locator, name: str, grid: Grid, sample: list[list[str]], exact_only: bool
+) -> list[_PathColumn]:
+    candidates = []
+    for number, cells in enumerate(sample):
+        fits = locator.fits(name, cells, exact_only)
+        found = [cell for cell, files in zip(cells, fits, strict=True) if files]
+        # With the extension, a cell names an image even if the file is missing.
+        naming = [row for row, cell in enumerate(cells) if fits[row] or _is_file_name(cell)]
+        if not naming or (exact_only and not found):
+            continue
+        column = _PathColumn(grid, number, found, min(naming[0], TITLE_LINES))
+        if column.is_named(locator.tree.options.path_column):
+            counts = True
+        elif not found:
+            is_list = bool(names.split_named(names.stem(name))) and 2 * len(naming) > len(cells)
+            counts = column.is_usual or is_list
+        elif column.is_numeric:
+            counts = _are_ids(locator, name, grid, column)
+        else:
+            half = 2 * len(found) >= len(cells) - column.start
+            counts = column.is_usual or half or len(set(found)) >= 10
+        if counts:
+            candidates.append(column)
+    return candidates
 
 
 def _is_file_name(cell: str) -> bool:
     return cell.lower().endswith(SUFFIXES) and not cell.startswith("# ")
 
 
-def _is_list(name: str, naming: list[bool]) -> bool:
-    return bool(names.split_named(names.stem(name))) and 2 * sum(naming) > len(naming)
-
-
-def _are_ids(
-    locator: Locator, name: str, grid: Grid, column: int, header: int | None, first: int
-) -> bool:
+def _are_ids(locator: Locator, name: str, grid: Grid, column: _PathColumn) -> bool:
     """Any count from 1 fits files such as 1.jpg, so numbers must also cover their folders."""
-    key = "id" if header is None else names.key(_cell(grid.rows[header], column))
-    cells = [_cell(row, column) for row in grid.rows[first:]]
-    hits = [found for found in locator.fits(name, list(set(cells))) if found]
-    if not _IDENTIFIES.search(key) or 2 * len(set(cells)) <= len(cells):
+    cells = [line.cell(column.number) for line in grid.lines[column.start :]]
+    if (column.header and not _IDENTIFIES.search(column.key)) or 2 * len(set(cells)) <= len(cells):
         return False
+    hits = [found for found in locator.fits(name, list(set(cells))) if found]
     if names.split_in(names.stem(name)) or names.split_in(grid.way):
         return 2 * len(hits) > len(cells)
-    titles = " ".join(grid.rows[header][1]) if header is not None else ""
-    if 2 * sum(len(found) > 1 for found in hits) > len(hits) and not _LABELLED.search(titles):
+    ambiguous = [found for found in hits if len(found) > 1]
+    if 2 * len(ambiguous) > len(hits) and not _LABELLED.search(" ".join(column.header)):
         return False
-    sizes = Counter(map(names.folder_of, locator.tree.images))
     folders = {names.folder_of(found[0]) for found in hits}
-    return bool(hits) and len(hits) >= min(1000, sum(sizes[folder] for folder in folders) / 2)
+    held = [image for image in locator.tree.images if names.folder_of(image) in folders]
+    return bool(hits) and len(hits) >= min(1000, len(held) / 2)
 
 
-def _header(grid: Grid, column: int, first_named: int) -> tuple[int | None, int]:
-    """The header's row, below any title and above any rows whose files are missing."""
+def _header(grid: Grid, column: int, first_named: int) -> tuple[list[str], int]:
+    """The header, if any, below any title and above any missing files; and where the data start."""
     if grid.has_header:
-        return 0, 1
-    rows = grid.rows
-    data = rows[first_named : first_named + _SAMPLE]
-    width = Counter(sum(map(bool, cells)) for _, cells in data).most_common(1)[0][0] if data else 0
-    values = {(c, cell) for _, cells in data for c, cell in enumerate(cells) if cell}
-    pattern = _pattern(_cell(data[0], column)) if data else None
-    first = first_named
+        return grid.lines[0].cells, 1
+    data = [line.cells for line in grid.lines[first_named : first_named + _SAMPLE]]
+    width = statistics.mode(sum(map(bool, cells)) for cells in data)
+    values = {(c, cell) for cells in data for c, cell in enumerate(cells) if cell}
+    pattern = _pattern(grid.lines[first_named].cell(column))
+    start = first_named
     for place in reversed(range(first_named)):
-        cells, cell = rows[place][1], _cell(rows[place], column)
+        cells = grid.lines[place].cells
         if cells[0].startswith("# ") and len(cells) == 1:
             continue
-        repeated = any(cells == other for _, other in data)
+        like_ids = "0" in pattern and _pattern(grid.lines[place].cell(column)) == pattern
         like_data = any((c, each) in values for c, each in enumerate(cells) if not each.isdigit())
-        if not repeated and (like_data or (_pattern(cell) == pattern and "0" in pattern)):
-            first = place
+        if (like_data or like_ids) and cells not in data:
+            start = place
         elif 2 * sum(map(bool, cells)) > width and len(cells) > column:
-            return place, place + 1
-    return None, first
+            return cells, place + 1
+    return [], start
 
 
 def _pattern(cell: str) -> str:
@@ -220,36 +197,35 @@ def _pattern(cell: str) -> str:
     return "0" if re.fullmatch(r"(?=.*\d)[\da-f-]+", cell) else re.sub(r"\d+", "0", cell)
 
 
-def _table(name: str, grid: Grid, path: int, top: int | None, first: int, sheet: str) -> Table:
-    title = None if top is None else grid.rows[top][1]
-    body = [
-        (line, cells)
-        for line, cells in grid.rows[first:]
-        if not _is_comment(cells) and not (title and _is_header_again(cells, title, path))
-    ]
+def _table(name: str, grid: Grid, paths: _PathColumn, sheet: str) -> Table:
+    given = grid.lines[0].cells if grid.has_header else paths.header
+    body = [line for line in grid.lines[paths.start :] if _is_data(line, given, paths.number)]
     if not body:
         raise InputError(f"{name} lists no images.")
-    width = len(title) if title else max(len(cells) for _, cells in body)
-    for line, cells in body:
-        if any("\n" in cell and _has_row_inside(cell) for cell in cells):
-            raise InputError(f"{name}, line {line}: a cell holds other rows. Is a quote left open?")
-        if any(cells[width:]):
+    width = len(given) or max(len(line.cells) for line in body)
+    for line in body:
+        if any("\n" in cell and _has_row_inside(cell) for cell in line.cells):
             raise InputError(
-                f"{name}, line {line} has more cells than the header. "
+                f"{name}, line {line.number}: a cell holds other rows. Is a quote left open?"
+            )
+        if any(line.cells[width:]):
+            raise InputError(
+                f"{name}, line {line.number} has more cells than the header. "
                 f"Quote any that holds {grid.way!r}."
             )
-    rows = [(cells + [""] * width)[:width] for _, cells in body]
-    header = title or [str(number) for number in range(1, width + 1)]
-    return Table(name, header, bool(title), rows, [line for line, _ in body], path, sheet)
+    rows = [(line.cells + [""] * width)[:width] for line in body]
+    header = given or [str(number) for number in range(1, width + 1)]
+    return Table(name, header, bool(given), rows, [ln.number for ln in body], paths.number, sheet)
 
 
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith(("#", "```")) and not any(cells[1:]) and not _is_file_name(cells[0])
-
-
-def _is_header_again(cells: list[str], header: list[str], path: int) -> bool:
-    same_start = cells[path : path + 1] and cells[path].casefold() == header[path].casefold()
-    return bool(same_start) and [*map(names.key, cells)] == [*map(names.key, header)]
+def _is_data(line: Line, header: list[str], path: int) -> bool:
+    """Neither a comment nor the header once more."""
+    cells = line.cells
+    if cells[0].startswith(("#", "```")) and not any(cells[1:]) and not _is_file_name(cells[0]):
+        return False
+    if header and line.cell(path).casefold() == header[path].casefold():
+        return [*map(names.key, cells)] != [*map(names.key, header)]
+    return True
 
 
 def _has_row_inside(cell: str) -> bool:

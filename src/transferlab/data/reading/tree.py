@@ -5,17 +5,17 @@ import glob
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from transferlab.data import files
-from transferlab.data.options import DataOptions
-from transferlab.runtime.errors import InputError
 from transferlab.text import shell
 from transferlab.text.console import abbreviate, count
+from transferlab.data import files
+from transferlab.data.options import DataOptions
+from transferlab.data.reading.names import HELD_OUT, stem
+from transferlab.runtime.errors import InputError
 
 MAX_FILES = 1_000_000
 
@@ -29,12 +29,8 @@ class Entry(NamedTuple):
     group: str = ""
 
 
-@dataclass(frozen=True)
-class _Contents:
-    images: list[str]
-    left_out: list[str]  # Images, by the user's choice.
-    others: list[str]
-    empty: list[str]
+def has_held_out(entries: list[Entry]) -> bool:
+    return any(entry.split in HELD_OUT for entry in entries)
 
 
 class Tree:
@@ -44,12 +40,12 @@ class Tree:
         self.folder, self.options = folder, options
         self.shown = shown or folder  # An archive, where `folder` is its unpacked form.
         self.notes: list[str] = []
-        self.passed_over: dict[str, str] = {}  # Files that were not used, each with the reason.
+        self.unused: dict[str, str] = {}  # The tables that were set aside, each with the reason.
         self.embedded: dict[str, Path] = {}  # The files taken out of Parquet tables.
         self._include, self._exclude = _globs(options.include), _globs(options.exclude)
 
     @cached_property
-    def _contents(self) -> _Contents:
+    def _names(self) -> list[str]:
         names = list(islice(files.walk(self.folder), MAX_FILES + 1))
         if len(names) > MAX_FILES:
             raise InputError(f"{self.shown} holds more than the limit of {MAX_FILES:,} files.")
@@ -60,40 +56,36 @@ class Tree:
                         f"--{option} {shell.quote(text)} matches nothing in {self.shown}. "
                         f"Paths are relative to it, such as {abbreviate(names[:1])}."
                     )
-        found = _Contents([], [], [], [])
-        for name in names:
-            if not name.endswith("/") and files.is_image(self.folder, name):
-                (found.images if self.wants(name) else found.left_out).append(name)
-            elif not self._excludes(name):
-                (found.empty if name.endswith("/") else found.others).append(name)
-        if found.left_out:
-            left_out = count(len(found.left_out), "image")
-            self.notes.append(f"Left out by --include or --exclude: {left_out}.")
+        return names
+
+    @cached_property
+    def all_images(self) -> set[str]:
+        """With those that the user leaves out, as a table may still name them."""
+        found = {n for n in self._names if not n.endswith("/") and files.is_image(self.folder, n)}
+        if left_out := [image for image in found if not self.wants(image)]:
+            self.notes.append(
+                f"Left out by --include or --exclude: {count(len(left_out), 'image')}."
+            )
         return found
 
-    @property
+    @cached_property
     def images(self) -> list[str]:
-        return self._contents.images
+        return [name for name in self._names if name in self.all_images and self.wants(name)]
 
-    @property
-    def left_out(self) -> list[str]:
-        return self._contents.left_out
+    @cached_property
+    def stems(self) -> set[str]:
+        return set(map(stem, self.images))
 
-    @property
+    @cached_property
     def others(self) -> list[str]:
-        return self._contents.others
-
-    @property
-    def empty(self) -> list[str]:
-        return self._contents.empty
-
-    def _excludes(self, name: str) -> bool:
-        return any(pattern.match(name) for pattern in self._exclude.values())
+        """The files that are no images, and the empty folders, whose names end in a slash."""
+        others = [name for name in self._names if name not in self.all_images]
+        return [name for name in others if not _matches(self._exclude, name)]
 
     def wants(self, image: str) -> bool:
-        if self._include and not any(pattern.match(image) for pattern in self._include.values()):
+        if self._include and not _matches(self._include, image):
             return False
-        return not (self._exclude and self._excludes(image))
+        return not (self._exclude and _matches(self._exclude, image))
 
     def path(self, name: str) -> Path:
         return self.embedded.get(name) or self.folder / name
@@ -111,13 +103,9 @@ class Tree:
     def excluding_globs(self, patterns: Iterable[str]) -> str:
         return f"--exclude {shell.quote(','.join([*self._exclude, *patterns]))}"
 
-    def pass_over(self, name: str, reason: str) -> None:
-        self.passed_over.setdefault(name, reason)
 
-    def note_unused(self, reason: str, images: list[str]) -> None:
-        if images:
-            listed = f"{count(len(images), 'image')} ({abbreviate(images, 3)})"
-            self.notes.append(f"Not used, as {reason}: {listed}.")
+def _matches(globs: dict[str, re.Pattern[str]], name: str) -> bool:
+    return any(pattern.match(name) for pattern in globs.values())
 
 
 def _globs(text: str | None) -> dict[str, re.Pattern[str]]:

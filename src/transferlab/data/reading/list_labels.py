@@ -1,61 +1,37 @@
 """Labels that a list leaves to something else: class numbers, and rows with a path alone."""
 
 import re
-from dataclasses import dataclass
 
 from transferlab.data.files import read_text
 from transferlab.data.reading import names
-from transferlab.data.reading.tables import Table
+from transferlab.data.reading.manifests import Row
 from transferlab.data.reading.tree import Tree
 from transferlab.runtime.errors import InputError
 
 _NAME_FILES = {"classes", "classnames", "labels", "names", "categories"}
 
 
-@dataclass(slots=True)
-class Listed:
-    """One row of a table, with its file found."""
-
-    table: Table
-    number: int
-    image: str
-    label: str
-    split: str | None
-    group: str
-
-    @property
-    def place(self) -> str:
-        return self.table.place(self.number)
-
-    @property
-    def written(self) -> str:
-        return self.table.rows[self.number][self.table.path].replace("\\", "/")
-
-
 def names_classes(name: str) -> bool:
     return name.lower().endswith(".txt") and names.key(names.stem(name)) in _NAME_FILES
 
 
-def complete(tree: Tree, rows: list[Listed]) -> None:
+def complete(tree: Tree, rows: list[Row]) -> None:
     """Name the class numbers of lists, and label what has no label by its folder, in place."""
     lists = not any(row.table.has_header for row in rows if row.label)
     if not lists and all(row.label for row in rows):
         return
     folders = _class_folders(rows)
+    labelled = [(row, folder) for row, folder in zip(rows, folders, strict=True) if row.label]
     if lists:
-        _check_no_stray_word(rows, folders)
-        named = _listed_names(tree, rows) or _folder_names(tree, rows, folders)
-        for row in rows:
-            row.label = named.get(row.label, row.label)
-    pairs = {(folder, row.label) for row, folder in zip(rows, folders, strict=True) if row.label}
-    of_folder = dict(pairs)
-    if len(of_folder) < len(pairs) or "" in of_folder:
+        _name_class_numbers(tree, rows, labelled)
+    of_folder = {folder: row.label for row, folder in labelled}
+    if "" in of_folder or any(of_folder[folder] != row.label for row, folder in labelled):
         return  # The folders are not the classes.
     for row, folder in zip(rows, folders, strict=True):
         row.label = row.label or of_folder.get(folder, folder if lists else "")
 
 
-def _class_folders(rows: list[Listed]) -> list[str]:
+def _class_folders(rows: list[Row]) -> list[str]:
     """For each row, the first folder of its path that neither all share nor names its split."""
     own = all("/" in row.written and f"/{row.written}" in f"/{row.image}" for row in rows)
     places = [(names.folder_of(row.written if own else row.image), row.split) for row in rows]
@@ -75,46 +51,36 @@ def _class_folders(rows: list[Listed]) -> list[str]:
 
 def _names_split(folder: str, split: str | None) -> bool:
     named = names.split_named(folder)
-    return bool(named and split) and named in (split, "train" if split == "val" else split)
+    return named is not None and (named == split or (named == "train" and split == "val"))
 
 
-def _numbers(rows: list[Listed]) -> dict[str, int]:
-    """Each label's number, if all are numbers."""
-    labels = {row.label for row in rows if row.label}
+def _name_class_numbers(tree: Tree, rows: list[Row], labelled: list[tuple[Row, str]]) -> None:
+    """From a file of class names, or else from folders that match the numbers one to one."""
+    labels = {row.label for row, _ in labelled}
     numbers = {label: n for label in labels if (n := names.whole_number(label)) is not None}
-    return numbers if len(numbers) == len(labels) else {}
-
-
-def _check_no_stray_word(rows: list[Listed], folders: list[str]) -> None:
-    labelled = [(row, folder) for row, folder in zip(rows, folders, strict=True) if row.label]
-    numbered = {f for row, f in labelled if f and names.whole_number(row.label) is not None}
+    numbered = {(numbers[row.label], folder) for row, folder in labelled if row.label in numbers}
+    folders = {folder for _, folder in numbered}
     for row, folder in labelled:
-        if folder in numbered and names.whole_number(row.label) is None:
+        if folder and folder in folders and row.label not in numbers:
             raise InputError(
                 f"{row.place}: {row.label!r} is not a class number, as the others are."
             )
+    if not numbers or len(numbers) < len(labels):
+        return
+    named = _listed_names(tree, {row.table.name for row in rows}, set(numbers.values()))
+    if not named and "" not in folders:
+        if len(numbered) == len(dict(numbered)) == len(folders):
+            named = dict(numbered)
+        else:
+            tree.notes.append(
+                "The lists' labels do not match their folders, so classes are named by number."
+            )
+    for row, _ in labelled:
+        row.label = named.get(numbers[row.label], row.label)
 
 
-def _folder_names(tree: Tree, rows: list[Listed], folders: list[str]) -> dict[str, str]:
-    """Class numbers take their folders' names where the two match one to one."""
-    pairs = {(row.label, folder) for row, folder in zip(rows, folders, strict=True) if row.label}
-    named = dict(pairs)
-    if not _numbers(rows) or not all(named.values()):
-        return {}
-    numbered = {(names.whole_number(label), folder) for label, folder in pairs}
-    if len(numbered) == len(dict(numbered)) == len({folder for _, folder in pairs}):
-        return named
-    tree.notes.append(
-        "The lists' labels do not match their folders, so classes are named by number."
-    )
-    return {}
-
-
-def _listed_names(tree: Tree, rows: list[Listed]) -> dict[str, str]:
+def _listed_names(tree: Tree, tables: set[str], used: set[int]) -> dict[int, str]:
     """Names from a file with one class a line, each with or without its number."""
-    if not (numbers := _numbers(rows)):
-        return {}
-    tables = {row.table.name for row in rows}
     near = {"", *map(names.folder_of, tables)}
     files = [f for f in tree.others if names_classes(f) and names.folder_of(f) in near]
     if not (files := [file for file in files if file not in tables]):
@@ -122,18 +88,17 @@ def _listed_names(tree: Tree, rows: list[Listed]) -> dict[str, str]:
     lines = [line.strip() for line in read_text(tree.path(files[0])).splitlines() if line.strip()]
     leading = [re.fullmatch(r"(\d+)[\s:,]+(.+)", line) for line in lines]
     trailing = [re.fullmatch(r"(.+?)[\s:,]+(\d+)", line) for line in lines]
-    used = set(numbers.values())
-    readings = [
+    for named in (
         {int(match[1]): match[2] for match in leading if match},
         {int(match[2]): match[1] for match in trailing if match},
-    ]
-    readings = [r for r in readings if len(r) == len(set(r.values())) == len(lines)]
-    readings = [r for r in readings if used <= r.keys()][:1] or [
-        r for r in (dict(enumerate(lines)), dict(enumerate(lines, 1))) if used <= r.keys()
-    ]
+    ):
+        if len(set(named.values())) == len(lines) and used <= named.keys():
+            return named
+    readings = [dict(enumerate(lines, start)) for start in (0, 1)]
+    readings = [named for named in readings if used <= named.keys()]
     if len(readings) != 1:
         raise InputError(
             f"Cannot tell which of the {len(lines)} names in {files[0]} go with the labels "
             f"{min(used)} to {max(used)}. Write each line as a number and then its name."
         )
-    return {label: readings[0][number] for label, number in numbers.items()}
+    return readings[0]

@@ -1,12 +1,12 @@
-"""Zip archives, and images embedded in Parquet files, unpacked once into the cache."""
+"""Zip archives, unpacked once into the cache."""
 
 import shutil
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any
 
-from transferlab.data import cache, cached_rows
+from transferlab.data import cache
+from transferlab.data import cached_rows
 from transferlab.data.reading.tree import MAX_FILES
 from transferlab.host.paths import digest
 from transferlab.runtime.errors import InputError, first_line
@@ -39,16 +39,3 @@ def _check_size(archive: Path, members: list[zipfile.ZipInfo], free: int) -> Non
             f"{archive} would unpack to {size / 1e9:,.1f} GB, which is more than the cache's disk "
             f"has free or over {_MOST_COMPRESSED} times its size. Unpack it and give the folder."
         )
-
-
-def embedded(file: Path, parquet: Any, column: str) -> Path:
-    """A folder with the image in each row of this column, named by the row's number from 1."""
-
-    def fill(folder: Path) -> None:
-        batches = parquet.iter_batches(batch_size=64, columns=[column])
-        cells = (cell for batch in batches for cell in batch.column(0).to_pylist())
-        for number, cell in enumerate(cells, 1):
-            content = cell["bytes"] if isinstance(cell, dict) else cell
-            (folder / str(number)).write_bytes(content or b"")
-
-    return cache.ensure(f"embedded-{digest(cached_rows.file_hash(file), column)}", fill)

@@ -1,22 +1,23 @@
 """Folders that stand where classes would, and may be something else.
 
-Each check names the folder and gives the options for either reading. --label-pattern settles all.
+Each doubt names the folder and gives the options for either reading. --label-pattern settles all.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from itertools import combinations, islice
+from collections.abc import Collection, Iterator
+from itertools import chain, combinations, islice
 
 import numpy as np
 
-from transferlab.data.reading import names
-from transferlab.data.reading.folders import Folder, Layout, arrange
-from transferlab.data.reading.tree import Entry, Tree
-from transferlab.runtime.errors import InputError, UnreadableImage
-from transferlab.runtime.images import decode
 from transferlab.text import shell
 from transferlab.text.console import abbreviate
+from transferlab.data.reading import names
+from transferlab.data.reading.folders import Folder, Layout, arrange
+from transferlab.data.reading.preferences import best
+from transferlab.data.reading.tree import Entry, Tree
+from transferlab.runtime.errors import UnreadableImage
+from transferlab.runtime.images import decode
 
 _SOURCE = "batch|part|patient|subject|participant|case|fold|shard|chunk|session|study|scan|video"
 _SOURCES = re.compile(rf"(.*[\W_])?({_SOURCE}|images?)[\W_]*\d+", re.I)
@@ -31,60 +32,74 @@ _CAMERAS = re.compile(r"img|image|images|dsc[nf]?|pxl|photo|pic|frame|aug|copy|s
 _VARIANTS = re.compile(
     r"^(old|new|extra|more|orig|left|right|front|back|side|top|aug|flip|rot|crop|copy|small)", re.I
 )
+_ORIGINAL = re.compile("colou?r|rgb|orig|raw|^images?$", re.I)
 _PREFIXED = r"(?:^|/)([^/\d]+?)[-._ ]*\d+\.\w+$"
 _SAMPLES, _SIDE = 6, 32
 
 
-def check(tree: Tree, layout: Layout, classes: Collection[str]) -> None:
+def about_layout(tree: Tree, layout: Layout, classes: Collection[str]) -> Iterator[str]:
     """Folders that are named as `classes`, which a model is known to have, are classes."""
+    yield from _strangers(tree, layout)
     for split, parent in layout.parents.items():
-        _check_nested_copy(tree, parent)
-        _check_masks(tree, parent)
+        yield from _nested_copy(tree, parent)
+        yield from _masks(tree, parent)
         if split in (None, "train") and not parent.inside.keys() <= set(classes):
-            levels = _Levels(parent)
-            _check_versions(tree, parent, levels)
-            _check_names(tree, parent, levels)
-            _check_depth(tree, parent, levels)
-            _check_sources(parent, levels)
-            _check_file_names(tree, parent, levels)
+            doubts = chain(_versions(tree, parent), _names(tree, parent), _prefixed(tree, parent))
+            yield from _or_classes(parent, doubts)
 
 
-def check_listed(tree: Tree, entries: list[Entry]) -> None:
+def about_listed(tree: Tree, entries: list[Entry]) -> Iterator[str]:
     """For the images of lists without labels, whose folders are to be the classes."""
     layout = arrange([entry.name for entry in entries if entry.split in (None, "train")])
     for parent in layout.parents.values():
-        _check_names(tree, parent, _Levels(parent))
-        _check_depth(tree, parent, _Levels(parent))
-        _check_sources(parent, _Levels(parent))
+        yield from _or_classes(parent, _names(tree, parent))
 
 
-class _Levels:
-    """The options that take labels from the level of the class folders, or from another."""
+def _or_classes(parent: Folder, doubts: Iterator[str]) -> Iterator[str]:
+    for doubt in doubts:
+        yield f"{doubt} If the classes are {_paths(parent.folders)}, give {_level(parent, 0)}."
 
-    def __init__(self, parent: Folder) -> None:
-        depth = len([*filter(None, parent.path.split("/"))])
-        self._above = "^" + "[^/]+/" * depth
-        self.these = self.option("label", 0)
 
-    def option(self, role: str, deeper: int) -> str:
-        return f"--{role}-pattern {shell.quote(self._above + '[^/]+/' * deeper + '([^/]+)/')}"
+def _level(parent: Folder, deeper: int, role: str = "label") -> str:
+    """The option that takes labels or groups from the parent's folders, or from deeper ones."""
+    depth = len(parent.path.split("/")) if parent.path else 0
+    return f"--{role}-pattern {shell.quote('^' + '[^/]+/' * (depth + deeper) + '([^/]+)/')}"
 
 
 def _paths(folders: list[Folder]) -> str:
     return abbreviate([folder.path for folder in folders], 4)
 
 
-def _check_nested_copy(tree: Tree, parent: Folder) -> None:
+def _leaving_out(tree: Tree, folders: list[Folder]) -> str:
+    return tree.excluding(folder.path for folder in folders[:10])
+
+
+def _strangers(tree: Tree, layout: Layout) -> Iterator[str]:
+    for folder in layout.strangers:
+        if (split := names.split_in(folder.name)) and split in layout.parents:
+            yield (
+                f"{layout.parents[split].path} and {folder.path} are both the {split} split. "
+                f"Merge them, or leave one out, as with {_leaving_out(tree, [folder])}."
+            )
+    if others := layout.strangers:
+        splits = _paths([*layout.parents.values(), *layout.unlabelled])
+        yield (
+            f"{tree.shown} mixes split folders ({splits}) with other folders of images "
+            f"({_paths(others)}). Leave those out with {_leaving_out(tree, others)}."
+        )
+
+
+def _nested_copy(tree: Tree, parent: Folder) -> Iterator[str]:
     for folder in parent.folders:
         again = (folder.unwrapped().inside.keys() & parent.inside.keys()) - {folder.name}
         if len(again) > 1 and 2 * len(again) >= len(folder.unwrapped().inside):
-            raise InputError(
+            yield (
                 f"{folder.path} is no class: it holds the classes beside it once more "
-                f"({abbreviate(sorted(again))}). Leave it out with {tree.excluding([folder.path])}."
+                f"({abbreviate(sorted(again))}). Leave it out with {_leaving_out(tree, [folder])}."
             )
 
 
-def _spread(items: list) -> list:
+def _spread(items: list[str]) -> list[str]:
     return items[:: len(items) // _SAMPLES + 1]
 
 
@@ -104,10 +119,10 @@ def _mostly_masks(tree: Tree, images: list[str]) -> bool:
     return 2 * sum(_is_mask(tree, image) for image in sample) > len(sample)
 
 
-def _check_masks(tree: Tree, parent: Folder) -> None:
+def _masks(tree: Tree, parent: Folder) -> Iterator[str]:
     """Masks go by their names and their looks, since 'mask' is also a class of faces."""
     suspects: dict[str, list[str]] = defaultdict(list)
-    for folder in parent.descendants():
+    for folder in parent.subtree()[1:]:
         if any(re.fullmatch(_MASK_WORDS, word) for word in names.words(folder.name)):
             suspects[folder.name] += folder.all_images()
     for image in parent.all_images():
@@ -118,7 +133,7 @@ def _check_masks(tree: Tree, parent: Folder) -> None:
         return
     masks = [glob for glob, images in islice(suspects.items(), 20) if _mostly_masks(tree, images)]
     if masks and not _mostly_masks(tree, others):
-        raise InputError(
+        yield (
             f"{suspects[masks[0]][0]} and others look like masks, which are no images to classify. "
             f"Leave them out with {tree.excluding_globs(masks)}."
         )
@@ -135,10 +150,8 @@ def _shape(tree: Tree, image: str) -> np.ndarray:
 
 def _are_versions(tree: Tree, first: Folder, second: Folder) -> bool:
     """Whether files of one name show one picture. Classes share names too, such as 1.jpg."""
-    a, b = (
-        {i.removeprefix(f.path).rpartition(".")[0]: i for i in f.all_images()}
-        for f in (first, second)
-    )
+    a = {i.removeprefix(first.path).rpartition(".")[0]: i for i in first.all_images()}
+    b = {i.removeprefix(second.path).rpartition(".")[0]: i for i in second.all_images()}
     shared = sorted(a.keys() & b.keys())
     if len(shared) < max(3, min(len(a), len(b)) / 2):
         return False
@@ -150,91 +163,74 @@ def _are_versions(tree: Tree, first: Folder, second: Folder) -> bool:
     return bool(np.median(own) > max(0.6, typical + 0.05, (1 + typical) / 2))
 
 
-def _check_versions(tree: Tree, parent: Folder, levels: _Levels) -> None:
+def _versions(tree: Tree, parent: Folder) -> Iterator[str]:
     for holder in (parent, *parent.folders[:2]):
         for first, second in combinations(holder.folders[:4], 2):
             if _are_versions(tree, first, second):
-                others = [f for f in holder.folders if f is first or _are_versions(tree, first, f)]
-                others.sort(
-                    key=lambda f: not re.search("colou?r|rgb|orig|raw|^images?$", f.name, re.I)
-                )
-                leave = (
-                    tree.excluding(f.path for f in others[1:])
-                    if holder is parent
-                    else tree.excluding_globs(f.name for f in others[1:])
-                )
-                raise InputError(
-                    f"{_paths(others)} hold versions of the same pictures. Keep one, as with "
-                    f"{leave}. To use all, give {levels.these}."
+                found = [f for f in holder.folders if f is first or _are_versions(tree, first, f)]
+                original = best(found, lambda f: bool(_ORIGINAL.search(f.name)))[0]
+                others = [folder for folder in found if folder is not original]
+                option = tree.excluding(folder.path for folder in others)
+                if holder is not parent:  # The other classes hold such folders too.
+                    option = tree.excluding_globs(folder.name for folder in others)
+                yield (
+                    f"{_paths(found)} hold versions of the same pictures. "
+                    f"Keep one, as with {option}."
                 )
 
 
-def _check_names(tree: Tree, parent: Folder, levels: _Levels) -> None:
-    if len(parent.inside) < 2:
-        return
-    held_out = [f for f in parent.folders if names.split_named(f.name) not in (None, "train")]
-    plain = [f for f in parent.folders if names.is_plain(f.name) and not _SOURCES.fullmatch(f.name)]
-    if odd := held_out + plain:
+def _names(tree: Tree, parent: Folder) -> Iterator[str]:
+    """What the names of the folders and of their subfolders say against them."""
+    folders = parent.folders
+    held_out = [f for f in folders if names.split_named(f.name) not in (None, "train")]
+    plain = [f for f in folders if names.is_plain(f.name) and not _SOURCES.fullmatch(f.name)]
+    if len(folders) > 1 and (odd := held_out + plain):
         # Of images/ and annotations/, it is the other that must go.
         holders = [f for f in plain if len(f.unwrapped().inside) > 1 and not held_out]
-        leave = [f for f in parent.folders if f is not holders[0]] if holders else odd
-        raise InputError(
-            f"By its name, {odd[0].path} is no class, but it stands beside "
-            f"{_paths([f for f in parent.folders if f is not odd[0]])}. Leave out what is no "
-            f"class, as with {tree.excluding(f.path for f in leave[:10])}. "
-            f"If all are classes, give {levels.these}."
+        leave = [f for f in folders if f is not holders[0]] if holders else odd
+        yield (
+            f"By its name, {odd[0].path} is no class. "
+            f"Leave out what is no class, as with {_leaving_out(tree, leave)}."
         )
+    yield from _subfolders(tree, parent)
+    if len(folders) > 1 and all(_SOURCES.fullmatch(folder.name) for folder in folders):
+        remedy = labels_remedy(parent.all_images())
+        if all(f.inside and not any(map(names.split_in, f.inside)) for f in folders):
+            options = f"{_level(parent, 1)} {_level(parent, 0, 'group')}"
+            remedy = f"If their subfolders are the classes, give {options}."
+        yield f"By their names, {_paths(folders)} are no classes. {remedy}"
 
 
-def _check_sources(parent: Folder, levels: _Levels) -> None:
-    if len(parent.inside) > 1 and all(_SOURCES.fullmatch(name) for name in parent.inside):
-        deeper = all(f.inside and not any(map(names.split_in, f.inside)) for f in parent.folders)
-        remedy = (
-            f"If their subfolders are the classes, give {levels.option('label', 1)} "
-            f"{levels.option('group', 0)}."
-            if deeper
-            else labels_remedy(parent.all_images())
-        )
-        raise InputError(
-            f"By their names, {_paths(parent.folders)} are no classes. {remedy} "
-            f"If they are the classes, give {levels.these}."
-        )
-
-
-def _check_depth(tree: Tree, parent: Folder, levels: _Levels) -> None:
-    """Subfolders that recur across the folders are as likely to be the classes."""
+def _subfolders(tree: Tree, parent: Folder) -> Iterator[str]:
+    """Subfolders that recur across the folders, or hold most images, may be the classes."""
     total = len(parent.all_images())
-    level = {folder.name: [folder] for folder in parent.folders}
+    level = [(folder.name, folder) for folder in parent.folders]
     for deeper in (1, 2, 3):
-        level = {top: [f for each in held for f in each.folders] for top, held in level.items()}
+        level = [(top, inner) for top, folder in level for inner in folder.folders]
         tops, sizes = defaultdict(set), Counter[str]()
-        for top, held in level.items():
-            for folder in held:
-                if not (names.split_named(folder.name) or _SERIES.fullmatch(folder.name)):
-                    tops[folder.name].add(top)
-                    sizes[folder.name] += len(folder.all_images())
+        for top, folder in level:
+            if not (names.split_named(folder.name) or _SERIES.fullmatch(folder.name)):
+                tops[folder.name].add(top)
+                sizes[folder.name] += len(folder.all_images())
         recurring = sorted(name for name in tops if len(tops[name]) > 1)
         if len(recurring) > 1 and 2 * sum(sizes[name] for name in recurring) > total:
-            raise InputError(
-                f"The same subfolders ({abbreviate(recurring)}) recur in {_paths(parent.folders)}, "
-                f"so either could be the classes. For the subfolders, give "
-                f"{levels.option('label', deeper)}, and add {levels.option('group', 0)} if the "
-                f"folders above are patients or other groups. For those above, give {levels.these}."
+            yield (
+                f"The same subfolders ({abbreviate(recurring)}) recur in {_paths(parent.folders)}. "
+                f"If they are the classes, give {_level(parent, deeper)}, and add "
+                f"{_level(parent, 0, 'group')} if the folders above are patients or other groups."
             )
     nested = [f for f in parent.folders if len(f.unwrapped().inside) > 1 and not f.images]
     nested = [f for f in nested if not any(map(names.split_named, f.unwrapped().inside))]
-    if len(nested) == 1 < len(parent.inside) and len(nested[0].all_images()) > 0.6 * total:
-        others = [folder for folder in parent.folders if folder is not nested[0]]
-        raise InputError(
-            f"Most images are in the subfolders of {nested[0].path}. If those are the classes, "
-            f"give {tree.excluding(f.path for f in others[:10])}. If {_paths(parent.folders)} "
-            f"are, give {levels.these}."
+    others = [folder for folder in parent.folders if folder not in nested[:1]]
+    if len(nested) == 1 and others and len(nested[0].all_images()) > 0.6 * total:
+        yield (
+            f"Most images are in the subfolders of {nested[0].path}. "
+            f"If those are the classes, give {_leaving_out(tree, others)}."
         )
-    if nested:
+    elif nested:
         tree.notes.append(
             f"The subfolders of {_paths(nested)} are pooled. If they are classes, give "
-            f"{levels.option('label', 1)}; if groups, such as patients, "
-            f"{levels.option('group', 1)}."
+            f"{_level(parent, 1)}; if groups, such as patients, {_level(parent, 1, 'group')}."
         )
 
 
@@ -249,7 +245,7 @@ def _prefixes(images: list[str]) -> set[str]:
     return found if 1 < len(found) <= len(images) / 3 else set()
 
 
-def _check_file_names(tree: Tree, parent: Folder, levels: _Levels) -> None:
+def _prefixed(tree: Tree, parent: Folder) -> Iterator[str]:
     found = [_prefixes(folder.all_images()) for folder in parent.folders]
     if len(found) > 1 and len(shared := set.intersection(*found)) > 1:
         if all(map(names.split_named, shared)):
@@ -261,8 +257,18 @@ def _check_file_names(tree: Tree, parent: Folder, levels: _Levels) -> None:
             f"{abbreviate(sorted(shared))}. {remedy}"
         )
         if sum(not _VARIANTS.search(prefix) for prefix in shared) > 1:
-            raise InputError(f"{said} To use the folders alone, give {levels.these}.")
-        tree.notes.append(said)
+            yield said
+        else:
+            tree.notes.append(said)
+
+
+def no_classes(tree: Tree, layout: Layout) -> str:
+    if not tree.images:
+        return f"{tree.shown} holds no images. Use JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF."
+    training = [f for f in layout.unlabelled if names.split_in(f.name) == "train"]
+    images = training[0].all_images() if training else tree.images
+    where = tree.shown / names.folder_of(images[0])
+    return f"The images in {where} have no classes. {labels_remedy(images)}"
 
 
 def labels_remedy(images: list[str]) -> str:

@@ -1,0 +1,131 @@
+"""From the chosen tables, and the folders that their images lie in, to the entries of a set."""
+
+from collections import defaultdict
+
+from transferlab.text import shell
+from transferlab.text.console import abbreviate
+from transferlab.data.reading import columns, folders, label_cells, list_labels, names
+from transferlab.data.reading.manifests import Manifest, Row
+from transferlab.data.reading.tree import Entry, Tree, has_held_out
+from transferlab.runtime.errors import InputError
+
+
+def read(
+    tree: Tree, labelled: list[Manifest], sides: list[Manifest], by_folder: list[Entry]
+) -> list[Entry]:
+    """Of the images that the tables label, and of those that side tables list in class folders."""
+    rows = _labelled_rows(tree, labelled, sides)
+    _check_single_labels(tree, rows)
+    if labelled:
+        _note_columns(tree, labelled[0])
+    has_split_column = any(each.split_column is not None for each in labelled)
+    entries = [Entry(row.image, row.label, row.split or "train", row.group) for row in rows]
+    if not has_split_column and not has_held_out(entries):
+        entries = folders.split_by_folders(entries)
+    return _with_split_folders(entries, by_folder)
+
+
+def as_a_whole(entries: list[Entry], labelled: list[Manifest]) -> list[Entry]:
+    """A lone manifest is the whole set, even if it is called test.csv."""
+    by_name = all(each.split_column is None and each.table.has_header for each in labelled)
+    if labelled and by_name and len({entry.split for entry in entries}) == 1:
+        return [Entry(entry.name, entry.label, None, entry.group) for entry in entries]
+    return entries
+
+
+def _labelled_rows(tree: Tree, labelled: list[Manifest], sides: list[Manifest]) -> list[Row]:
+    rows = [row for each in labelled for row in each.rows]
+    listed = {row.image for row in rows}
+    bare = [row for side in sides for row in side.rows if row.split and row.image not in listed]
+    blank = [row for row in rows if not row.label and row.table.has_header]
+    list_labels.complete(tree, rows + bare)
+    for row in blank:  # An empty cell is a mistake, even in a class folder.
+        row.label = ""
+    rows += [row for row in bare if row.label or not labelled]
+    labelled_splits = {row.split for row in rows if row.label}
+    if not labelled_splits and not labelled:
+        return []
+    if "test" not in labelled_splits:
+        rows = [row for row in rows if row.split != "test"]
+    rows = [row for row in rows if row.split != names.UNLABELLED]
+    for row in rows:
+        if not row.label:
+            raise InputError(
+                f"{row.place} has no label: {row.written[:80]!r}. Fill it in or remove it."
+            )
+    return rows
+
+
+def _check_single_labels(tree: Tree, rows: list[Row]) -> None:
+    if joined := label_cells.joined({row.label for row in rows}):
+        place = next(row.place for row in rows if row.label == joined)
+        if not tree.options.label_column:
+            raise InputError(
+                f"{place}: {joined!r} looks like several labels, but an image can have only one "
+                "class. Give each image one label. To train on each combination as a class of "
+                "its own, name the column with --label-column."
+            )
+        tree.notes.append(f"{joined!r} is one class, though it may be several labels.")
+
+
+def _note_columns(tree: Tree, manifest: Manifest) -> None:
+    table, (chosen, *others) = manifest.table, manifest.choice_titles
+    source = f"The labels are from column {chosen[:200]} of {table.title}."
+    if others:
+        tree.notes.append(f"{source} Others that --label-column could name: {abbreviate(others)}.")
+    elif not manifest.certain:
+        tree.notes.append(source)
+    if columns.group_column(table, tree.options) is not None or tree.options.group_pattern:
+        return
+    for column, title in enumerate(table.header):
+        may_group = columns.MAYBE_GROUPS.fullmatch(table.keys[column])
+        if may_group and len(set(table.column(column))) < len(table.rows):
+            tree.notes.append(
+                f"The column {title} of {table.title} is not used. To keep the images that share "
+                f"a value in one split, give --group-column {shell.quote(title)}."
+            )
+
+
+def _with_split_folders(entries: list[Entry], by_folder: list[Entry]) -> list[Entry]:
+    """Class folders give the splits that no table covers, as where only val/ has a table."""
+    own = {entry.name: entry.split for entry in by_folder}
+    covered = {None, *(e.split for e in entries), *(own.get(e.name) for e in entries)}
+    more = [entry for entry in by_folder if entry.split not in covered]
+    shared_classes = {entry.label for entry in more} & {entry.label for entry in entries}
+    if not shared_classes and not any(entry.split == "train" for entry in more):
+        return entries
+    placed = []
+    for entry in entries:
+        split = entry.split or own.get(entry.name) or names.first_split(entry.name.split("/")[:-1])
+        placed.append(entry._replace(split=split or "train"))
+    return placed + more
+
+
+def with_side_tables(entries: list[Entry], sides: list[Manifest]) -> list[Entry]:
+    """With the splits and groups of tables that have no labels."""
+    if not sides:
+        return entries
+    known = {entry.name for entry in entries}
+    splits: dict[str, list[str]] = defaultdict(list)
+    groups = {}
+    for side in sides:
+        if known.isdisjoint(side.images):
+            side.set_aside("the images that it lists have no labels")
+        for row in side.rows:
+            if row.image not in known:
+                continue
+            if row.split and row.split != names.UNLABELLED and row.split not in splits[row.image]:
+                splits[row.image].append(row.split)
+            if row.group:
+                groups[row.image] = row.group
+    given = {split for each in splits.values() for split in each}
+    placed = []
+    for entry in entries:
+        entry = entry._replace(group=entry.group or groups.get(entry.name, ""))
+        if entry.split in names.HELD_OUT or not given & names.HELD_OUT:
+            placed.append(entry)
+        elif splits[entry.name]:
+            placed += [entry._replace(split=split) for split in splits[entry.name]]
+        elif entry.split or "train" not in given:  # Held-out lists alone leave the rest to train.
+            placed.append(entry._replace(split=entry.split or "train"))
+    return placed
