@@ -4,17 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from transferlab.config import ResolvedSettings
+from transferlab.config import ProbeSettings
 from transferlab.data.cached_splits import CachedSplit
 from transferlab.data.dataset import Item
 from transferlab.runtime.model_config import ModelConfig
+from transferlab.runtime.tasks import Classification
+from transferlab.runtime.view import View
 from transferlab.training.job import Job
 from transferlab.training.probe.trainer import ProbeTrainer
 
 
 @dataclass(frozen=True, eq=False)
 class InMemory(CachedSplit):
-    pixels: np.ndarray = None
+    array: np.ndarray = None
 
 
 def blobs(rng, images, features, classes=3, distance=1.0):
@@ -29,15 +31,16 @@ def _split(features, labels, groups=None):
         Item(None, str(i), "abc"[label], f"{salt}-{i}", group=str(groups[i] if groups else i))
         for i, label in enumerate(labels)
     ]
-    return InMemory("", np.arange(len(items)), items, tuple("abc")[: labels.max() + 1], features)
+    task = Classification(tuple("abc")[: labels.max() + 1])
+    return InMemory("", np.arange(len(items)), items, task, features)
 
 
 def fitted(features, labels, groups=None, test=None, **settings):
     """A probe with no validation split."""
     train = _split(features, labels, groups)
     job = Job(
-        ResolvedSettings(img_size=8, **settings),
-        ModelConfig("made up", 8, train.classes, (0,), (1,), "none"),
+        ProbeSettings(img_size=8, **settings),
+        ModelConfig("made up", train.task, View(8, 8), (0,), (1,)),
         None,
         train,
         train.subset(np.arange(0)),
@@ -45,5 +48,4 @@ def fitted(features, labels, groups=None, test=None, **settings):
     )
     trainer = ProbeTrainer(job)
     trainer.best_weights = {}
-    list(trainer.epochs())
     return job, trainer.result()

@@ -20,8 +20,9 @@ import pytest
 from PIL import Image
 
 from transferlab.evaluation.predictions import Predictions
+from transferlab.runs.runner import Runner
 from transferlab.runtime.tasks.classification import Classification
-from transferlab.text import console
+from transferlab.tracking.run_logging import Run
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -106,20 +107,25 @@ def answers(correct, groups=None):
 
 
 @contextmanager
-def interrupted_at(words):
-    """Ctrl-C, as soon as a line of progress holds these words."""
-    say = console.say
+def interrupted_after(epoch=None, jobs=None):
+    """Ctrl-C, once this epoch of a training has been logged, or so many jobs have ended."""
+    log, run_jobs, ended = Run.log, Runner.run, []
 
-    def interrupt(text):
-        if words in text and not pressed:
-            pressed.append(True)
+    def log_and_interrupt(run, *arguments, **options):
+        log(run, *arguments, **options)
+        if epoch and options.get("epoch") == epoch:
             raise KeyboardInterrupt
-        say(text)
 
-    pressed = []
+    def run_and_interrupt(runner, *arguments, **options):
+        for each in run_jobs(runner, *arguments, **options):
+            ended.append(each)
+            if len(ended) == jobs:
+                raise KeyboardInterrupt
+            yield each
+
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(console, "say", interrupt)
-        patch.setattr(console, "LOG_SECONDS", 0)
+        patch.setattr(Run, "log", log_and_interrupt)
+        patch.setattr(Runner, "run", run_and_interrupt)
         yield
 
 

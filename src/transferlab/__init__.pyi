@@ -36,8 +36,8 @@ def auto(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -77,10 +77,10 @@ def auto(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.
@@ -125,8 +125,8 @@ def check(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -147,10 +147,10 @@ def check(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.
@@ -179,8 +179,8 @@ def compare(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -195,7 +195,7 @@ def compare(
         precision: Number format. auto predicts in fp32, and trains in bf16 where that is native.
         monitor: The metric. The default is the models' own.
         costs: Judge the answers by these costs, as defect=10. The default is the models' own.
-        split: The predictions to compare. auto prefers val, to spare the test split.
+        split: The predictions to compare. auto prefers test, which chose nothing.
         save_dir: Write a page here. With --data-root, the default is the folder `comparison`.
         data_root: Folder of images, a zip archive, or a table such as a CSV manifest.
         include: Use only the images that match these globs, such as 'color/*'.
@@ -206,10 +206,10 @@ def compare(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.
@@ -260,8 +260,8 @@ def evaluate(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -289,10 +289,10 @@ def evaluate(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.
@@ -321,8 +321,8 @@ def finetune(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -384,10 +384,10 @@ def finetune(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.
@@ -481,8 +481,8 @@ def probe(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -522,10 +522,10 @@ def probe(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.
@@ -564,6 +564,7 @@ def promote(
     | None = None,
     costs: str | Mapping[str, float] | None = None,
     margin: float | None = None,
+    overrule: str | None = None,
     data_root: Images | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
@@ -571,8 +572,8 @@ def promote(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -589,6 +590,8 @@ def promote(
         monitor: The metric. The default is the models' own.
         costs: Judge the answers by these costs, as defect=10. The default is the models' own.
         margin: Also promote a model shown to be worse by less than this, such as 0.01 of accuracy.
+        overrule: Promote it whatever the comparison shows. Give the reason, which goes on the
+            record.
         data_root: Folder of images, a zip archive, or a table such as a CSV manifest.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
@@ -598,10 +601,10 @@ def promote(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.
@@ -625,8 +628,8 @@ def review(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -655,10 +658,10 @@ def review(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.
@@ -684,8 +687,8 @@ def select(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -714,10 +717,10 @@ def select(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.
@@ -756,8 +759,8 @@ def sweep(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -831,10 +834,10 @@ def sweep(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.
@@ -918,8 +921,8 @@ def transfer(
     split_from: RunLike | None = None,
     duplicates: Literal["auto", "drop", "keep"] = "auto",
     skip_bad: bool = False,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.15,
+    val_fraction: float | None = None,
+    test_fraction: float | None = None,
     group_pattern: str | None = None,
     path_column: str | None = None,
     label_column: str | None = None,
@@ -985,10 +988,10 @@ def transfer(
         duplicates: What to do with training images that duplicate a held-out one or share its
             group. auto drops them, but stops to ask if that takes much of a class.
         skip_bad: Leave out unreadable files instead of stopping.
-        val_fraction: Share held out for validation, if not given.
-        test_fraction: Share held out for testing, if not given.
-        group_pattern: Regular expression that finds a group in a file name or path, such as
-            '^(\d+)'.
+        val_fraction: Share held out for validation. auto is 0.15, or none for a small probe.
+        test_fraction: Share held out for testing. auto is 0.15, or none for a small probe.
+        group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
+            none.
         path_column: The manifest's column of paths.
         label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
         split_column: The manifest's column of splits, or none.

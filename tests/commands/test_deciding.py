@@ -114,7 +114,7 @@ def test_a_sweep_minimises_the_cost_and_takes_a_new_promise(client, parts):
     assert transferlab.evaluate(result.run_id).cost == pytest.approx(min(costs))
     again = transferlab.sweep(spec, **options, monitor="cost", max_error=0.3)
     config = transferlab.load(result.run_id).config
-    assert (again.run_id, config.costs, config.max_error) == (result.run_id, (6, 1), 0.3)
+    assert (again.run_id, config.task.costs, config.max_error) == (result.run_id, (6, 1), 0.3)
     assert "--max-error 0.3" in again.best.command and config.temperature != 1
     transferlab.sweep(spec, **options, monitor="cost", max_error=0.3, calibrate=False)
     assert transferlab.load(result.run_id).config.temperature == 1

@@ -4,8 +4,7 @@ import pytest
 from support import TINY
 
 import transferlab
-from transferlab.runs.clock import Clock
-from transferlab.training.finetune.timing import Pace
+from transferlab.training.finetune.timing import Pace, Pacer
 
 
 @pytest.fixture
@@ -43,7 +42,7 @@ def test_a_dry_run_of_the_synthetic_study_counts_its_pretraining(client):
 def test_the_estimate_follows_the_work_and_the_time_left_is_shown(
     client, photos, monkeypatch, capsys
 ):
-    monkeypatch.setattr(Clock, "pace", lambda *_: Pace(training=100, scoring=10))
+    monkeypatch.setattr(Pacer, "pace", lambda *_: Pace(training=100, scoring=10))
     estimate = transferlab.finetune(photos, **TINY, epochs=3, precision="bf16", dry_run=True)
     epochs, in_fp32, publishing = 3 * (33 * 100 + 18 * 10), 18 * 10, (33 + 18 + 15) * 10
     assert estimate.estimated_seconds == pytest.approx(epochs + in_fp32 + publishing, abs=60)
@@ -60,5 +59,5 @@ def test_a_sweep_says_what_it_can_show_and_when_little_is_left_to_gain(client, p
         return " ".join(transferlab.sweep("quick", data_root=photos, **network, dry_run=True).notes)
 
     assert "points on the 18 validation images and" in notes() and "probe" not in notes()
-    assert transferlab.probe(photos, **network).val["accuracy"] == 1
+    assert transferlab.probe(photos, **network).val_accuracy == 1
     assert "100.0% validation accuracy already" in notes() and "`transferlab probe`" in notes()

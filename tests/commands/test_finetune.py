@@ -10,7 +10,7 @@ import pytest
 import timm
 from mlflow import MlflowClient
 from safetensors.torch import save_file
-from support import TINY, all_runs, artifact, history, interrupted_at, run, write_classes
+from support import TINY, all_runs, artifact, history, interrupted_after, run, write_classes
 
 import transferlab
 from transferlab import InputError, TransferlabError
@@ -157,7 +157,7 @@ def test_evaluations_are_compared_by_their_models_own_metric_and_seeds(client, p
 
 def test_resume_wants_the_same_starting_weights(client, photos):
     save_file(timm.create_model("test_resnet").state_dict(), "start.safetensors")
-    with interrupted_at("epoch 1/"):
+    with interrupted_after(epoch=1):
         transferlab.finetune(photos, **TINY | {"weights": "start.safetensors"})
     save_file(timm.create_model("test_resnet").state_dict(), "start.safetensors")
     with pytest.raises(InputError, match=r"start\.safetensors have changed"):

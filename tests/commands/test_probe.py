@@ -9,7 +9,7 @@ import pytest
 import timm
 import torch
 from safetensors.torch import save_file
-from support import all_runs, artifact, interrupted_at, of_kind, picture, write_classes
+from support import all_runs, artifact, interrupted_after, of_kind, picture, write_classes
 
 import transferlab
 from transferlab import InputError
@@ -60,7 +60,7 @@ def test_every_consumer_of_a_probe_agrees(client, photos, tmp_path, name):
     pixels = torch.tensor(np.stack([preprocess(predictor.config.view, file) for file in files]))
     inputs = {"images": predictor.normalise(pixels).numpy()}
     onnx = torch.tensor(onnxruntime.InferenceSession("onnx/model.onnx").run(None, inputs)[0])
-    for found in (direct, stored(client, scored.run_id, "test").probabilities, onnx.softmax(1)):
+    for found in (direct, stored(client, scored.run_id, "test").values, onnx.softmax(1)):
         np.testing.assert_allclose(found, expected.values, atol=1e-4)
     frame = pd.DataFrame({"image": [file.read_bytes() for file in files]})
     served = mlflow.pyfunc.load_model(result.model_uri).predict(frame)
@@ -114,7 +114,7 @@ def test_a_given_test_split_is_never_trained_on(client, small, photos, tmp_path)
 
 def test_cross_validation_chooses_the_backbone_and_a_resumed_probe_keeps_its_work(client, photos):
     names = ["resnet18.a1_in1k", "mobilenetv3_small_100"]
-    with interrupted_at(f"Probing {names[1]}"):
+    with interrupted_after(jobs=1):
         transferlab.probe(photos, model_name=",".join(names), img_size=32)
     result = transferlab.resume(of_kind(client, "probe")[0].info.run_id)
     assert list(result.cv_losses) == names

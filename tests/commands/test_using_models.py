@@ -36,7 +36,7 @@ def agree(frame, expected):
 
 def by_path(file):
     scores = tables.read_predictions(file.read_text("utf-8"))
-    return scores.probabilities[np.argsort(scores.paths)]
+    return scores.values[np.argsort(scores.paths)]
 
 
 def test_evaluate_and_predict_agree_with_training(model, expected, tmp_path):

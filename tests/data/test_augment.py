@@ -5,6 +5,7 @@ from torchvision.transforms import RandomResizedCrop
 
 from transferlab.config import Settings
 from transferlab.data import augment
+from transferlab.runtime.view import View
 
 
 @pytest.mark.parametrize("aspect", [0.6, 1.0, 1.5, 5.0])
@@ -32,7 +33,7 @@ def test_a_map_takes_the_part_that_it_names():
     pixels = torch.randint(0, 256, (1, 3, 8, 8), dtype=torch.uint8)
     top_right_mirrored = torch.tensor([[[-0.5, 0, 0.5], [0, 0.5, -0.5]]])
     expected = pixels[..., :4, 4:].flip(-1) / 255
-    torch.testing.assert_close(augment.apply(pixels, top_right_mirrored, 4), expected)
+    torch.testing.assert_close(augment.apply(pixels, top_right_mirrored, View(4, 4)), expected)
 
 
 @pytest.mark.parametrize("aspect", [0.25, 4.0])

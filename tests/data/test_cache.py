@@ -17,9 +17,12 @@ from transferlab import InputError
 from transferlab.data import audit, cache, cache_leases, cached_splits
 from transferlab.data.options import DataOptions
 from transferlab.runtime.model_config import ModelConfig
+from transferlab.runtime.tasks import Classification
+from transferlab.runtime.view import View
 from transferlab.text import console
 
-CONFIG = ModelConfig("test_resnet", 32, ("blue", "green", "red"), (0.5,) * 3, (0.5,) * 3, "center")
+TASK = Classification(("blue", "green", "red"))
+CONFIG = ModelConfig("test_resnet", TASK, View(32, 32), (0.5,) * 3, (0.5,) * 3)
 SWEEP = {"epochs": 1, "trials": 3, "finalists": 0, "study": "s"}
 
 
@@ -54,7 +57,7 @@ def zeroed(file):
 def test_a_damaged_entry_is_made_again_and_spoils_no_other(photos, name, damage):
     items = audit.load(DataOptions(data_root=photos)).splits["val"]
     split = cached_splits.cache_images(items, CONFIG)
-    expected = np.array(split.pixels)
+    expected = np.array(split.array)
     damage(cache.path(split.key) / name)
     np.testing.assert_array_equal(cached_splits.cache_images(items[:9], CONFIG).array, expected[:9])
     np.testing.assert_array_equal(cached_splits.cache_images(items, CONFIG).array, expected)
@@ -149,7 +152,7 @@ def test_a_lost_cache_and_a_changed_file_spend_no_trial(client, photos, tmp_path
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a sparse file and RLIMIT_DATA")
-def test_200_000_images_at_size_224_train_under_a_memory_cap():
+def test_training_on_200_000_images_at_size_224_starts_under_a_memory_cap():
     folder, count = cache.path("large"), 200_000
     folder.mkdir(parents=True)
     np.lib.format.open_memmap(folder / "pixels.npy", "w+", np.uint8, (count, 3, 299, 299))
@@ -159,20 +162,28 @@ import pathlib, resource
 resource.setrlimit(resource.RLIMIT_DATA, (3 * 10**9, 3 * 10**9))
 import numpy as np
 from transferlab.config import ResolvedSettings
-from transferlab.data.cached_splits import CachedSplit
+from transferlab.data.cached_splits import CachedSplit, ImageTensor
 from transferlab.data.dataset import Item
+from transferlab.runtime.tasks import Classification
 from transferlab.training import job, weights
 from transferlab.training.finetune import loop
 settings = ResolvedSettings(model_name="test_resnet", weights="none", img_size=224, epochs=1)
-rows, classes = np.linspace(0, 199_999, 32).astype(int), ("a", "b")
-items = [Item(pathlib.Path(), str(row), classes[row % 2], str(row)) for row in rows]
-split = CachedSplit("large", rows, items, classes)
-config = weights.make_config(settings, classes)
-print(len(list(loop.Trainer(job.Job(settings, config, None, split, split)).epochs())))
+rows, task = np.arange(200_000), Classification(("a", "b"))
+items = [Item(pathlib.Path(), str(row), task.classes[row % 2], str(row)) for row in rows]
+split = CachedSplit("large", rows, items, task)
+take, taken = ImageTensor.take, []
+def take_a_few(images, rows):
+    if len(taken) >= 64:  # The whole epoch would take an hour.
+        print(min(taken) < 20_000, max(taken) > 180_000)
+        raise SystemExit
+    taken.extend(rows.tolist())
+    return take(images, rows)
+ImageTensor.take = take_a_few
+loop.Trainer(job.Job(settings, weights.make_config(settings, task), None, split, split)).advance()
 """
     try:
         assert (folder / "pixels.npy").stat().st_size > 53e9
         done = run(sys.executable, "-c", script)
     finally:
         shutil.rmtree(folder)
-    assert (done.stdout, done.stderr) == ("1\n", "")
+    assert (done.stdout, done.stderr) == ("True True\n", "")

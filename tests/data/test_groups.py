@@ -15,6 +15,8 @@ from transferlab.reports import tables
 from transferlab.runs import earlier_splits, fair_images
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import ModelConfig
+from transferlab.runtime.tasks import Classification
+from transferlab.runtime.view import View
 from transferlab.studies import probing
 
 PATIENT = r"^(\d+)"
@@ -153,7 +155,9 @@ def model(tmp_path):
         "seen": short_hashes({"train": items}),
         "naming": groups.naming(PATIENT, [item.name for item in items]),
     }
-    return ModelConfig("resnet18", 32, ("ill", "well"), (0,), (1,), "none", **kept)
+    return ModelConfig(
+        "resnet18", Classification(("ill", "well")), View(32, 32), (0,), (1,), **kept
+    )
 
 
 def scored(root, model, **options):

@@ -18,7 +18,10 @@ from transferlab.data.dataset import short_hashes
 from transferlab.data.inventory import take_inventory
 from transferlab.data.options import DataOptions
 from transferlab.data.split_csv import LoggedSplit
+from transferlab.migrations.splits import as_it_was
 from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
+from transferlab.runtime.tasks import Classification
+from transferlab.runtime.view import View
 
 
 def load(root, **options):
@@ -27,7 +30,7 @@ def load(root, **options):
 
 def model_of(dataset):
     seen = short_hashes(dataset.splits)
-    return ModelConfig("resnet18", 32, dataset.task.classes, (0,), (1,), "none", seen=seen)
+    return ModelConfig("resnet18", dataset.task, View(32, 32), (0,), (1,), seen=seen)
 
 
 def select(root, model, split=None):
@@ -173,17 +176,17 @@ def test_a_split_of_format_1_is_taken_up_only_while_the_files_are_the_same(tmp_p
     items = take_inventory(options).items
     rows = [f"{i.name},{i.label},{('train', 'val')[n % 2]},,{i.hash}" for n, i in enumerate(items)]
     logged = LoggedSplit.parse("a run", "\n".join(["path,label,split,group,hash", *rows]))
-    assert {i.path for i in logged.as_it_was(options).splits["val"]} == {
+    assert {i.path for i in as_it_was(logged, options).splits["val"]} == {
         i.path for i in items[1::2]
     }
     (root / "test").mkdir()
     picture(1).save(root / "test/x.png")  # A layout that is now refused.
-    assert len(logged.as_it_was(options).splits["val"]) == 6
+    assert len(as_it_was(logged, options).splits["val"]) == 6
     (root / "test/x.png").rename(root / "a/x.png")
-    assert logged.as_it_was(options) is None
+    assert as_it_was(logged, options) is None
     (root / "a/x.png").unlink()
     items[0].path.rename(root / "b/moved.png")
-    assert logged.as_it_was(options) is None
+    assert as_it_was(logged, options) is None
 
 
 @needs_shared
@@ -216,7 +219,7 @@ def trained_on(items, version=3):
     digits = SHORT_HASH + fingerprints.COARSE if version == 2 else None
     seen = {"train": [mark[:digits] for mark in short_hashes({"train": items})["train"]]}
     classes = tuple(sorted({item.label for item in items}))
-    return ModelConfig("resnet18", 32, classes, (0,), (1,), "none", seen=seen)
+    return ModelConfig("resnet18", Classification(classes), View(32, 32), (0,), (1,), seen=seen)
 
 
 def inventory(root, **options):
@@ -227,7 +230,7 @@ def share_caught(items, model, folder, suffix):
     for item in items:
         (folder / item.label).mkdir(parents=True, exist_ok=True)
         Image.open(item.path).save(folder / item.label / f"{item.path.stem}.{suffix}")
-    met = recognition.exposure(inventory(folder), {"train": model.trained_on}, model.classes)
+    met = recognition.exposure(inventory(folder), {"train": model.trained_on}, model.task.classes)
     return np.mean([each is not None for each in met])
 
 

@@ -33,7 +33,9 @@ def test_metrics_agree_with_scikit_learn(seed, size):
     present = np.unique(labels)
     areas = [sklearn_metrics.roc_auc_score(labels == c, shares[:, c]) for c in present]
     kappa = sklearn_metrics.cohen_kappa_score(labels, chosen, labels=range(5), weights="quadratic")
-    assert all_metrics(labels, shares) == pytest.approx(
+    names = [str(row) for row in range(size)]
+    scored = Predictions(Classification(tuple("abcde")), names, names, names, labels, shares)
+    assert scored.metrics == pytest.approx(
         {
             "accuracy": sklearn_metrics.accuracy_score(labels, chosen),
             "balanced_accuracy": sklearn_metrics.balanced_accuracy_score(labels, chosen),
@@ -128,7 +130,7 @@ def test_calibration_recovers_a_known_temperature():
     timid = Predictions(
         Classification(tuple("abcd")), names, names, [""] * 4000, labels, softmax(logits / 2)
     )
-    assert calibration.fit_temperature(labels, timid.values) == pytest.approx(0.5, abs=0.03)
+    assert calibration.fit_temperature(timid) == pytest.approx(0.5, abs=0.03)
     assert calibration.calibration_error(timid) > 0.1
     assert calibration.calibration_error(calibration.cross_fitted(timid)) < 0.03
 
@@ -136,7 +138,7 @@ def test_calibration_recovers_a_known_temperature():
 @pytest.mark.parametrize("size", [2, 8, 200])
 def test_a_perfect_validation_set_supports_only_so_much_confidence(size):
     perfect = answers(np.ones(size, bool))
-    temperature = calibration.fit_temperature(perfect.targets, perfect.values)
+    temperature = calibration.fit_temperature(perfect)
     assert perfect.tempered(temperature).confidence == pytest.approx(
         (size + 1) / (size + 2), abs=1e-3
     )

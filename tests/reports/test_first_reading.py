@@ -14,9 +14,10 @@ from support import TINY, artifact, of_kind, run, write_classes
 
 import transferlab
 from transferlab.evaluation.predictions import Predictions
-from transferlab.reports import galleries
+from transferlab.reports.classification import varied_mistakes
 from transferlab.reports.model_report import Calibration, ModelReport
 from transferlab.runtime.errors import TrainingFailed
+from transferlab.runtime.tasks import Classification
 from transferlab.text import wording
 from transferlab.tracking.run_logging import DESCRIPTION, ROLE, markdown
 
@@ -28,7 +29,9 @@ def scores(sizes, right):
     said = (labels + wrong) % len(sizes)
     names = [f"file{row}.png" for row in range(len(labels))]
     shares = np.where(np.eye(len(sizes))[said], 0.8, 0.2 / (len(sizes) - 1))
-    return Predictions(tuple("abcd"[: len(sizes)]), names, names, [""] * len(names), labels, shares)
+    return Predictions(
+        Classification(tuple("abcd"[: len(sizes)])), names, names, [""] * len(names), labels, shares
+    )
 
 
 def links_of(client, run_id):
@@ -56,13 +59,15 @@ def test_settings_are_spelt_out():
     ],
 )
 def test_a_class_is_called_weak_only_on_evidence(sizes, right, advised):
-    verdict = ModelReport("", {"val": scores(sizes, right)}, {}).verdict()
+    verdict = ModelReport("", {"val": scores(sizes, right)}, {}).verdict.headline()
     assert ("weakest class is c" in verdict) == advised
 
 
 @pytest.mark.parametrize("monitor", ["accuracy", "balanced_accuracy"])
 def test_a_model_that_always_answers_the_largest_class_is_called_that(monitor):
-    verdict = ModelReport("", {"val": scores((90, 10), (90, 0))}, {"monitor": monitor}).verdict()
+    verdict = ModelReport(
+        "", {"val": scores((90, 10), (90, 0))}, {"monitor": monitor}
+    ).verdict.headline()
     assert verdict.splitlines()[2].startswith("Do not rely on it")
 
 
@@ -81,7 +86,7 @@ def test_the_report_names_every_mistake_under_its_pair(tmp_path):
     named = {name for *_, body in pairs for name in re.findall(r"file\d+\.png", body)}
     assert named == {found.paths[row] for row in np.flatnonzero(~found.correct)}
     assert "Every mistake (495 of the 900" in page and "calibration made it worse" in page
-    assert list(found.labels[galleries.varied_mistakes(found, 6)]) == [0, 1, 2] * 2
+    assert list(found.targets[varied_mistakes(found, 6)]) == [0, 1, 2] * 2
     swapped = replace(report, calibration=Calibration.of("", 2, found, found.tempered(9)))
     swapped.write(tmp_path)
     assert "made it worse" not in (tmp_path / "report.html").read_text()

@@ -10,6 +10,7 @@ from support import AWKWARD
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import canvas, contact_sheets, tables
 from transferlab.reports.model_report import ModelReport
+from transferlab.runtime.tasks import Classification
 from transferlab.runtime.tasks.classification import softmax
 
 BROWSER = (
@@ -22,7 +23,7 @@ def predictions(classes, size):
     rng = np.random.default_rng(0)
     labels, texts = np.arange(size) % len(classes), [classes[0] + str(i) for i in range(size)]
     logits = rng.normal(size=(size, len(classes))) + 3 * np.eye(len(classes))[labels]
-    return Predictions(tuple(classes), texts, texts, texts, labels, softmax(logits))
+    return Predictions(Classification(tuple(classes)), texts, texts, texts, labels, softmax(logits))
 
 
 @pytest.mark.parametrize(
@@ -45,8 +46,8 @@ def test_predictions_read_back_exactly(tmp_path_factory, classes):
     folder, before = tmp_path_factory.mktemp("csv"), predictions(classes, 5)
     tables.write_predictions(folder, "val", before)
     after = tables.read_predictions((folder / "predictions/val.csv").read_bytes().decode())
-    assert (after.classes, after.paths, after.metrics) == (
-        before.classes,
+    assert (after.task, after.paths, after.metrics) == (
+        before.task,
         before.paths,
         before.metrics,
     )

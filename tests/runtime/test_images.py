@@ -10,9 +10,9 @@ from torchvision import transforms
 
 from transferlab.runtime.errors import UnreadableImage
 from transferlab.runtime.images import decode, preprocess
-from transferlab.runtime.model_config import ModelConfig
+from transferlab.runtime.view import View
 
-CARD = ModelConfig("resnet18", 64, ("a", "b"), (0.5,) * 3, (0.5,) * 3, "center")
+VIEW = View(64, 64)
 
 
 def saved(image, kind, **options):
@@ -124,13 +124,13 @@ def test_what_transparency_hides_stays_hidden():
 def test_preprocessing_is_torchvisions(size):
     image = picture(0, size=size)
     expected = transforms.CenterCrop(64)(transforms.Resize(72)(image))
-    assert np.array_equal(preprocess(CARD, image).transpose(1, 2, 0), np.asarray(expected))
+    assert np.array_equal(preprocess(VIEW, image).transpose(1, 2, 0), np.asarray(expected))
 
 
 def test_a_large_jpeg_is_decoded_small_to_the_same_effect():
     content = saved(picture(0, size=(4000, 3000)), "JPEG")
     assert decode(content).size == (1000, 750)
-    assert gap(preprocess(CARD, content), preprocess(CARD, Image.open(io.BytesIO(content)))) < 1
+    assert gap(preprocess(VIEW, content), preprocess(VIEW, Image.open(io.BytesIO(content)))) < 1
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
@@ -148,9 +148,9 @@ def test_the_public_test_images():
     folder = SHARED / "formats"
     for file in folder.glob("*/*"):
         if "LICENSE" not in file.name:
-            assert preprocess(CARD, file).shape == (3, 64, 64), file
-    upright = preprocess(CARD, folder / "exif/Landscape_1.jpg")
-    assert all(gap(preprocess(CARD, file), upright) < 4 for file in folder.glob("exif/*.jpg"))
+            assert preprocess(VIEW, file).shape == (3, 64, 64), file
+    upright = preprocess(VIEW, folder / "exif/Landscape_1.jpg")
+    assert all(gap(preprocess(VIEW, file), upright) < 4 for file in folder.glob("exif/*.jpg"))
     assert all(
         gap(decode(f), decode(folder / "pillow/hopper.png")) < 12 for f in folder.glob("*/hopper.*")
     )

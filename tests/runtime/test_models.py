@@ -8,25 +8,31 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import save_file
 
 from transferlab import InputError, runtime
-from transferlab.runtime import networks, swin, tensorfile
+from transferlab.runtime import networks, probe_network, swin, tensorfile
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.grad_cam import heat_maps
+from transferlab.runtime.images import preprocess
+from transferlab.runtime.linecnn import LineCNN
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.predictor import Predictor
+from transferlab.runtime.tasks import Classification
+from transferlab.runtime.view import View
 
 CPU = Hardware.choose("cpu", "fp32")
-SWIN = ModelConfig("swin_tiny_patch4_window7_224", 64, ("a", "b"), (0.5,) * 3, (0.5,) * 3, "center")
+TASK = Classification(("a", "b"))
+SWIN = ModelConfig("swin_tiny_patch4_window7_224", TASK, View(64, 64), (0.5,) * 3, (0.5,) * 3)
 
 
 @pytest.mark.parametrize(("size", "drop_path"), [(112, 0.0), (112, 0.7), (72, 0.1)])
 def test_the_fast_swin_block_is_timms(size, drop_path):
     torch.manual_seed(0)
     small = {"embed_dim": 24, "depths": (2, 2, 2, 2), "drop_path_rate": drop_path}
-    stock = networks.build(replace(SWIN, img_size=size), **small)
+    stock = networks.build(replace(SWIN, view=View(size, size)), **small)
     fast = networks.place(copy.deepcopy(stock), CPU)
     assert any(isinstance(block, swin.CpuBlock) for block in fast.modules())
     assert fast.state_dict().keys() == stock.state_dict().keys()
@@ -41,7 +47,7 @@ def test_the_fast_swin_block_is_timms(size, drop_path):
 
 
 def test_the_fast_swin_block_trains_in_bf16_as_timms_does():
-    stock = networks.build(replace(SWIN, img_size=32), embed_dim=24, drop_path_rate=0.5)
+    stock = networks.build(replace(SWIN, view=View(32, 32)), embed_dim=24, drop_path_rate=0.5)
     images, results = torch.randn(4, 3, 32, 32), []
     for model in (networks.place(copy.deepcopy(stock), CPU), stock):
         torch.manual_seed(1)
@@ -62,7 +68,7 @@ def test_a_blank_network_once_loaded_is_the_stock_one(name):
 
 
 def test_the_line_cnn_is_the_published_one_to_the_last_bit():
-    fast = models.LineCNN(4, 24)
+    fast = LineCNN(4, 24, 24)
     stock = copy.deepcopy(fast)
     for place in (1, 4):
         stock.features[place], stock.features[place + 1] = torch.nn.ReLU(), torch.nn.MaxPool2d(2)
@@ -72,6 +78,28 @@ def test_the_line_cnn_is_the_published_one_to_the_last_bit():
         logits.square().sum().backward()
         results.append([logits, *(p.grad for p in model.parameters())])
     torch.testing.assert_close(*results, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "block"), [(SWIN.model_name, "layers.2"), ("test_resnet", "layer3")]
+)
+def test_a_grid_twice_as_wide_as_high_is_read_by_its_positions(name, block):
+    model = networks.build(replace(SWIN, model_name=name, view=View(112, 224))).eval()
+    probe_network.watch(model, [block])
+    images = torch.randn(1, 3, 112, 224)
+    output = probe_network.block_outputs(model, images)[block]
+    assert probe_network.tokens(output, model, images).shape == (1, 7 * 14, output.numel() // 98)
+
+
+def test_a_wide_view_crops_the_middle_and_is_stored_with_the_model():
+    config = replace(SWIN, model_name="test_resnet", view=View(32, 64))
+    picture = np.zeros((200, 200, 3), np.uint8)
+    picture[50:150] = 255
+    pixels = preprocess(config.view, Image.fromarray(picture))
+    assert pixels.shape == (3, 32, 64) and pixels.min() == 255
+    assert ModelConfig.from_json(json.loads(json.dumps(config.to_json())), "it") == config
+    predictor = Predictor(config, networks.build(config).state_dict(), CPU)
+    assert predictor.logits(pixels[None]).shape == (1, 2)
 
 
 def test_a_weights_file_is_as_readable_as_any_other(tmp_path):
@@ -87,7 +115,7 @@ def test_mobilenets_conv_head_is_not_its_classifier():
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_vit", "test_convnext", "levit_128s"])
 def test_temperature_and_heat_maps_on_several_families(name):
-    model_config = replace(SWIN, model_name=name, img_size=320)
+    model_config = replace(SWIN, model_name=name, view=View(320, 320))
     weights = {
         k: v + 0.02 * torch.rand(v.shape) if v.is_floating_point() else v
         for k, v in networks.build(model_config).state_dict().items()
@@ -103,7 +131,7 @@ def test_temperature_and_heat_maps_on_several_families(name):
 
 
 def test_a_heat_map_points_at_the_evidence():
-    model_config = ModelConfig("linecnn", 24, ("a", "b"), (0.0,), (1.0,), "none")
+    model_config = ModelConfig("linecnn", TASK, View(24, 24, "none", channels=1), (0.0,), (1.0,))
     weights = {
         k: torch.full_like(v, 0.1 * ("bias" not in k))
         for k, v in networks.build(model_config).state_dict().items()
@@ -136,11 +164,12 @@ def test_damaged_and_newer_files_are_refused(tmp_path):
 
 def test_the_runtime_needs_only_what_a_saved_model_lists():
     imported = set()
-    for file in Path(runtime.__file__).parent.glob("*.py"):
+    for file in Path(runtime.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
-    allowed = {"torch", "torchvision", "timm", "PIL", "pillow_heif", "numpy", "safetensors"}
+    allowed = {"torch", "torchvision", "timm", "PIL", "pillow_heif", "numpy", "scipy"}
+    allowed |= {"safetensors"}
     assert imported - sys.stdlib_module_names <= allowed

@@ -12,7 +12,7 @@ from transferlab.studies.sweep import spec, storage
 from transferlab.studies.sweep.interface import SweepOptions
 from transferlab.studies.sweep.search import Search
 from transferlab.studies.sweep.selection import select
-from transferlab.training.job import Epoch, Job
+from transferlab.training.job import Epoch, Job, TrainingResult
 
 
 class SimulatedRunner:
@@ -27,12 +27,11 @@ class SimulatedRunner:
     def run(self, jobs, label, total, keep, log_weights=True, stop=lambda *_: False):
         for job in jobs:
             scores = answers(self.correct(job.settings, "val"))
-            values = {f"val_{name}": value for name, value in scores.metrics.items()}
             for number in range(1, job.settings.epochs + 1):
-                epoch = Epoch.model_construct(epoch=number, epoch_seconds=1, **values)
+                epoch = Epoch.model_construct(epoch=number, epoch_seconds=1, val=scores.metrics)
                 if stop(job, epoch):
                     break
-            result = SimpleNamespace(best=epoch, scores={"val": scores})
+            result = TrainingResult.model_construct(best=epoch, scores={"val": scores})
             self.kept |= {job.key} if keep(job, result) else set()
             self.results[job.key], self.jobs[job.key] = result, job
             yield job, result

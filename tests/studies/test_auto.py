@@ -1,4 +1,3 @@
-import json
 import shlex
 import shutil
 from pathlib import Path
@@ -15,7 +14,7 @@ from support import (
     all_runs,
     answers,
     history,
-    interrupted_at,
+    interrupted_after,
     of_kind,
     picture,
     write_classes,
@@ -26,7 +25,7 @@ from timm.models._hub import save_for_hf
 import transferlab
 from transferlab import InputError
 from transferlab.runtime.tasks.classification.metrics import ACCURACY
-from transferlab.studies.auto import driver, finetune_plan, search
+from transferlab.studies.auto import driver, finetune_plan
 from transferlab.training.finetune.timing import Pace
 
 BACKBONE = "mobilenetv3_small_100"
@@ -73,7 +72,7 @@ def test_it_stops_after_its_probes_when_little_is_left_to_gain(client, photos):
 
 
 def test_it_fine_tunes_where_that_could_show_and_resumes_where_it_was(client, hard, short, capsys):
-    with interrupted_at("epoch 1/3"):
+    with interrupted_after(epoch=1):
         transferlab.auto(hard, model_name=BACKBONE, flip=False)
     result = transferlab.resume(of_kind(client, "auto")[0].info.run_id)
     assert "goes on after epoch 1" in capsys.readouterr().err
@@ -90,9 +89,20 @@ def test_it_fine_tunes_where_that_could_show_and_resumes_where_it_was(client, ha
     assert statuses == ["FINISHED", "FINISHED", "KILLED"]
 
 
-def test_the_command_for_a_fine_tune_trains_it_again(client, hard, short, monkeypatch):
-    monkeypatch.setattr(search.Search, "best", lambda self: self.ended[::-1])
-    result = transferlab.auto(hard, model_name=BACKBONE, flip=False, seed=3)
+def test_a_fine_tune_that_is_better_wins_and_its_command_trains_it_again(
+    client, short, tmp_path, monkeypatch
+):
+    # Frozen, this backbone gives every picture the same features. A fine-tune can revive it.
+    backbone = timm.create_model("test_convnext")
+    torch.nn.init.zeros_(backbone.stem[1].weight)
+    save_for_hf(backbone, tmp_path / "blind", safe_serialization=True)
+    for seed, (split, count) in enumerate({"train": 64, "val": 20, "test": 20}.items()):
+        write_classes(tmp_path / "tints" / split, "ab", count, seed)
+    monkeypatch.setattr("transferlab.config.FAMILY_LEARNING_RATES", {"": 3e-3})
+    result = transferlab.auto(tmp_path / "tints", model_name=str(tmp_path / "blind"), seed=3)
+    probe, tuned = result.candidates
+    assert probe.value < 0.7 < 0.9 < tuned.value and result.winner_run_id == tuned.run_id
+    assert (result.compared_on, result.comparison.verdict) == ("test", "better")
     again = run_again(result.command)
     curves = [history(client, run, "val_loss") for run in (again.run_id, result.winner_run_id)]
     assert result.method == "finetune" and curves[0] == curves[1]
@@ -156,9 +166,6 @@ def test_a_backbone_is_known_by_its_weights(client, hard, short):
         network = timm.create_model("test_resnet")
         network.pretrained_cfg |= {"input_size": (3, 32, 32), "interpolation": resizing}
         save_for_hf(network, folder, safe_serialization=True)
-        config = json.loads(Path(folder, "config.json").read_text())
-        config.pop("model_args", None)
-        Path(folder, "config.json").write_text(json.dumps(config))
     result = transferlab.auto(hard, model_name="./one,./two")
     first, second, tuned = result.candidates
     assert [first.model_name, second.model_name] == ["./one", "./two"]
@@ -170,7 +177,7 @@ def test_a_backbone_is_known_by_its_weights(client, hard, short):
 
 
 def test_a_resumed_fine_tune_that_has_no_time_left_keeps_its_true_epochs(client, hard, short):
-    with interrupted_at("epoch 2/3"):
+    with interrupted_after(epoch=2):
         transferlab.auto(hard, model_name=BACKBONE, flip=False)
     (parent,) = of_kind(client, "auto")
     study = optuna.load_study(

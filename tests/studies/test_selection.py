@@ -39,8 +39,8 @@ def test_selecting_among_equals_is_rarely_confirmed(studies, design):
         if selection.test:
             confirmed += selection.confirmed
             claimed += selection.test.verdict != "unclear"
-            assert ("Confirmed" in verdict.headline(selection, "RUN")) == selection.confirmed
-            called_best = verdict.headline(selection, "RUN").startswith("The best setting")
+            assert ("Confirmed" in said(selection)) == selection.confirmed
+            called_best = said(selection).startswith("The best setting")
             assert called_best == (selection.confirmed or selection.is_baseline)
             on_val += any(each.verdict != "unclear" for each in selection.finalist_comparisons)
             baseline = next(each for each in selection.finalists if each.name == selection.test.b)
@@ -67,8 +67,8 @@ def test_the_test_split_decides_what_is_claimed_and_handed_over(on_test, winner,
     selection, _ = simulated_sweep(correct, points=[{}, {"lr": 0.01}])
     assert (selection.winner.params, selection.confirmed) == ({"lr": winner}, confirmed)
     assert selection.on_test.mean == pytest.approx(max(on_test, 0.8))
-    assert words in verdict.headline(selection, "RUN")
-    assert ("Confirmed" in verdict.headline(selection, "RUN")) == confirmed
+    assert words in said(selection)
+    assert ("Confirmed" in said(selection)) == confirmed
 
 
 @pytest.mark.parametrize("trials", [36, 37])
@@ -171,3 +171,7 @@ def test_a_baseline_that_leads_the_screening_still_meets_its_best_rival():
     selection, _ = simulated_sweep(correct, points=[{}, {"lr": 0.01}], **QUICK)
     assert selection.searched[0].params == {"lr": 0.002}
     assert (selection.winner.params, selection.confirmed) == ({"lr": 0.01}, True)
+
+
+def said(selection):
+    return verdict.conclude(selection, "RUN", []).headline()

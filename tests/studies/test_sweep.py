@@ -10,7 +10,7 @@ import pytest
 import timm
 import yaml
 from safetensors.torch import save_file
-from support import TINY, artifact, history, interrupted_at, of_kind, write_classes
+from support import TINY, artifact, history, interrupted_after, of_kind, write_classes
 
 import transferlab
 from transferlab import InputError, TransferlabError
@@ -18,7 +18,7 @@ from transferlab.runs import clock
 from transferlab.studies.sweep import storage
 from transferlab.tracking.session import take
 from transferlab.tracking.store import Store
-from transferlab.training.finetune.timing import Pace
+from transferlab.training.finetune.timing import Pace, Pacer
 from transferlab.workers.worker import Worker
 
 SPACE = {"lr": {"low": 1e-4, "high": 1e-2, "log": True}, "batch_size": [8, 16]}
@@ -194,7 +194,8 @@ def test_a_model_carries_its_own_params_and_scores_only(sweep, client, photos, t
     spec = {"space": SPACE, "finalists": 1, "confirm_seeds": 2}
     first = sweep({"trials": 1, "save_dir": "out"}, **spec)
     model, winner = logged_model(client, first.run_id), client.get_run(first.best.run_id).data
-    assert model.params == winner.params
+    rules = {"calibrate": "True", "max_error": "None", "unfamiliar_share": "0.02"}
+    assert model.params == winner.params | {f"config.{k}": v for k, v in rules.items()}
     assert model.params["config.seed"] in ("1042", "1043") and "config.lr" in model.params
     assert {m.key: m.value for m in model.metrics}["test_accuracy"] == winner.metrics[
         "test_accuracy"
@@ -243,7 +244,7 @@ def test_starting_weights_are_identified_by_their_content(sweep):
     spec["space"] = {"lr": SPACE["lr"]}
     overwrite()
     first = sweep({"trials": 1}, **spec)
-    with interrupted_at("epoch 1/"):
+    with interrupted_after(epoch=1):
         sweep({"trials": 2}, **spec)
     overwrite()
     with pytest.raises(InputError, match="weights content: was"):
@@ -255,7 +256,7 @@ def test_starting_weights_are_identified_by_their_content(sweep):
 @pytest.mark.parametrize("again", ["sweep", "resume"])
 def test_a_dead_study_whose_storage_is_gone_keeps_its_direction(sweep, client, again):
     spec = {"space": SPACE, "objective": "loss", "trials": 2}
-    with interrupted_at("complete"):
+    with interrupted_after(jobs=1):
         sweep(**spec)
     (dead,) = of_kind(client, "sweep")
     session = take(Store(), dead.info.run_id)
@@ -270,7 +271,7 @@ def test_a_dead_study_whose_storage_is_gone_keeps_its_direction(sweep, client, a
 
 def test_an_interrupted_trial_goes_on_from_its_last_epoch(sweep, client, capsys):
     spec = {"settings": {"epochs": 4}, "points": [{"lr": 1e-3}]}
-    with interrupted_at("epoch 2/"):
+    with interrupted_after(epoch=2):
         sweep(**spec)
     resumed, whole = sweep(**spec), sweep({"study": "whole"}, **spec)
     assert "goes on after epoch 2" in capsys.readouterr().err
@@ -309,7 +310,7 @@ def test_screening_trials_are_cheap_and_kept_apart_from_full_trainings(sweep, cl
     (full,) = of_kind(client, "confirmation")
     assert (full.info.run_id, full.data.params["config.epochs"]) == (result.best.run_id, "4")
     assert "config.screen.images" not in full.data.params
-    assert result.screened and transferlab.load(result.run_id).config.img_size == 128
+    assert result.screened and transferlab.load(result.run_id).config.view.size == (128, 128)
     assert "trained less" in artifact(client, result.run_id, "report.html").read_text()
 
 
@@ -336,7 +337,7 @@ def test_minutes_cover_confirmation_and_leave_a_model(
     monkeypatch.setattr(Worker, "advance", one_more_epoch)
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: now[0]))
     monkeypatch.setattr(clock.Clock, "spent", lambda _: now[0])
-    monkeypatch.setattr(clock.Clock, "pace", lambda *_: Pace(15 / 33, 0))
+    monkeypatch.setattr(Pacer, "pace", lambda *_: Pace(15 / 33, 0))
     spec = {"settings": {"epochs": 4, "lr": 1e-9}, "space": SPACE, "trials": 10, "drop": "never"}
     spec |= {"screen": {"epochs": 0.25}, "finalists": 1, "confirm_seeds": 2, "minutes": minutes}
     result = sweep(**spec)

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from mlflow import MlflowClient
-from support import TINY, all_runs, history, interrupted_at, of_kind
+from support import TINY, all_runs, history, interrupted_after, of_kind
 
 import transferlab
 from transferlab import InputError, TransferlabError
@@ -64,7 +64,7 @@ def test_live_runs_and_other_peoples_are_left_alone(client):
 
 def test_an_interruption_saves_and_resume_wants_the_same_data(client, photos, tmp_path):
     root = shutil.copytree(photos, tmp_path / "photos")
-    with interrupted_at("epoch 2/"):
+    with interrupted_after(epoch=2):
         transferlab.finetune(root, **TINY, epochs=3)
     (run,) = all_runs(client)
     assert run.info.status == "KILLED"

@@ -12,7 +12,7 @@ import mlflow.cli
 import pytest
 from click.testing import CliRunner
 from mlflow import MlflowClient
-from support import TINY, all_runs, environment, flags, interrupted_at, of_kind, run
+from support import TINY, all_runs, environment, flags, interrupted_after, of_kind, run
 
 import transferlab
 from transferlab import InputError
@@ -31,7 +31,7 @@ def test_a_project_can_be_copied_and_renamed(photos, tmp_path, monkeypatch):
     done = transferlab.finetune("photos", **QUICK, experiment="named", register="colours")
     expected = transferlab.predict(done.run_id, photos / "val")
     scored = transferlab.evaluate(done.run_id)
-    with interrupted_at("epoch 1/"):
+    with interrupted_after(epoch=1):
         transferlab.finetune("photos", **QUICK)
     (killed,) = (r.info.run_id for r in all_runs(Store().client) if r.info.status == "KILLED")
 

@@ -44,7 +44,8 @@ def test_a_step_reads_no_value_and_does_the_same_work_on_any_batch(planner, name
     traces = []
     for _ in range(3):
         pixels = torch.randint(256, (4, 3, 43, 43), dtype=torch.uint8)
-        batch = pixels, augment.draw(torch.ones(4), settings), torch.randint(3, (4,))
+        maps = augment.draw(torch.ones(4), settings)
+        batch = pixels, maps, torch.randint(3, (4,)), torch.rand(4)
         with Operations() as operations:
             step(*batch, lr=1e-4)
         traces.append(operations.names)

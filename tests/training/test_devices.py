@@ -21,6 +21,7 @@ from transferlab.runs.planner import Planner, resolve
 from transferlab.runtime import devices, networks
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import TrainingFailed
+from transferlab.tracking import mlflow_model
 from transferlab.training.finetune.cuda_graphs import CudaGraphed
 from transferlab.training.finetune.loop import Trainer
 from transferlab.training.finetune.state_saver import Saver
@@ -100,14 +101,14 @@ def test_mps_keeps_the_usual_memory_layout(job, monkeypatch):
 def test_the_model_is_saved_only_once_the_report_is_done_with_the_device(
     client, photos, monkeypatch
 ):
-    saving, save, galleries = threading.Event(), publishing.models.save, publishing.galleries.draw
+    saving, save, galleries = threading.Event(), mlflow_model.save, publishing.galleries.draw
 
     def draw(*arguments):
         found = galleries(*arguments)
         assert not saving.is_set()
         return found
 
-    monkeypatch.setattr(publishing.models, "save", lambda *a: saving.set() or save(*a))
+    monkeypatch.setattr(mlflow_model, "save", lambda *a: saving.set() or save(*a))
     monkeypatch.setattr(publishing.galleries, "draw", draw)
     transferlab.finetune(photos, recipe="lines", epochs=1)
     assert saving.is_set()

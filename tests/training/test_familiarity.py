@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from transferlab.config import Settings
 from transferlab.runtime import networks
 from transferlab.runtime.familiarity import FeatureReader, unexplained
+from transferlab.runtime.tasks import Classification
 from transferlab.training import familiarity, weights
 from transferlab.training.probe.features import choose_taps
 
@@ -34,8 +35,8 @@ def test_a_rare_class_is_profiled_whole():
 
 @pytest.mark.parametrize("name", ["linecnn", "test_resnet", "test_vit", "test_convnext"])
 def test_reading_features_leaves_the_logits_as_they_are(name):
-    config = weights.make_config(Settings(model_name=name, img_size=32), ("a", "b"))
-    model, images = networks.build(config).eval(), torch.rand(3, config.channels, 32, 32)
+    config = weights.make_config(Settings(model_name=name, img_size=32), Classification(("a", "b")))
+    model, images = networks.build(config).eval(), torch.rand(3, *config.view.shape)
     before = model(images)
     logits, features = FeatureReader(model, [*choose_taps(config)])(images)
     assert torch.equal(logits, before) and torch.equal(model(images), before)

@@ -1,5 +1,6 @@
 """Any timm classifier trains, calibrates and reloads, from whatever file its weights are in."""
 
+import copy
 import json
 import os
 import re
@@ -12,6 +13,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 from support import TINY
+from timm.models._hub import save_config_for_hf
 
 from transferlab import InputError
 from transferlab.config import Settings
@@ -120,7 +122,7 @@ def test_a_head_with_batch_norm_gets_its_batch_whole(job, monkeypatch):
     monkeypatch.setattr(Hardware, "chunk", lambda *_: 16)  # As at size 224.
     plan = job(model_name="levit_128s", batch_size=16, freeze_epochs=1, epochs=0)
     training = Trainer(replace(plan, train=plan.train.subset(np.arange(17))))
-    assert np.isfinite(next(training.epochs()).train_loss)
+    assert np.isfinite(next(training.epochs()).train["loss"])
 
 
 @pytest.fixture(scope="module")
@@ -172,11 +174,13 @@ def test_a_downloaded_folder_is_a_model_name_or_weights(job, stock, tmp_path):
     save_file(stock.state_dict(), folder / "model.safetensors")
     assert starts_from(job(weights=folder), stock.state_dict())
     described = {"mean": [0.1] * 3, "std": [0.2] * 3, "input_size": [3, 48, 48]}
-    config = {"architecture": "test_resnet", "pretrained_cfg": described}
-    (folder / "config.json").write_text(json.dumps(config))
+    saved = copy.deepcopy(stock)
+    saved.pretrained_cfg |= described
+    save_config_for_hf(saved, folder / "config.json")
+    config = json.loads((folder / "config.json").read_text())
     for name in (os.fspath(folder), f"local-dir:{folder}"):
         plan = job(model_name=name, weights="pretrained", img_size=None)
-        assert (plan.model_config.img_size, plan.model_config.mean) == (48, (0.1,) * 3)
+        assert (plan.model_config.view.size, plan.model_config.mean) == ((48, 48), (0.1,) * 3)
         assert starts_from(plan, stock.state_dict())
     with pytest.raises(InputError, match="are for --model-name test_resnet"):
         job(model_name="test_vit", weights=folder)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from made_up_features import blobs, fitted
 from sklearn.linear_model import LogisticRegression
 
+from transferlab.runtime.tasks import Classification
 from transferlab.runtime.tasks.classification import softmax
 from transferlab.studies import probing
 from transferlab.training.probe import linear_fit
@@ -20,7 +21,8 @@ def test_the_fit_is_scikit_learns(images, width):
     half = np.arange(images) < images // 2
     shares = np.stack([np.ones(images), half], axis=1)
     design = linear_fit.Design(features, np.arange(images))
-    fit = next(linear_fit.fit_path(design, labels, 3, shares / shares.sum(0)))
+    task = Classification(tuple("abc"))
+    fit = next(linear_fit.fit_path(design, task, labels, shares / shares.sum(0)))
     scaled = (features - features.mean(0)) / features.std(0) / width**0.5
     for subset, rows in enumerate((np.ones(images, bool), half)):
         peer = LogisticRegression(C=1 / (linear_fit.STRENGTHS[0] * rows.sum()), tol=1e-8)

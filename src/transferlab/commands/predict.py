@@ -169,7 +169,7 @@ def _launcher_folder(reference: str) -> Iterator[Path | None]:
 def _sheet(
     predictor: "Predictor", drawn: list[tuple[ImageSource, Classified]], explain: bool
 ) -> bytes:
-    from transferlab.reports import sheets  # Matplotlib takes half a second to import.
+    from transferlab.reports import contact_sheets  # Matplotlib is slow to import.
     from transferlab.runtime.grad_cam import FEWEST_CELLS, heat_maps
 
     pixels = np.stack([preprocess(predictor.config.view, source) for source, _ in drawn])
@@ -186,8 +186,12 @@ def _sheet(
                 f"grid of {FEWEST_CELLS} by {FEWEST_CELLS} or more, which for Swin and ResNet "
                 "means --img-size 160 or more."
             )
-        return sheets.contact_sheet(list(pixels), captions)
-    pairs = [each for p, h in zip(pixels, heat, strict=True) for each in (p, sheets.overlay(p, h))]
-    return sheets.contact_sheet(
+        return contact_sheets.contact_sheet(list(pixels), captions)
+    pairs = [
+        each
+        for p, h in zip(pixels, heat, strict=True)
+        for each in (p, contact_sheets.overlay(p, h))
+    ]
+    return contact_sheets.contact_sheet(
         pairs, [c for caption in captions for c in (caption, "where it looked")]
     )

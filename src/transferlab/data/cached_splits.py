@@ -103,9 +103,8 @@ class ImageTensor:
     def __init__(self, key: str, device: torch.device) -> None:
         self.device = device
         self.aspects = torch.tensor(cached_rows.values(key))
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # That it is read-only. Nothing writes to it.
+        # Torch warns that it is read-only. Nothing writes to it.
+        with warnings.catch_warnings(action="ignore"):
             self.pixels = torch.from_numpy(cached_rows.pixels(key))
         if (
             device.type == "cuda"

@@ -6,13 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from transferlab.text import console
-from transferlab.data import cache
-from transferlab.data import similar_pairs
-from transferlab.data import cached_rows
+from transferlab.data import cache, cached_rows, similar_pairs
 from transferlab.data.duplicates import Duplicates, components, firsts, merge
 from transferlab.host.paths import digest
 from transferlab.runtime.images import map_threads
+from transferlab.text import console
 
 Files = list[tuple[Path, str]]  # Each with its hash.
 # Part of every key. Raise it when sketches or the search change.
@@ -96,7 +94,9 @@ def _sets(files: Files, classes: np.ndarray, class_sizes: np.ndarray) -> tuple[n
     from transferlab.data import alignment, visual_words  # A warm command does without OpenCV.
 
     key = cached_rows.ensure(("sketch", _METHOD), files, alignment.pack)
-    sketches = [*map(alignment.unpack, np.asarray(cached_rows.pixels(key)), cached_rows.values(key))]
+    sketches = [
+        *map(alignment.unpack, np.asarray(cached_rows.pixels(key)), cached_rows.values(key))
+    ]
     pairs = visual_words.neighbours([sketch.descriptors for sketch in sketches], classes)
     matches = map_threads(lambda pair: alignment.match(*(sketches[p] for p in pair)), pairs)
     tracked = zip(pairs, console.track(matches, "Looking for copies", len(pairs)), strict=True)

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from transferlab.text import console
-from transferlab.data import copies, duplicates
-from transferlab.data import cached_rows
+from transferlab.data import cached_rows, copies, duplicates
 from transferlab.runtime.errors import TransferlabError, UnreadableImage
 from transferlab.runtime.images import decode, map_threads, opened
+from transferlab.text import console
 
 THUMBNAIL = 32
 _BATCH = 16
@@ -64,11 +63,15 @@ def scan(paths: list[Path]) -> Scan:
         return Scan(errors, [], [], np.empty(0), np.empty(0))
     files = [(paths[place], content) for place, content in hashes.items()]
     key = cached_rows.ensure(("thumbnail", THUMBNAIL), files, _thumbnail)
-    errors |= {place: why for place, why in zip(hashes, cached_rows.values(key), strict=True) if why}
+    errors |= {
+        place: why for place, why in zip(hashes, cached_rows.values(key), strict=True) if why
+    }
     places = [place for place in hashes if place not in errors]
     rows = np.flatnonzero([place not in errors for place in hashes])
     # As a plain array, since indexing a memmap costs several times as much.
-    return Scan(errors, places, [hashes[p] for p in places], rows, np.asarray(cached_rows.pixels(key)))
+    return Scan(
+        errors, places, [hashes[p] for p in places], rows, np.asarray(cached_rows.pixels(key))
+    )
 
 
 def brightest(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -84,14 +84,23 @@ def _over_seeds(values: np.ndarray) -> Component:
     return float(values.var(ddof=1) / len(values)), len(values) - 1
 
 
-def _unseen_disagreement(a: SeedRuns, b: SeedRuns, groups: np.ndarray) -> float:
-    """How far one more disagreement could move a difference.
+def _unseen_mistakes(a: SeedRuns, b: SeedRuns, groups: np.ndarray) -> list[float]:
+    """For each side, how far one more mistake that only it makes could move a difference.
 
-    With none so far it could take in a whole group. Each group that has one speaks against that.
+    With no disagreement so far it could take in a whole group, and with no such mistake of that
+    side, part of one. Each group that has one speaks against that.
     """
-    seen = len(np.unique(groups[a.first.correct != b.first.correct]))
-    harms = (unseen_mistakes.Harm.of(side.counts(groups), side.metric) for side in (a, b))
-    return max(max(each.worst, each.of_a_group / (1 + seen) ** 2) for each in harms)
+
+    def fading(mistakes: np.ndarray) -> float:
+        return 1 / (1 + len(np.unique(groups[mistakes]))) ** 2
+
+    harms = [unseen_mistakes.Harm.of(side.counts(groups), side.metric) for side in (a, b)]
+    differ = a.first.correct != b.first.correct
+    either = max(max(each.worst, each.of_a_group * fading(differ)) for each in harms)
+    return [
+        max(either, _TOGETHER * harm.of_a_group * fading(differ & ~side.first.correct))
+        for side, harm in zip((a, b), harms, strict=True)
+    ]
 
 
 def _inflation(*sides: SeedRuns) -> float:
@@ -214,16 +223,20 @@ def compare(
         jackknife = a.jackknife(groups) - b.jackknife(groups)
         variance, freedom = _over_images(jackknife, groups)
         most = a.metric.bounds[1] - a.metric.bounds[0]
-        # Two imagined disagreements, one each way, so that a few images never look certain.
-        variance += 2 * _unseen_disagreement(a, b, groups) ** 2
-        variance *= _inflation(a, b)
         seeds = _seed_components(a, b, pooled)
-        error, freedom = _combine([(variance, freedom), *seeds])
-        critical = float(stats.t.isf(ALPHA / 2 / (family or len(pairs)), freedom))
         # A gap that comes from a few images or groups is more often underestimated than over.
         difference, skew = a.mean - b.mean, _SKEW * _skew(jackknife)
-        low = difference - _reach(error**2, max(-skew, 0), 0, critical)
-        high = difference + _reach(error**2, max(skew, 0), 0, critical)
+        unseen, reaches, noticed = _unseen_mistakes(a, b, groups), [], []
+        if not a.metric.higher_is_better:
+            unseen.reverse()
+        for harm, slope in zip(unseen, (-skew, skew), strict=True):  # Downwards, then upwards.
+            # Two imagined disagreements, so that a few images never look certain.
+            over_images = (variance + 2 * harm**2) * _inflation(a, b), freedom
+            error, in_all = _combine([over_images, *seeds])
+            critical = float(stats.t.isf(ALPHA / 2 / (family or len(pairs)), in_all))
+            reaches.append(_reach(error**2, max(slope, 0), 0, critical))
+            noticed.append((critical + float(stats.t.ppf(POWER, in_all))) * error)
+        low, high = difference - reaches[0], difference + reaches[1]
         least_gain, most_gain = sorted(map(a.metric.signed, (low, high)))
         verdict: Standing = "unclear"
         if groups.max() > 0 and not least_gain <= 0 <= most_gain:
@@ -236,7 +249,7 @@ def compare(
                 difference=difference,
                 interval=(max(low, -most), min(high, most)),
                 verdict=verdict,
-                detectable=min(most, (critical + float(stats.t.ppf(POWER, freedom))) * error),
+                detectable=min(most, *noticed),
                 allows_for_seeds=bool(seeds),
             )
         )

@@ -46,7 +46,7 @@ def publish(opening: Opening, runner: Runner, job: Job, test: bool = True) -> Mo
     """Log a job's kept weights as the command's model, and return the report on it.
 
     The held-out splits that the job scored, and with `test` that split, are scored from the saved
-    file. The job's own run gets the report, and from then on holds the finished model's predictions.
+    file. The job's own run gets the report, and then holds the finished model's predictions.
     """
     session, run, result = runner.session, runner.runs[job.key], runner.results[job.key]
     dataset, options, predictor = opening.dataset, opening.model, runner.predictor(job.key)

@@ -181,7 +181,8 @@ class Runner:
         if job.kind:
             ending = "complete" if done == total else f"stopped early after epoch {done}"
             ending += f", as {stopped}" if stopped else ""
-            score = f"{SPLIT_NAMES[result.basis]} {metric.label} {metric.format(result.held_out[metric.name])}"
+            value = metric.format(result.held_out[metric.name])
+            score = f"{SPLIT_NAMES[result.basis]} {metric.label} {value}"
             (say if self._quiet else console.say)(f"{job.title}: {ending}; {score}{left}")
         return result, stopped
 

@@ -21,6 +21,7 @@ class ModelConfig:
     view: View
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    method: str = "finetune"  # How it was trained.
     # For a probe: the blocks that it pools, how many numbers they give, and its backbone's hash.
     taps: tuple[str, ...] = ()
     features: int = 0
@@ -39,11 +40,6 @@ class ModelConfig:
     naming: dict[str, Any] = field(default_factory=dict, repr=False)
     # The settings and tags of its training, by which `compare` tells the seeds of one setting.
     origin: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
-
-    @property
-    def method(self) -> str:
-        """How it was trained."""
-        return "probe" if self.taps else "finetune"
 
     @property
     def trained_on(self) -> set[str]:
@@ -73,4 +69,6 @@ class ModelConfig:
 
         kind = KINDS[stored.get("task", "classification")]
         parts: dict[str, Any] = {"task": kind(**fields_of(kind)), "view": View.from_json(stored)}
+        if "method" not in stored and stored.get("taps"):  # A probe from before format 3.
+            parts["method"] = "probe"
         return cls(**fields_of(cls) | parts)

@@ -76,7 +76,7 @@ class Predictor:
         return [torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True)]
 
     def stream(self, images: Iterable[ImageSource]) -> Iterator[Any]:
-        """Each image's answer or UnreadableImage, in order, holding only a few batches in memory."""
+        """Each image's answer or UnreadableImage, in order, with only a few batches in memory."""
         chunk = self.hardware.chunk(self.config.view)
         prepared = map_threads(self._prepare, images, ahead=2 * chunk)
         while batch := list(islice(prepared, chunk)):

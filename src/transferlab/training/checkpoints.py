@@ -19,7 +19,8 @@ from transferlab.runtime.tensorfile import Tensors
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # In a timm model's folder.
 _CONFIG = "config.json"
 # What a model's config may say about its network without making it another architecture.
-_HARMLESS = {"img_size", "num_classes", "drop_rate", "drop_path_rate"}
+# Pooling belongs to the head, which is new. One that moves other weights fails as they are loaded.
+_HARMLESS = {"img_size", "num_classes", "drop_rate", "drop_path_rate", "global_pool"}
 
 
 def _numpy_numbers() -> list[Any]:

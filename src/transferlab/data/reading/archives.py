@@ -5,8 +5,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from transferlab.data import cache
-from transferlab.data import cached_rows
+from transferlab.data import cache, cached_rows
 from transferlab.data.reading.tree import MAX_FILES
 from transferlab.host.paths import digest
 from transferlab.runtime.errors import InputError, first_line

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection
 
-from transferlab.text.console import abbreviate
 from transferlab.data.options import DataOptions
 from transferlab.data.reading import names
 from transferlab.data.reading.label_cells import NO, YES
 from transferlab.data.reading.preferences import best
 from transferlab.data.reading.tables import Table
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 # In order of preference, as `names.key` spells them.
 _USUAL = {

@@ -10,14 +10,14 @@ from itertools import chain, combinations, islice
 
 import numpy as np
 
-from transferlab.text import shell
-from transferlab.text.console import abbreviate
 from transferlab.data.reading import names
 from transferlab.data.reading.folders import Folder, Layout, arrange
 from transferlab.data.reading.preferences import best
 from transferlab.data.reading.tree import Entry, Tree
 from transferlab.runtime.errors import UnreadableImage
 from transferlab.runtime.images import decode
+from transferlab.text import shell
+from transferlab.text.console import abbreviate
 
 _SOURCE = "batch|part|patient|subject|participant|case|fold|shard|chunk|session|study|scan|video"
 _SOURCES = re.compile(rf"(.*[\W_])?({_SOURCE}|images?)[\W_]*\d+", re.I)

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from urllib.parse import unquote
 
-from transferlab.text.console import abbreviate
 from transferlab.data.files import SUFFIXES
 from transferlab.data.reading import names
 from transferlab.data.reading.preferences import best
 from transferlab.data.reading.tree import Tree
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 # Label Studio puts this before the name of each file that is uploaded to it.
 _UPLOADED = re.compile(r"(?<=/upload/)(\d+/)?[0-9a-f]{8}-")

@@ -3,9 +3,9 @@
 import json
 import re
 
-from transferlab.text.console import abbreviate
 from transferlab.data.reading.tables import Table
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 YES, NO = {"1", "1.0", "true", "yes"}, {"0", "0.0", "false", "no", ""}
 _LIST = re.compile(r"""\[\s*(["'\]]|\d+\s*[,\]])|\{\s*"choices\"""")

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from transferlab.text.console import abbreviate
 from transferlab.data import files
 from transferlab.data.options import DataOptions
 from transferlab.data.reading import (
@@ -24,6 +23,7 @@ from transferlab.data.reading.image_paths import Locator
 from transferlab.data.reading.manifests import Manifest
 from transferlab.data.reading.tree import Entry, Tree, has_held_out
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 _LIST_FOLDERS = r"meta(data)?|annotations?|labels?|lists?|splits?|imagesets|main|csvs?|tables?"
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from transferlab.text import shell
 from transferlab.data.reading import columns, label_cells
 from transferlab.data.reading.image_paths import Locator
 from transferlab.data.reading.tables import Table
 from transferlab.runtime.errors import InputError
+from transferlab.text import shell
 
 
 @dataclass(slots=True)

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from transferlab.text import shell
-from transferlab.text.console import abbreviate
 from transferlab.data.reading import columns, folders, label_cells, list_labels, names
 from transferlab.data.reading.manifests import Manifest, Row
 from transferlab.data.reading.tree import Entry, Tree, has_held_out
 from transferlab.runtime.errors import InputError
+from transferlab.text import shell
+from transferlab.text.console import abbreviate
 
 
 def read(

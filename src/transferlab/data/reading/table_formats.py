@@ -12,8 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from transferlab.data import cache, files
-from transferlab.data import cached_rows
+from transferlab.data import cache, cached_rows, files
 from transferlab.data.csv_formulas import unescape
 from transferlab.data.reading import names, workbooks
 from transferlab.data.reading.tree import Tree

@@ -4,13 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from transferlab.text.console import abbreviate
 from transferlab.data.reading import columns, names, table_formats, tables
 from transferlab.data.reading.image_paths import Locator
 from transferlab.data.reading.manifests import Manifest, Row
 from transferlab.data.reading.tables import Table
 from transferlab.data.reading.tree import Tree
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 # A folder with more text files than this holds one for each image.
 _MOST_TABLES = 40

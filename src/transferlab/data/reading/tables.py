@@ -5,13 +5,13 @@ import statistics
 from dataclasses import dataclass
 from functools import cached_property
 
-from transferlab.text.console import abbreviate
 from transferlab.data.files import SUFFIXES
 from transferlab.data.reading import names, table_formats
 from transferlab.data.reading.image_paths import Locator
 from transferlab.data.reading.preferences import best
 from transferlab.data.reading.table_formats import TITLE_LINES, Grid, Line
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate
 
 # In order of preference.
 _PATH_HEADERS = (

@@ -10,12 +10,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from transferlab.text import shell
-from transferlab.text.console import abbreviate, count
 from transferlab.data import files
 from transferlab.data.options import DataOptions
 from transferlab.data.reading.names import HELD_OUT, stem
 from transferlab.runtime.errors import InputError
+from transferlab.text import shell
+from transferlab.text.console import abbreviate, count
 
 MAX_FILES = 1_000_000
 

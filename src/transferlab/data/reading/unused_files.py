@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from transferlab.text.console import abbreviate, count
 from transferlab.data import files
 from transferlab.data.reading import list_labels, names, table_formats
 from transferlab.data.reading.tree import Entry, Tree, has_held_out
 from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate, count
 
 _MARKUP = (".json", ".xml", ".yaml", ".yml")
 _BINARY = (".xls", ".ods", ".mat", ".pkl", ".npy", ".npz", ".h5", ".feather", ".arrow", ".numbers")

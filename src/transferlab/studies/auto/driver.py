@@ -36,12 +36,12 @@ def auto(
     if not target.resume:
         search.announce()
     metric, params, name = (
-        search.device.metric,
+        search.first_probe.metric,
         as_params(options, data),
         f"auto-{options.minutes:g}-minutes",
     )
     with (
-        opening.run("auto", name, as_params(options), search.device) as runner,
+        opening.run("auto", name, as_params(options), search.first_probe) as runner,
         storage.lock_study(url, f"auto-{runner.session.run_id[:8]}", metric) as study,
     ):
         session = runner.session
@@ -116,7 +116,7 @@ def _lead(
 
 
 def _tried(search: Candidates, validated: bool) -> list[str]:
-    metric = search.device.metric
+    metric = search.first_probe.metric
     return [f"Tried, with {'validation' if validated else 'cross-validated'} {metric.label}:"] + [
         f"  {each.name}: {'failed' if each.value is None else metric.format(each.value)}, "
         f"in {each.seconds:.0f} s"

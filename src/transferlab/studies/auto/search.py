@@ -64,7 +64,8 @@ class Candidates:
         self.notes: list[str] = []
 
     @property
-    def device(self) -> ProbeSettings:
+    def first_probe(self) -> ProbeSettings:
+        """Its device and its metric are those of every candidate."""
         return next(iter(self._backbones.values()))
 
     def seconds_left(self) -> float:
@@ -93,10 +94,8 @@ class Candidates:
             return None
         try:
             method, settings = self._planner.probe, self._backbones[backbone]
-            fitting, self._test_seconds[backbone] = (
-                method.seconds(settings),
-                method.testing_seconds(settings),
-            )
+            fitting = method.seconds(settings)
+            self._test_seconds[backbone] = method.testing_seconds(settings)
         except InputError as error:
             self._skip(backbone, first_line(error))
             return None
@@ -132,9 +131,8 @@ class Candidates:
         """The best first. The sort is stable, so a tie goes to the cheaper model."""
 
         def standing(job: Job) -> tuple[bool, float]:
-            return job.key != self._chosen, -round(
-                job.settings.metric.signed(self.value(job) or 0), 12
-            )
+            score = job.settings.metric.signed(self.value(job) or 0)
+            return job.key != self._chosen, -round(score, 12)
 
         return sorted(self.ended, key=lambda each: standing(each[0]))
 
@@ -172,7 +170,7 @@ class Candidates:
             self.notes.append("No fine-tune was tried: there are too few images to judge one by.")
             return None
         val, probed = self._best_scores(), self._backbones[backbone]
-        if not finetune_plan.could_show_a_gain(val, self.device.metric):
+        if not finetune_plan.could_show_a_gain(val, self.first_probe.metric):
             self.notes.append(
                 f"No fine-tune was tried: the probe gets {(~val.correct).sum()} of "
                 f"{len(val):,} validation images wrong, too few to show another model to be better."

@@ -66,7 +66,8 @@ def _evidence(selection: Selection) -> tuple[str, str | None]:
         return f"Not confirmed, as {why}, though it leads the baseline at {test.gap()}.", more_time
     return (
         f"Not confirmed: its difference from the baseline, {test.gap()}, may be chance.",
-        f"To settle it, add test images or raise --confirm-seeds, as {could_be_missed([test])} here.",
+        "To settle it, add test images or raise --confirm-seeds, as "
+        f"{could_be_missed([test])} here.",
     )
 
 

@@ -88,9 +88,9 @@ def transfer(
         ended = arms.train(runner, planned, job_for, keep=1, metric=settings.metric)
         about = report.About(
             f"How many labels does {dataset.root.name} need?",
-            f"{settings.model_name} learnt the {len(dataset.task.outputs)} classes from only a few of "
-            f"the training images. Each score is the mean over {design.seeds} replicates, which "
-            "drew different training images.",
+            f"{settings.model_name} learnt the {len(dataset.task.outputs)} classes from only a "
+            f"few of the training images. Each score is the mean over {design.seeds} replicates, "
+            "which drew different training images.",
             settings.metric,
         )
         pixels = full.val.array if output.report_images else None

@@ -140,7 +140,7 @@ class _Design:
         k, file = arm.per_class, runner.weights(_source_key(arm.replicate))
         full = self._job("target", arm.replicate, 1000 + k, 1200 + k, weights="source")
         train = full.train.subset(
-            arms.first_of_each(full.train.strata, np.arange(len(full.train)), k)
+            arms.first_of_each(full.train.targets, np.arange(len(full.train)), k)
         )
         seen = {
             "train": train.items,

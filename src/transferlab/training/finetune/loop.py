@@ -147,9 +147,8 @@ class Trainer:
         ]
         self._step.end_epoch()
         totals = zip(self._step.names, sum(sums[1:], sums[0]).tolist(), strict=True)
-        return {name: total / len(order) for name, total in totals}, phase.lr * float(
-            np.mean(factors)
-        )
+        means = {name: total / len(order) for name, total in totals}
+        return means, phase.lr * float(np.mean(factors))
 
     def score(self, split: CachedSplit, in_fp32: bool = False) -> np.ndarray:
         """The present weights' logits."""

@@ -86,6 +86,7 @@ def as_probe(config: ModelConfig, backbone_key: str, interpolation: str) -> Mode
     return replace(
         config,
         view=replace(config.view, interpolation=interpolation, margin=1.0),
+        method="probe",
         taps=tuple(taps),
         features=sum(taps.values()),
         backbone_digest=content.hexdigest()[:32],
