@@ -32,10 +32,8 @@ def png(figure: Figure) -> bytes:
 def _family_with(character: str) -> str | None:
     fonts = [f for f in font_manager.fontManager.ttflist if "last resort" not in f.name.lower()]
     fonts.sort(key=lambda font: (font.name != _USUAL, "Sans" not in font.name, font.name))
-    for font in fonts:
-        if Path(font.fname).exists() and font_manager.get_font(font.fname).get_char_index(
-            ord(character)
-        ):
+    for font in (font for font in fonts if Path(font.fname).exists()):
+        if font_manager.get_font(font.fname).get_char_index(ord(character)):
             return font.name
     return None
 

@@ -60,9 +60,8 @@ def advice(scores: Predictions, split: str) -> list[str]:
 def confusion(scores: Predictions) -> np.ndarray:
     """Rows are true classes, columns predicted ones."""
     size = len(scores.task.outputs)
-    return np.bincount(scores.targets * size + scores.predicted, minlength=size**2).reshape(
-        size, -1
-    )
+    cells = scores.targets * size + scores.predicted
+    return np.bincount(cells, minlength=size**2).reshape(size, size)
 
 
 def confused_pairs(scores: Predictions) -> list[tuple[str, str, list[int]]]:
@@ -72,10 +71,8 @@ def confused_pairs(scores: Predictions) -> list[tuple[str, str, list[int]]]:
         if scores.targets[row] != scores.predicted[row]:
             pairs[scores.targets[row], scores.predicted[row]].append(row)
     ranked = sorted(pairs.items(), key=lambda pair: (-len(pair[1]), pair[0]))
-    return [
-        (scores.task.outputs[label], scores.task.outputs[said], rows)
-        for (label, said), rows in ranked
-    ]
+    names = scores.task.outputs
+    return [(names[label], names[said], rows) for (label, said), rows in ranked]
 
 
 def varied_mistakes(scores: Predictions, most: int) -> list[int]:

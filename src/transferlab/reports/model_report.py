@@ -37,10 +37,8 @@ class Calibration:
     @classmethod
     def of(cls, split: str, temperature: float, before: Predictions, after: Predictions) -> Self:
         errors = calibration_error(before), calibration_error(after)
-        basis = _FITTED_ON.get(split, "these images")
-        return cls(
-            basis, temperature, *errors, figures.calibration({"before": before, "after": after})
-        )
+        figure = figures.calibration({"before": before, "after": after})
+        return cls(_FITTED_ON.get(split, "these images"), temperature, *errors, figure)
 
 
 @dataclass
@@ -68,12 +66,9 @@ class ModelReport:
     @cached_property
     def outcomes(self) -> list[Decisions]:
         """For each split on which there is a cost or a marked share to report."""
-        config = self.model_config
-        found = (
-            [cost_and_review.outcome(*each, config) for each in self.scores.items()]
-            if config
-            else []
-        )
+        if not self.model_config:
+            return []
+        found = (cost_and_review.outcome(*each, self.model_config) for each in self.scores.items())
         return [each for each in found if each.cost or each.review]
 
     @property

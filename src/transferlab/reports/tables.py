@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -47,17 +46,13 @@ def write_predictions(folder: Path, split: str, predictions: Predictions) -> Non
 def read_predictions(text: str, split: str = "") -> Predictions:
     header, *rows = csv.reader(io.StringIO(text, newline=""))
     columns = {name: [*map(unescape, cells)] for name, *cells in zip(header, *rows, strict=True)}
-    task, targets, values, answers = KINDS[
-        columns.get("task", [Classification.name])[0]
-    ].from_table(columns)
-    found = Predictions(
-        task, columns["path"], columns["hash"], columns["group"], targets, values, answers
-    )
+    kind = KINDS[columns["task"][0]] if "task" in columns else Classification
+    task, targets, values, answers = kind.from_table(columns)
+    reasons = None
     if "reason" in columns:
-        found = replace(
-            found, reasons=np.array([REASONS.index(r or None) for r in columns["reason"]])
-        )
-    return replace(found, cross_validated=split == "cv")
+        reasons = np.array([REASONS.index(cell or None) for cell in columns["reason"]])
+    images = columns["path"], columns["hash"], columns["group"]
+    return Predictions(task, *images, targets, values, answers, reasons, split == "cv")
 
 
 def write_split(folder: Path, dataset: Dataset) -> None:

@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -114,8 +114,8 @@ def connect(
         )
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot reach Ray at {address}: {first_line(error)}") from error
-    handles: list[WorkerHandle] = []
-    try:
+    with ExitStack() as stack:
+        stack.callback(ray.shutdown)
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if gpus is None:
             gpus = float(any(node.get("GPU") for node in nodes))
@@ -126,9 +126,5 @@ def connect(
                 f"No node at {address} has {cpus:g} CPUs and {gpus:g} GPUs for a trial."
             )
         sending: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        handles += [RayActor(cpus, gpus, sending) for _ in range(workers or room)]
-        yield handles
-    finally:
-        for handle in handles:
-            handle.close()
-        ray.shutdown()
+        handles = (RayActor(cpus, gpus, sending) for _ in range(workers or room))
+        yield [stack.enter_context(closing(handle)) for handle in handles]

@@ -4,9 +4,9 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -115,11 +115,8 @@ def _environments(workers: int) -> Iterator[dict[str, str]]:
 
 @contextmanager
 def local(workers: int) -> Iterator[list[WorkerHandle]]:
-    handles: list[WorkerHandle] = (
-        [InProcess()] if workers == 1 else [*map(LocalProcess, _environments(workers))]
-    )
-    try:
-        yield handles
-    finally:
-        for handle in handles:
-            handle.close()
+    handles: Iterable[WorkerHandle] = map(LocalProcess, _environments(workers))
+    if workers == 1:
+        handles = [InProcess()]
+    with ExitStack() as stack:
+        yield [stack.enter_context(closing(handle)) for handle in handles]

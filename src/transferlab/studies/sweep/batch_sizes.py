@@ -19,8 +19,10 @@ def analyse(
 
     Only settings that are otherwise the baseline count, so that nothing else can explain a gap.
     """
+    if not baseline.keys() >= _VARIED:
+        return [], []
     groups = defaultdict(list)
-    for each in ranked if baseline.keys() >= _VARIED else ():
+    for each in ranked:
         if all(each.params[key] == baseline[key] for key in baseline.keys() - _VARIED):
             groups[each.params["batch_size"]].append(each)
     tuned = [group for group in groups.values() if len(group) > 1]
@@ -50,14 +52,12 @@ def analyse(
 def in_words(rows: list[BestRate], comparisons: list[Comparison]) -> list[str]:
     if not rows:
         return []
-    rates = wording.joined(
-        [f"{wording.decimal(row.lr)} at batch size {row.batch_size}" for row in rows]
-    )
+    rates = [f"{wording.decimal(row.lr)} at batch size {row.batch_size}" for row in rows]
     clear = [each for each in comparisons if each.verdict == "better"]
     widest = max(clear or comparisons, key=lambda each: abs(each.difference))
     finding = "still matters" if clear else "makes no clear difference"
     return [
-        f"In the search, the best learning rate is {rates}.",
+        f"In the search, the best learning rate is {wording.joined(rates)}.",
         f"With the learning rate tuned, batch size {finding}: the widest gap, between "
         f"({widest.a}) and ({widest.b}), is {widest.gap()}.",
     ]

@@ -1,15 +1,13 @@
 """A sweep's time: what its trainings will cost, and what still fits within --minutes."""
 
 import math
-from collections.abc import Callable
 from statistics import mean
 
-from transferlab.config import ResolvedSettings, Settings
-from transferlab.runs.clock import Clock
+from transferlab.runs.opening import Opening
 from transferlab.studies.sweep import sampling
+from transferlab.studies.sweep.jobs import Jobs
 from transferlab.studies.sweep.spec import Params, Plan
 from transferlab.text import wording
-from transferlab.training.finetune.method import Finetune
 
 # The most of the time allowed that is held back for confirmation.
 _CONFIRMING_SHARE = 0.75
@@ -19,41 +17,34 @@ _UNDROPPED = {"never": 1.0, "clearly_worse": 0.9, "behind": 0.75}
 
 
 class Budget:
-    """`resolve` gives the settings that a training really gets, screened or in full."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        clock: Clock,
-        method: Finetune,
-        resolve: Callable[[Settings, bool], ResolvedSettings],
-        train: int,
-        test: int,
-    ) -> None:
-        self._plan, self.clock, self._resolve, self._test = plan, clock, resolve, test
-        self._method = method
-        spec, typical = plan.spec, sampling.typical_settings(plan)
+    def __init__(self, plan: Plan, opening: Opening, jobs: Jobs) -> None:
+        spec, method, splits = plan.spec, opening.finetune, opening.dataset.splits
+        self._plan, self.clock, self._method, self._jobs = plan, opening.clock, method, jobs
         self._limit = 60 * spec.minutes if spec.minutes else math.inf
-        images = math.ceil(train * (spec.screen.images if spec.screen else 1))
-        self._trial = mean(method.seconds(resolve(each, True), [images]) for each in typical)
-        self._full = self._training(plan.baseline)
+        self._tests = bool(splits.get("test") and spec.finalists)
+        images = math.ceil(len(splits["train"]) * (spec.screen.images if spec.screen else 1))
+        typical = (jobs.resolve(each, searching=True) for each in sampling.typical_settings(plan))
+        self._trial = mean(method.seconds(each, [images]) for each in typical)
+        self._base = jobs.resolve(plan.base, searching=False)
+        self._full = method.seconds(self._base)
         # Without finalists, a screened search still ends by training its winner in full.
-        self._settings = (
-            min(spec.finalists, plan.trials or spec.finalists) + 1
-            if spec.finalists
-            else int(bool(spec.screen))
-        )
-        self._seeds = spec.confirm_seeds if spec.finalists else 1
-        clock.closing += method.publishing_seconds(resolve(plan.base, False))
-
-    def _training(self, params: Params) -> float:
-        return self._method.seconds(self._resolve(self._plan.settings(params), False))
+        self._settings = 1 if spec.screen else 0
+        if spec.finalists:
+            self._settings = min(spec.finalists, plan.trials or spec.finalists) + 1
+        self._seeds = spec.full_seeds
+        self.clock.closing += method.publishing_seconds(self._base)
 
     def _testing(self, models: int) -> float:
-        return models * self._method.testing_seconds(self._resolve(self._plan.base, False))
+        return self._method.testing_seconds(self._base, models)
+
+    def _round(self, settings: list[Params], seeds: int, earlier_seeds: int = 0) -> float:
+        """So many more seeds of these settings, with all the test scoring after."""
+        full = (self._jobs.resolve(self._plan.settings(each), searching=False) for each in settings)
+        testing = self._testing(min(2, len(settings)) * (seeds + earlier_seeds))
+        return seeds * sum(map(self._method.seconds, full)) + testing
 
     def _confirming(self, settings: int, seeds: float) -> float:
-        tested = min(2, settings) if self._test and self._plan.spec.finalists else 0
+        tested = min(2, settings) if self._tests else 0
         return seeds * (settings * self._full + self._testing(tested))
 
     def _left(self) -> float:
@@ -74,12 +65,11 @@ class Budget:
         confirmations = self._settings * self._seeds
         seeds = 1 + (self._seeds - 1) * _UNDROPPED[spec.drop]
         confirming = self._confirming(self._settings, seeds)
-        if (
-            spec.minutes
-            and trials * trial + self._confirming(self._settings, self._seeds) > self._left()
-        ):
+        everything = trials * trial + self._confirming(self._settings, self._seeds)
+        if spec.minutes and everything > self._left():
             confirming = self._reserve()
-            trials = min(trials, max(1 - bool(done), int((self._left() - confirming) / trial)))
+            fewest = 0 if done else 1
+            trials = min(trials, max(fewest, int((self._left() - confirming) / trial)))
             confirmations = min(confirmations, int(confirming / self._full + 1e-6))
             if self._settings > 1 and confirmations < 4:
                 needed = self._confirming(2, 2) / _CONFIRMING_SHARE
@@ -90,26 +80,19 @@ class Budget:
             notes.append("Pruned trials and dropped finalists may make it shorter.")
         self.clock.planned = trials * trial + confirming
         kind = "cheap screening trials" if spec.screen else "trials"
-        then = (
-            f", then up to {confirmations} full trainings on fresh seeds" if confirmations else ""
-        )
-        notes.insert(0, f"That is {trials} {kind}{then}.")
+        then = f", then up to {confirmations} full trainings on fresh seeds"
+        notes.insert(0, f"That is {trials} {kind}{then if confirmations else ''}.")
         return int(trials + confirmations), notes
 
     def plan_round(self, settings: list[Params], seeds: int) -> None:
         """Set the clock for the confirmation still to come."""
-        cost = seeds * sum(map(self._training, settings)) + self._testing(
-            min(2, len(settings)) * seeds
-        )
-        self.clock.planned = min(cost, max(0, self._left()))
+        self.clock.planned = min(self._round(settings, seeds), max(0, self._left()))
 
     def allows_a_trial(self) -> bool:
         return self.clock.really(self._trial) <= self._left() - self._reserve()
 
     def allows(self, settings: list[Params], seeds: int, earlier_seeds: int = 0) -> bool:
-        """Whether so many more seeds of these settings fit, with all the test scoring after."""
-        testing = self._testing(min(2, len(settings)) * (seeds + earlier_seeds))
-        cost = seeds * sum(map(self._training, settings)) + testing
+        cost = self._round(settings, seeds, earlier_seeds)
         return self.clock.really(cost) <= self._left() + 0.04 * self._limit
 
     def overrun_by(self, seconds: float) -> bool:

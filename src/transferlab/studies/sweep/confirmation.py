@@ -1,13 +1,14 @@
 """After the search: the best few settings and the baseline again, in full and on fresh seeds."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 from transferlab.evaluation import statistics
 from transferlab.host.paths import digest
 from transferlab.runs.runner import always
 from transferlab.studies.sweep import storage
 from transferlab.studies.sweep.search import Search, Setting
-from transferlab.studies.sweep.spec import Params, setting_id
+from transferlab.studies.sweep.spec import Params
 from transferlab.text import console, wording
 
 
@@ -28,14 +29,17 @@ def confirm(search: Search, settings: list[Params]) -> Confirmation:
     spec, budget, wanted = search.plan.spec, search.budget, len(settings)
     # Past the search's seeds, and different again each time that the study is extended.
     first = (search.plan.base.seed + 1000 * storage.filled(search.study)) % (2**32 - 1000)
-    seeds = range(first, first + (spec.confirm_seeds if spec.finalists else 1))
-    done = {digest(params): _done(search, params, seeds) for params in settings}
+    seeds = range(first, first + spec.full_seeds)
+
+    def missing(some: list[Params], new: range) -> list[int]:
+        """How many of these seeds each setting lacks, as an interrupted command may have some."""
+        return [sum(_key(each, seed) not in search.runner.results for seed in new) for each in some]
 
     def fits(some: list[Params], count: int) -> bool:
-        todo = [params for params in some if done[digest(params)] < count]
-        return not todo or budget.allows(todo, count - min(done[digest(p)] for p in todo))
+        lacking = missing(some, seeds[:count])
+        return not any(lacking) or budget.allows(list(compress(some, lacking)), max(lacking))
 
-    while len(settings) > 2 and not fits(settings, min(2, len(seeds))):
+    while len(settings) > 2 and not fits(settings, 2):
         settings = settings[:-1]
     while settings and not fits(settings, 1):
         # In full and alone, a setting only repeats its trial.
@@ -47,8 +51,7 @@ def confirm(search: Search, settings: list[Params]) -> Confirmation:
         idle = len(search.runner.workers) // len(settings)
         step = len(seeds) if spec.drop == "never" and not spec.minutes else max(1, idle)
         more = seeds[count : count + step]
-        known = all(done[digest(params)] >= count + len(more) for params in settings)
-        if count and not known and not budget.allows(settings, len(more), count):
+        if count and any(missing(settings, more)) and not budget.allows(settings, len(more), count):
             return Confirmation(alive, dropped, out_of_time=True)
         budget.plan_round(settings, len(seeds) - count)
         count += len(more)
@@ -66,16 +69,11 @@ def _key(params: Params, seed: int) -> str:
     return f"confirmation-{digest(params, seed)}"
 
 
-def _done(search: Search, params: Params, seeds: range) -> int:
-    """How many seeds an interrupted command has trained already."""
-    return sum(_key(params, seed) in search.runner.results for seed in seeds)
-
-
 def _train(search: Search, settings: list[Params], new: range, seeds: range) -> list[Setting]:
     """Train the new seeds. Returns the settings that have all of `seeds`, the best first."""
 
     def role(params: Params) -> str:
-        return "Baseline" if setting_id(params) == setting_id(search.plan.baseline) else "Finalist"
+        return "Baseline" if search.plan.is_baseline(params) else "Finalist"
 
     jobs = (
         replace(

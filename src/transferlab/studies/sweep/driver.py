@@ -11,7 +11,8 @@ import optuna
 from transferlab.config import DeviceOptions, ModelOptions, TrainingRunOptions, as_params
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset, images_digest
-from transferlab.migrations import records
+from transferlab.host.paths import digest
+from transferlab.migrations import records, studies
 from transferlab.runs import publishing
 from transferlab.runs.opening import Opening
 from transferlab.runs.planner import load_data, resolve
@@ -27,11 +28,7 @@ from transferlab.studies.sweep.selection import select
 from transferlab.studies.sweep.spec import Plan
 from transferlab.text import console
 from transferlab.tracking import ui_links
-from transferlab.tracking.session import (
-    RESULT,
-    RunTarget,
-    end_launcher_run,
-)
+from transferlab.tracking.session import RESULT, RunTarget, end_launcher_run
 from transferlab.tracking.store import DATASET_DIGEST, Store
 from transferlab.training.finetune.timing import side_by_side
 from transferlab.workers import handles
@@ -56,7 +53,8 @@ def sweep(
     plan = replace(plan, fixed=plan.fixed | weights)
     url = storage.storage_url(options.storage, store)
     networks = [resolve(settings, here) for settings in plan.networks]
-    begun = [target.resume, *storage.earlier_runs(url, plan, options.study)]
+    existing, before_data = storage.existing(url), storage.definition(plan, "", {})
+    begun = [target.resume, *studies.earlier_runs(existing, plan.name, options.study, before_data)]
     dataset = load_data(plan.data, (settings.weights for settings in networks), begun=begun)
     opening = Opening(target, dataset, plan.data, output, model)
     clock, method = opening.clock, opening.finetune
@@ -64,27 +62,26 @@ def sweep(
     for settings in networks:
         method.network(settings)
     definition = storage.definition(plan, dataset.digest, opening.weights_digests)
-    name = options.study or storage.default_name(url, plan.name, definition)
+    new_name = f"{plan.name}-{digest(definition)[:8]}"
+    name = options.study or studies.name_of(existing, plan.name, definition) or new_name
     again = plan.options | weights | as_params(options)
     again |= {"spec": (plan.name, plan.content), "study": name, "storage": url, "take_over": False}
 
     jobs, test = Jobs(method, plan.spec.screen, here), dataset.splits.get("test", [])
+    at_once = side_by_side(options.workers, base.device) if here else options.workers
     method.pacer.sample = jobs.sample
-    method.pacer.parallel = (
-        side_by_side(options.workers, base.device) if here else options.workers or 1
-    )
+    method.pacer.parallel = at_once or 1
     done, seconds = storage.progress(url, name)
     clock.began -= seconds
-    budget = Budget(plan, clock, method, jobs.resolve, len(dataset.splits["train"]), len(test))
+    budget = Budget(plan, opening, jobs)
     # What a pretrained model has reached says nothing of what random weights will.
     known = None if base.weights == "none" else store.best_accuracy(dataset.digest)
     trainings, notes = budget.plan_search(done)
     notes += power.can_show(dataset, base.metric, known)
     notes += power.little_to_gain(dataset, base.metric, known)
     total = clock.total()
-    decoding = sum(
-        map(method.decoding_seconds, {jobs.resolve(plan.base, s) for s in (True, False)})
-    )
+    decoded = {jobs.resolve(plan.base, searching) for searching in (True, False)}
+    decoding = sum(map(method.decoding_seconds, decoded))
     limit = max(total, 60 * (plan.spec.minutes or math.inf))
     announce = partial(clock.announce, trainings, min(total + decoding, limit) - seconds, notes)
     if output.dry_run:
@@ -124,11 +121,10 @@ def sweep(
                     storage.close_dead_trials(study, store)
                 raise
             winner, seed = selection.winner, selection.winner.best_seed
-            job = jobs.make(
-                plan.settings(winner.params, seed=seed), searching=not selection.finalists
-            )
-            job = replace(job, key=winner.keys[seed], kind="winner")
-            job = replace(job, label=f"The winner ({winner.name}, seed {seed})")
+            winning = plan.settings(winner.params, seed=seed)
+            job = jobs.make(winning, searching=not selection.finalists)
+            label = f"The winner ({winner.name}, seed {seed})"
+            job = replace(job, key=winner.keys[seed], kind="winner", label=label)
             if selection.finalists:
                 session.link_children("Finalists, ranked", "confirmation", base.metric)
                 runner.log_weights(job.key)
@@ -189,10 +185,8 @@ def _already_concluded(
     used = max(study.user_attrs.get("minutes_used_up", 0), study.user_attrs.get("seconds", 0) / 60)
     spent = used >= (plan.spec.minutes or math.inf)
     left = not spent and next(open_slots(plan, study), None) is not None
-    concluded = run.info.status == "FINISHED" and run.data.tags.get(_CONCLUDED) == _extent(
-        study, plan, model
-    )
-    if left or not concluded:
+    concluded = run.data.tags.get(_CONCLUDED) == _extent(study, plan, model)
+    if left or not concluded or run.info.status != "FINISHED":
         return None
     result = SweepResult(**records.result(read_stored(store.read(run, RESULT), f"Run {parent}")))
     store.active_run(result.best.run_id or parent, _ANOTHER)

@@ -49,7 +49,6 @@ class Jobs:
 
     def sample(self, settings: ResolvedSettings) -> Job:
         """A job to time on this machine."""
-        local = (
-            settings if self._here else resolve(settings.changed(device="auto", precision="auto"))
-        )
-        return self._method.sample_job(local)
+        if not self._here:
+            settings = resolve(settings.changed(device="auto", precision="auto"))
+        return self._method.sample_job(settings)

@@ -6,21 +6,18 @@ from transferlab.data.dataset import Dataset
 from transferlab.evaluation.statistics import detectable
 from transferlab.runtime.tasks import Metric
 from transferlab.runtime.tasks.classification.metrics import ACCURACY
+from transferlab.text.wording import images_of
 
 # Until an accuracy is known: how often two good models of one kind disagree.
 _USUAL_DISAGREEMENT = 0.1
-_NAMES = {"val": "validation", "test": "test"}
 
 
 def _gaps(dataset: Dataset, accuracy: float | None) -> dict[str, float]:
     # Two models that make as many mistakes share about half of them.
     disagreement = _USUAL_DISAGREEMENT if accuracy is None else 1 - accuracy
-    units = {
-        split: len({item.unit for item in dataset.splits[split]})
-        for split in _NAMES
-        if split in dataset.splits
-    }
-    return {split: detectable(count, disagreement) for split, count in units.items()}
+    held_out = [split for split in ("val", "test") if split in dataset.splits]
+    units = {split: {item.unit for item in dataset.splits[split]} for split in held_out}
+    return {split: detectable(len(each), disagreement) for split, each in units.items()}
 
 
 def can_show(dataset: Dataset, metric: Metric, accuracy: float | None) -> list[str]:
@@ -29,12 +26,13 @@ def can_show(dataset: Dataset, metric: Metric, accuracy: float | None) -> list[s
         split = "test" if "test" in dataset.splits else "val"
         rarest, size = Counter(item.label for item in dataset.splits[split]).most_common()[-1]
         evidence = (
-            f"A difference in {metric.label} will be judged on {len(dataset.splits[split]):,} "
-            f"{_NAMES[split]} images, whose smallest class, {rarest}, has {size:,}."
+            f"A difference in {metric.label} will be judged on "
+            f"{images_of(split, len(dataset.splits[split]))}, whose smallest class, {rarest}, "
+            f"has {size:,}."
         )
         return [evidence, *untested]
     gaps = " and ".join(
-        f"{100 * gap:.1f} points on the {len(dataset.splits[split]):,} {_NAMES[split]} images"
+        f"{100 * gap:.1f} points on the {images_of(split, len(dataset.splits[split]))}"
         for split, gap in _gaps(dataset, accuracy).items()
     )
     return [f"To be told from chance, a difference in accuracy has to be about {gaps}.", *untested]

@@ -40,15 +40,11 @@ def conclude(
     listed = [each for each in selection.searched if setting_id(each.params) in points]
     rates, by_batch = batch_sizes.analyse(listed, search.plan.baseline, selection.seed_variance)
     saved = search.runner.results[job.key].scores.get("test")
-    notes = verdict.notes(
-        selection, search.plan.baseline, saved.metrics[winner.metric.name] if saved else None
-    )
+    saved_score = saved.metrics[winner.metric.name] if saved else None
+    notes = verdict.notes(selection, search.plan.baseline, saved_score)
     notes += batch_sizes.in_words(rates, by_batch)
-    notes += (
-        []
-        if selection.confirmed
-        else power.little_to_gain(dataset, winner.metric, winner.values.max())
-    )
+    if not selection.confirmed:
+        notes += power.little_to_gain(dataset, winner.metric, winner.values.max())
     result = SweepResult(
         run_id=session.run_id,
         study=search.study.study_name,
@@ -87,12 +83,10 @@ def _roles(search: Search, selection: Selection, saved: str) -> dict[str, list[s
     confirmed = [*selection.finalists, *selection.confirmation.dropped]
     settings += [(each.params, key) for each in confirmed for key in each.keys.values()]
     for params, key in settings:
-        for role, holder in (
-            ("winner", selection.winner.params),
-            ("baseline", search.plan.baseline),
-        ):
-            if setting_id(params) == setting_id(holder):
-                roles[key].append(role)
+        if setting_id(params) == setting_id(selection.winner.params):
+            roles[key].append("winner")
+        if search.plan.is_baseline(params):
+            roles[key].append("baseline")
     roles[saved].append("saved")
     for trial in search.study.get_trials(states=[TrialState.PRUNED]):
         roles[trial_key(trial.number)].append("pruned")
@@ -183,16 +177,9 @@ def _published(search: Search, complete: list[TrialRow], dataset: Dataset) -> di
     if not plan.spec.published:
         return None
     sizes = (len(dataset.splits["train"]), len(dataset.splits["val"]))
-    same = (sorted(dataset.task.outputs), *sizes) == (
-        sorted(caltech.CLASSES),
-        caltech.TRAIN,
-        caltech.VAL,
-    )
-    note = (
-        "These are the published classes and sizes; which images were held out is not known."
-        if same
-        else "This data is not the published set, so the figures cannot be compared directly."
-    )
+    note = "This data is not the published set, so the figures cannot be compared directly."
+    if set(dataset.task.outputs) == set(caltech.CLASSES) and sizes == (caltech.TRAIN, caltech.VAL):
+        note = "These are the published classes and sizes; which images were held out is not known."
     changes = plan.settings({}).differences(Settings(recipe="reference"))
     changed = [
         f"{key} {value}"

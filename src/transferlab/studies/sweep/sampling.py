@@ -57,14 +57,16 @@ def pruner(kind: str) -> pruners.BasePruner:
 
 def first_judged_epoch(frozen: int, epochs: int, settling: int) -> int:
     """Past the frozen phase and warm-up, and a third of the way through the rest."""
-    return max(settling + 1, frozen + -(-epochs // 3))
+    return max(settling + 1, frozen + math.ceil(epochs / 3))
 
 
 def typical_settings(plan: Plan) -> list[Settings]:
     """The listed points and a few random draws, in about the proportions of the plan's trials."""
     count = min(_TYPICAL, math.ceil((plan.trials or _TYPICAL) / plan.spec.seeds))
-    listed = math.ceil(count * min(1, len(plan.points) * plan.spec.seeds / (plan.trials or 10**6)))
-    chosen = plan.points[:: max(1, len(plan.points) // max(1, count))][:listed]
+    listed = 1
+    if plan.trials:
+        listed = math.ceil(count * (len(plan.points) * plan.spec.seeds / plan.trials))
+    chosen = plan.points[:: max(1, len(plan.points) // count)][:listed]
     sampler, found = samplers.RandomSampler(0), []
     for index in range(count):
         draw = {

@@ -17,14 +17,7 @@ from transferlab.studies.sweep import sampling, storage
 from transferlab.studies.sweep.budget import Budget
 from transferlab.studies.sweep.jobs import Jobs
 from transferlab.studies.sweep.spec import Params, Plan, setting_id, values
-from transferlab.studies.sweep.storage import (
-    RUN_ID,
-    RUN_URL,
-    STATE_TAG,
-    TRIAL_TAG,
-    VALUE_TAG,
-    counts,
-)
+from transferlab.studies.sweep.storage import RUN_ID, RUN_URL, STATE_TAG, TRIAL_TAG, VALUE_TAG
 from transferlab.text import console, wording
 from transferlab.training.finetune import compiling
 from transferlab.training.finetune.schedule import settling_epochs
@@ -47,19 +40,24 @@ def links_to_run(runner: Runner, key: str) -> dict[str, str]:
 
 def open_slots(plan: Plan, study: optuna.Study) -> Iterator[int]:
     """The places in the plan that no trial has filled. Setting s has slots s * seeds onwards."""
-    taken = {t.user_attrs["slot"] for t in study.get_trials(deepcopy=False) if counts(t)}
+    taken = {t.user_attrs["slot"] for t in study.get_trials(deepcopy=False) if storage.counts(t)}
     everything = count() if plan.trials is None else range(plan.trials)
     return (slot for slot in everything if slot not in taken)
+
+
+def _ended_badly(trial: FrozenTrial) -> bool:
+    return trial.state in (TrialState.PRUNED, TrialState.FAIL) and storage.counts(trial)
 
 
 def sharing_compiled_code(plan: Plan, trials: int) -> int:
     """How many of a worker's trials can be expected to use one compiled step."""
     for name in plan.distributions.keys() & compiling.BUILT_IN:
         # Another network replaces the last one, whereas each batch size keeps its code.
-        sizes = len(values(plan.distributions[name]))
-        if sizes != 1 and not (sizes and name == "batch_size"):
+        choices = len(values(plan.distributions[name]))
+        if name == "batch_size" and choices:
+            trials //= choices
+        elif choices != 1:
             return 1
-        trials //= sizes
     return max(1, trials)
 
 
@@ -121,7 +119,7 @@ class Search:
         return self._ranking()
 
     def is_baseline(self, setting: Setting) -> bool:
-        return setting_id(setting.params) == setting_id(self.plan.baseline)
+        return self.plan.is_baseline(setting.params)
 
     def setting(self, params: Params, keys: dict[int, str]) -> Setting:
         name = wording.spelt_out({key: params[key] for key in self.plan.distributions})
@@ -143,12 +141,10 @@ class Search:
         while True:
             trials = self._by_setting()
             # A setting's later seeds wait while its first may still be pruned.
-            judged = {
-                t.user_attrs["slot"] // seeds for t in self._live.values() if self._prunable(t)
-            }
-            slot = next(
-                (s for s in open_slots(self.plan, self.study) if s // seeds not in judged), None
-            )
+            prunable = filter(self._prunable, self._live.values())
+            judged = {trial.user_attrs["slot"] // seeds for trial in prunable}
+            ready = (s for s in open_slots(self.plan, self.study) if s // seeds not in judged)
+            slot = next(ready, None)
             if slot is None:
                 if not judged:
                     return
@@ -172,12 +168,13 @@ class Search:
         storage.check_still_owned(self.study)
         plan, seed = self.plan, self.plan.base.seed
         setting, replicate = divmod(slot, plan.spec.seeds)
-        known = plan.points[setting : setting + 1] or [trial.params for trial in earlier]
-        self.study.enqueue_trial(
-            known[0]
-            if known
-            else sampling.propose(self.study, plan.distributions, plan.spec.sampler, seed, slot)
-        )
+        if setting < len(plan.points):
+            params = plan.points[setting]
+        elif earlier:
+            params = earlier[0].params
+        else:
+            params = sampling.propose(self.study, plan.distributions, plan.spec.sampler, seed, slot)
+        self.study.enqueue_trial(params)
         trial = self.study.ask(plan.distributions)
         trial.set_user_attr("seed", seed + replicate)
         trial.set_user_attr("slot", slot)
@@ -211,18 +208,14 @@ class Search:
             # After a worker's death, the same step comes again.
             with warnings.catch_warnings(action="ignore"):
                 trial.report(epoch.val[self._metric.name], epoch.epoch - frozen)
+        unfinished = epoch.epoch < settings.total_epochs
         judged = sampling.first_judged_epoch(frozen, settings.epochs, settling_epochs(settings))
-        if (
-            self._prunable(trial)
-            and judged <= epoch.epoch < settings.total_epochs
-            and trial.should_prune()
-        ):
+        if unfinished and epoch.epoch >= judged and self._prunable(trial) and trial.should_prune():
             self._pruned.add(job.key)
             self.runner.tag(job.key, {STATE_TAG: TrialState.PRUNED.name})
             self.runner.runs[job.key].mark(job.name, ["pruned"])
         # A study must end with a model, so its only trial is cut short rather than lost.
-        late = epoch.epoch < settings.total_epochs and self.budget.overrun_by(epoch.epoch_seconds)
-        if late and not self._best_trials():
+        if unfinished and self.budget.overrun_by(epoch.epoch_seconds) and not self._best_trials():
             trial.set_user_attr("note", f"out of time after epoch {epoch.epoch}")
             return "the time ran out"
         return _PRUNED if job.key in self._pruned else None
@@ -254,14 +247,9 @@ class Search:
 
     def _settings(self) -> list[Setting]:
         """The settings with a complete trial and, unless all have one, no pruned or failed one."""
-        sound: list[tuple[Params, dict[int, str]]] = []
-        spoilt: list[tuple[Params, dict[int, str]]] = []
-        for trials in self._by_setting().values():
-            if keys := self._keys(trials):
-                bad = (TrialState.PRUNED, TrialState.FAIL)
-                group = spoilt if any(t.state in bad and counts(t) for t in trials) else sound
-                group.append((trials[0].params, keys))
-        return sorted(self.setting(params, keys) for params, keys in sound or spoilt)
+        complete = [trials for trials in self._by_setting().values() if self._keys(trials)]
+        sound = [trials for trials in complete if not any(map(_ended_badly, trials))]
+        return sorted(self.setting(each[0].params, self._keys(each)) for each in sound or complete)
 
     def _ranking(self) -> list[Setting]:
         """Without settings that the budget left short of seeds, which could lead on a lucky one."""

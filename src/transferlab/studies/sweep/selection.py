@@ -6,6 +6,7 @@ from transferlab.data.dataset import Item
 from transferlab.evaluation import statistics
 from transferlab.evaluation.comparisons import Comparison
 from transferlab.evaluation.statistics import SeedRuns
+from transferlab.runs.runner import Runner
 from transferlab.runtime.errors import InputError, TrainingFailed
 from transferlab.studies.sweep.confirmation import Confirmation, confirm
 from transferlab.studies.sweep.search import Search, Setting
@@ -32,16 +33,13 @@ class Selection:
     @property
     def confirmed(self) -> bool:
         """One seed each could show only that one model is better, and not that its setting is."""
-        return (
-            self.test is not None and self.test.verdict == "better" and self.test.allows_for_seeds
-        )
+        return bool(self.test and self.test.verdict == "better" and self.test.allows_for_seeds)
 
     @property
     def seed_variance(self) -> statistics.Component | None:
         """For the search. Full trainings say nothing of how screened ones vary."""
-        return statistics.seed_variance(
-            self.searched + ([] if self.spec.screen else self.finalists)
-        )
+        alike = self.searched if self.spec.screen else self.searched + self.finalists
+        return statistics.seed_variance(alike)
 
     @property
     def search_comparisons(self) -> list[Comparison]:
@@ -68,11 +66,11 @@ def select(search: Search, test: list[Item] | None, earlier_scorings: int = 0) -
 
     is_baseline, spec = search.is_baseline, plan.spec
     # Screening is too rough to settle it, so the baseline meets its best rivals even if it led.
-    rivals = [
-        each for each in searched if not (spec.screen and spec.finalists and is_baseline(each))
-    ]
-    best = [each.params for each in rivals[: spec.finalists or int(bool(spec.screen))]]
-    wanted = [*best[:1], plan.baseline, *best[1:]] if spec.finalists else best
+    rivals = [each.params for each in searched if not (spec.screen and is_baseline(each))]
+    if spec.finalists:
+        wanted = [*rivals[:1], plan.baseline, *rivals[1 : spec.finalists]]
+    else:
+        wanted = [searched[0].params] if spec.screen else []
     confirmation = confirm(search, list({setting_id(each): each for each in wanted}.values()))
     finalists = confirmation.finalists
     if not finalists:
@@ -90,15 +88,15 @@ def select(search: Search, test: list[Item] | None, earlier_scorings: int = 0) -
         if "test" not in runner.results[key].scores:
             runner.score_on_test(key, test)
             scorings += 1
-    tested = [
-        SeedRuns(
-            s.name, {seed: runner.results[k].scores["test"] for seed, k in s.keys.items()}, s.metric
-        )
-        for s in sides
-    ]
+    tested = [_on_test(side, runner) for side in sides]
     comparison = statistics.compare([(tested[0], tested[1])])[0] if tested[1:] else None
     lost = comparison is not None and comparison.verdict == "worse"
     winner, on_test = (sides[1], tested[1]) if lost else (leader, tested[0])
     return Selection(
         winner, is_baseline(winner), searched, confirmation, spec, on_test, comparison, scorings
     )
+
+
+def _on_test(setting: Setting, runner: Runner) -> SeedRuns:
+    scores = {seed: runner.results[key].scores["test"] for seed, key in setting.keys.items()}
+    return SeedRuns(setting.name, scores, setting.metric)

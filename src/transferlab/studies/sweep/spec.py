@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 import yaml
 from optuna.distributions import (
@@ -15,9 +15,16 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
 
-from transferlab.config import Options, ResolvedSettings, Settings, as_params, parse
+from transferlab.config import (
+    Options,
+    ResolvedSettings,
+    Settings,
+    TrainingOptions,
+    as_params,
+    parse,
+)
 from transferlab.data.files import read_text
 from transferlab.data.options import DataOptions
 from transferlab.host.paths import Location, digest, user_path
@@ -66,11 +73,10 @@ class Screen(Options):
 
     def shrink(self, full: ResolvedSettings) -> ResolvedSettings:
         size = max(_SMALLEST_SCREEN, 16 * round(self.size * full.img_size / 16))
-        lengths = ("epochs", "freeze_epochs", "min_steps")
-        return full.changed(
-            img_size=min(size, full.img_size) if self.size < 1 else full.img_size,
-            **{name: math.ceil(round(self.epochs * getattr(full, name), 9)) for name in lengths},
-        )
+        changes = {"img_size": min(size, full.img_size)} if self.size < 1 else {}
+        for name in ("epochs", "freeze_epochs", "min_steps"):
+            changes[name] = math.ceil(round(self.epochs * getattr(full, name), 9))
+        return full.changed(**changes)
 
 
 class Spec(Options):
@@ -91,6 +97,11 @@ class Spec(Options):
     screen: Screen | None = None
     drop: Literal["clearly_worse", "behind", "never"] = "clearly_worse"
     published: Published | None = None
+
+    @property
+    def full_seeds(self) -> int:
+        """For each setting that trains after the search. Without finalists, that is its winner."""
+        return self.confirm_seeds if self.finalists else 1
 
 
 @dataclass(frozen=True)
@@ -144,6 +155,9 @@ class Plan:
     def settings(self, params: Params, **more: Any) -> Settings:
         return parse(Settings, self.fixed | params | more)
 
+    def is_baseline(self, params: Params) -> bool:
+        return setting_id(params) == setting_id(self.baseline)
+
 
 def values(distribution: BaseDistribution) -> Sequence[Any]:
     """All that a distribution can give; nothing if that is continuous, or too many to list."""
@@ -151,12 +165,9 @@ def values(distribution: BaseDistribution) -> Sequence[Any]:
         return distribution.choices
     assert isinstance(distribution, IntDistribution | FloatDistribution)
     low, high, step = distribution.low, distribution.high, distribution.step
-    steps = round((high - low) / step) if step else _MOST_POINTS
-    return (
-        [min(low + k * step, high) for k in range(steps + 1)]
-        if step and steps < _MOST_POINTS
-        else ()
-    )
+    if not step or (steps := round((high - low) / step)) >= _MOST_POINTS:
+        return ()
+    return [min(low + k * step, high) for k in range(steps + 1)]
 
 
 def setting_id(params: Params) -> str:
@@ -229,7 +240,8 @@ def load(spec: Location | tuple[str, Params], sweep: SweepOptions, options: Para
         spec = file.stem, read(file)
     name, content = spec
     overrides = sweep.model_dump(include=Spec.model_fields.keys() - {"screen"}, exclude_none=True)
-    overrides |= {} if sweep.screen else {"screen": None}
+    if not sweep.screen:
+        overrides["screen"] = None
     try:
         return _plan(name, content, parse(Spec, content | overrides), options)
     except InputError as error:
@@ -246,7 +258,7 @@ def _plan(name: str, content: Params, spec: Spec, options: Params) -> Plan:
     data = parse(
         DataOptions, {k: v for k, v in given.items() if k in DataOptions.model_fields}, "settings."
     )
-    fixed = {k: _value(k, v, "settings") for k, v in given.items() if k in Settings.model_fields}
+    fixed = _checked({k: v for k, v in given.items() if k in Settings.model_fields}, "settings")
     distributions = {key: _distribution(key, value, fixed) for key, value in spec.space.items()}
     points = [_varied(point, f"points.{number}") for number, point in enumerate(spec.points)]
     varied = list(dict.fromkeys([*(key for point in points for key in point), *distributions]))
@@ -280,21 +292,15 @@ def _plan(name: str, content: Params, spec: Spec, options: Params) -> Plan:
     return plan
 
 
-def _value(key: str, raw: Any, place: str) -> Any:
-    if key not in Settings.model_fields:
-        raise InputError(f"{place}.{key}: unknown key.{suggestion(key, Settings.model_fields)}")
-    field = Settings.model_fields[key]
-    kind: Any = Annotated[field.annotation, field]
-    try:
-        return TypeAdapter(kind, config={"allow_inf_nan": False}).validate_python(raw)
-    except ValidationError as error:
-        raise InputError(f"{place}.{key}: {error.errors()[0]['msg']} (got {raw!r}).") from None
+def _checked(params: Params, place: str) -> Params:
+    options = parse(TrainingOptions, params, f"{place}.")
+    return {key: getattr(options, key) for key in params}
 
 
 def _varied(params: Params, place: str) -> Params:
     for key in params.keys() & _NOT_SEARCHED:
         raise InputError(f"{place}.{key} cannot vary in a study. Use {_NOT_SEARCHED[key]}.")
-    return {key: _value(key, raw, place) for key, raw in params.items()}
+    return _checked(params, place)
 
 
 def _distribution(key: str, raw: Any, fixed: Params) -> BaseDistribution:
@@ -311,7 +317,8 @@ def _distribution(key: str, raw: Any, fixed: Params) -> BaseDistribution:
     if not isinstance(unit, int | float):
         raise InputError(f"space.{key}: a relative range needs a number to multiply.")
     ends = (float(f"{unit * end:.12g}") if span.relative else end for end in (span.low, span.high))
-    (low, high), kind = map(checked, ends), Settings.model_fields[key].annotation
+    low, high = map(checked, ends)
+    kind = Settings.model_fields[key].annotation
     if low >= high:
         raise InputError(f"space.{key}: low ({low}) must be below high ({high}).")
     try:
@@ -345,12 +352,11 @@ def _completed(point: Params, full: Params, distributions: dict[str, BaseDistrib
 
 
 def _grid(distributions: dict[str, BaseDistribution]) -> list[Params]:
-    choices, size = [], 1
+    choices = []
     for key, distribution in distributions.items():
         if not isinstance(distribution, CategoricalDistribution):
             raise InputError(f"space.{key}: the grid sampler needs a list of choices, not a range.")
         choices.append(distribution.choices)
-        size *= len(distribution.choices)
-    if size > _MOST_POINTS:
+    if (size := math.prod(map(len, choices))) > _MOST_POINTS:
         raise InputError(f"the grid has {size:,} points, above the limit of {_MOST_POINTS:,}.")
     return [dict(zip(distributions, values, strict=True)) for values in product(*choices)]

@@ -1,11 +1,11 @@
 """An Optuna study with one owner, who alone asks and tells."""
 
 import os
-import re
 import socket
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, Literal
 
 import optuna
@@ -19,7 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from transferlab.host.databases import absolute_url, create_once, sqlite_file, sqlite_url
 from transferlab.host.paths import data_dir, digest
-from transferlab.migrations import records
+from transferlab.migrations import records, studies
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
 from transferlab.runtime.formats import FORMAT_VERSION, check_version
 from transferlab.runtime.tasks import METRICS, Metric
@@ -44,16 +44,14 @@ def storage_url(given: str | None, store: Store) -> str:
 def definition(plan: Plan, data_digest: str, weights: dict[str, str]) -> dict[str, Any]:
     """All that must stay the same for trials to belong to one study."""
     fixed = plan.settings({}).model_dump(exclude={"device", "compile", *plan.distributions})
-    if fixed["costs"] is None:  # So that a study without them keeps the identity that it had.
-        del fixed["costs"]
     return {
-        **{f"settings.{key}": value for key, value in fixed.items()},
+        **{f"settings.{key}": value for key, value in studies.defining(fixed).items()},
         **{f"space.{key}": distribution_to_json(each) for key, each in plan.distributions.items()},
         **plan.spec.model_dump(include={"sampler", "pruner", "seeds"}),
         **({"screen": plan.spec.screen.model_dump()} if plan.spec.screen else {}),
         "points": plan.points,
         "baseline": plan.baseline,
-        "data set digest": data_digest,
+        studies.DATA_DIGEST: data_digest,
         records.WEIGHTS_CONTENT: weights,
     }
 
@@ -66,7 +64,7 @@ def _connect(url: str) -> Iterator[RDBStorage]:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         try:
             if file := sqlite_file(url):
-                create_once(file, lambda partial: RDBStorage(partial).engine.dispose())
+                create_once(file, lambda new: RDBStorage(new).engine.dispose())
                 storage = RDBStorage(url, {"connect_args": {"timeout": 60}})
             else:
                 with FileLock(data_dir() / "locks" / digest(redact(url))):
@@ -79,42 +77,21 @@ def _connect(url: str) -> Iterator[RDBStorage]:
         yield storage
 
 
-def default_name(url: str, prefix: str, wanted: dict[str, Any]) -> str:
-    """The name of the study with this definition, whichever release began it; else a new one."""
-    with ExitStack() as stack:
-        absent = (file := sqlite_file(url)) and not file.exists()
-        for study in () if absent else stack.enter_context(_connect(url)).get_all_studies():
-            stored = records.study_definition(study.user_attrs.get("definition", {}), wanted)
-            if stored == wanted and re.fullmatch(rf"{re.escape(prefix)}-\w{{8}}", study.study_name):
-                return study.study_name
-    return f"{prefix}-{digest(wanted)[:8]}"
+def existing(url: str) -> studies.Studies:
+    """A missing storage is not created."""
+    if (file := sqlite_file(url)) and not file.exists():
+        return {}
+    with _connect(url) as storage:
+        return {study.study_name: study.user_attrs for study in storage.get_all_studies()}
 
 
 def progress(url: str, name: str) -> tuple[int, float]:
-    """The trials and the seconds of a study so far. A missing storage is not created."""
-    if (file := sqlite_file(url)) and not file.exists():
+    """The trials and the seconds of a study so far."""
+    if name not in existing(url):
         return 0, 0.0
-    with _connect(url) as storage, suppress(KeyError):
+    with _connect(url) as storage:
         study = optuna.load_study(storage=storage, study_name=name)
         return filled(study), study.user_attrs.get("seconds", 0.0)
-    return 0, 0.0
-
-
-def earlier_runs(url: str, plan: Plan, name: str | None) -> list[str]:
-    """The parent runs of the studies that this plan would continue if their data is the same."""
-    if (file := sqlite_file(url)) and not file.exists():
-        return []
-    wanted, pattern = definition(plan, "", {}), rf"{re.escape(plan.name)}-\w{{8}}"
-    unknown = {key: wanted[key] for key in ("data set digest", records.WEIGHTS_CONTENT)}
-    with _connect(url) as storage:
-        return [
-            study.user_attrs[RUN_ID]
-            for study in storage.get_all_studies()
-            if re.fullmatch(re.escape(name) if name else pattern, study.study_name)
-            and RUN_ID in study.user_attrs
-            and records.study_definition(study.user_attrs.get("definition", {}), wanted) | unknown
-            == wanted
-        ]
 
 
 def _direction(metric: Metric) -> Literal["maximize", "minimize"]:
@@ -199,13 +176,10 @@ def check_same(study: optuna.Study, wanted: dict[str, Any]) -> None:
 def show_link(study: optuna.Study, trial: optuna.Trial | FrozenTrial) -> None:
     """Repeat a trial's link in its note, which is where optuna-dashboard lets it be clicked."""
     if url := trial.user_attrs.get(RUN_URL):
-        note: dict[str, str | int] = {
-            "note_str:0": f"[Open this trial's run in MLflow]({url})",
-            "note_ver": 1,
-        }
-        for name, value in note.items():
-            key = f"dashboard:{trial._trial_id}:{name}"
-            study._storage.set_study_system_attr(study._study_id, key, value)
+        store = partial(study._storage.set_study_system_attr, study._study_id)
+        note = f"dashboard:{trial._trial_id}:note"
+        store(f"{note}_str:0", f"[Open this trial's run in MLflow]({url})")
+        store(f"{note}_ver", 1)
 
 
 def counts(trial: FrozenTrial) -> bool:

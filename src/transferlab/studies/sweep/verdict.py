@@ -13,21 +13,19 @@ from transferlab.text.wording import images_of
 def conclude(selection: Selection, run_id: str, notes: list[str]) -> Verdict:
     winner, scored = selection.winner, selection.on_test or selection.winner
     metric, split = winner.metric, "test" if selection.on_test else "val"
+    images = images_of(split, len(scored.first))
     which = f"the baseline ({winner.name})" if selection.is_baseline else winner.name
     mean = f", as the mean of {len(scored.runs)} trainings" if len(scored.runs) > 1 else ""
-    title = "The best setting found"
-    if not (selection.confirmed or selection.is_baseline):
-        title = "The search's leader, which is not shown to be a gain,"
-    found = (
-        f"{title} is {which}: its {metric.label} is {metric.format(scored.mean)} "
-        f"on the {images_of(split, len(scored.first))}{mean}."
-    )
-    if selection.test and not (selection.confirmed or selection.is_baseline):
+    score = f"its {metric.label} is {metric.format(scored.mean)} on the {images}{mean}"
+    if selection.confirmed or selection.is_baseline:
+        found = f"The best setting found is {which}: {score}."
+    elif not selection.test:
+        found = f"The search's leader, which is not shown to be a gain, is {which}: {score}."
+    else:
         found = (
             f"No setting was shown to beat the baseline, whose {metric.label} is "
-            f"{metric.format(scored.mean - selection.test.difference)} on the "
-            f"{images_of(split, len(scored.first))}: the search's leader ({winner.name}) has "
-            f"{metric.format(scored.mean)}{mean}."
+            f"{metric.format(scored.mean - selection.test.difference)} on the {images}: "
+            f"the search's leader ({winner.name}) has {metric.format(scored.mean)}{mean}."
         )
     sure, remedy = _evidence(selection)
     useless = like_guessing(metric, statistics.guessing(scored))
@@ -76,11 +74,10 @@ def notes(selection: Selection, baseline: dict[str, object], saved: float | None
     winner, score, metric = selection.winner, selection.on_test, selection.winner.metric
     lines = []
     if not selection.is_baseline:
-        lines.append(
-            f"The baseline, which is the setting to beat, is {wording.spelt_out(baseline)}."
-        )
-    if selection.test and score and not selection.is_baseline:
-        lines[0] += f" It scores {metric.format(score.mean - selection.test.difference)} on test."
+        line = f"The baseline, which is the setting to beat, is {wording.spelt_out(baseline)}."
+        if selection.test and score:
+            line += f" It scores {metric.format(score.mean - selection.test.difference)} on test."
+        lines.append(line)
     if selection.test and selection.test.verdict == "worse":
         lines.append(f"The search's best setting was {selection.test.a}.")
     scored = score or winner

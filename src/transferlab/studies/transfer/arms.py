@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Arms:
 
     finished: dict[Arm, TrainingResult]
     failed: dict[Arm, str]
+    metric: Metric  # What they are judged by.
 
     @property
     def cells(self) -> dict[tuple[int, str], list[TrainingResult]]:
@@ -47,11 +48,9 @@ class Arms:
 
 def settings_of(method: str, finetune: ResolvedSettings) -> ResolvedSettings:
     epochs = finetune.total_epochs
-    changes: dict[str, dict[str, Any]] = {
-        "scratch": {"weights": "none", "freeze_epochs": 0, "epochs": epochs},
-        "frozen": {"freeze_epochs": epochs, "epochs": 0},
-    }
-    return finetune.changed(**changes.get(method, {}))
+    if method == "scratch":
+        return finetune.changed(weights="none", freeze_epochs=0, epochs=epochs)
+    return finetune.changed(freeze_epochs=epochs, epochs=0) if method == "frozen" else finetune
 
 
 def first_of_each(strata: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
@@ -59,7 +58,7 @@ def first_of_each(strata: np.ndarray, order: np.ndarray, count: int) -> np.ndarr
     return np.concatenate([order[strata[order] == each][:count] for each in np.unique(strata)])
 
 
-def as_arm(job: Job, arm: Arm) -> Job:
+def _as_arm(job: Job, arm: Arm) -> Job:
     return replace(
         job,
         key=arm.name,
@@ -75,21 +74,18 @@ def design_of(options: BudgetOptions, methods: Sequence[str]) -> list[Arm]:
 
 
 def train(
-    runner: Runner,
-    arms: list[Arm],
-    job_for: Callable[[Arm], Job],
-    keep: int,
-    metric: Metric,
+    runner: Runner, arms: list[Arm], job_for: Callable[[Arm], Job], keep: int, metric: Metric
 ) -> Arms:
     """Train every arm. The first `keep` replicates keep their weights."""
     runner.session.link_children("Trainings, ranked", "arm", metric, "test")
     kept = {arm.name for arm in arms if arm.replicate < keep}
-    jobs = map(job_for, arms)
+    jobs = (_as_arm(job_for(arm), arm) for arm in arms)
     ended = runner.run(jobs, "Trainings", len(arms), keep=lambda job, _: job.key in kept)
     errors = {job.key: first_line(end) for job, end in ended if isinstance(end, Exception)}
     result = Arms(
         finished={arm: runner.results[arm.name] for arm in arms if arm.name not in errors},
         failed={arm: errors[arm.name] for arm in arms if arm.name in errors},
+        metric=metric,
     )
     if not result.cells:
         raise TrainingFailed(f"Every method failed. {errors.popitem()[1]}")

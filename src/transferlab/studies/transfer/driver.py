@@ -51,11 +51,8 @@ def transfer(
     dataset = load_data(data, [settings.weights], need_test=True, begun=[target.resume])
     _check_budget(dataset, design.budgets[-1])
     opening = Opening(target, dataset, data, output)
-    clock, finetune, strata = (
-        opening.clock,
-        opening.finetune,
-        strata_of(dataset.splits["train"], dataset.task),
-    )
+    clock, finetune = opening.clock, opening.finetune
+    strata = strata_of(dataset.splits["train"], dataset.task)
     full = finetune.job(settings, test=True)
     ways: dict[str, tuple[Method, MethodOptions]] = {
         "scratch": (finetune, arms.settings_of("scratch", _from_scratch(full, design))),
@@ -72,12 +69,11 @@ def transfer(
 
     def job_for(arm: arms.Arm) -> Job:
         # Within a replicate, the methods have the same images and start from the same classifier.
-        (method, own), seed = ways[arm.method], settings.seed + arm.replicate
+        method, own = ways[arm.method]
+        seed = settings.seed + arm.replicate
         order = np.random.default_rng(seed).permutation(len(strata))
-        job = method.job(
-            own.changed(seed=seed), arms.first_of_each(strata, order, arm.per_class), test=True
-        )
-        return arms.as_arm(replace(job, repeats=design.seeds), arm)
+        rows = arms.first_of_each(strata, order, arm.per_class)
+        return replace(method.job(own.changed(seed=seed), rows, test=True), repeats=design.seeds)
 
     params = full.params | design.model_dump(mode="json", exclude={"workers"})
     if not only_probes:
@@ -86,15 +82,14 @@ def transfer(
     with opening.run("transfer", name, as_params(settings, design), settings, workers) as runner:
         opening.log_start(runner.session, params)
         ended = arms.train(runner, planned, job_for, keep=1, metric=settings.metric)
-        about = report.About(
-            f"How many labels does {dataset.root.name} need?",
+        title = f"How many labels does {dataset.root.name} need?"
+        task = (
             f"{settings.model_name} learnt the {len(dataset.task.outputs)} classes from only a "
             f"few of the training images. Each score is the mean over {design.seeds} replicates, "
-            "which drew different training images.",
-            settings.metric,
+            "which drew different training images."
         )
         pixels = full.val.array if output.report_images else None
-        return report.conclude(runner, ended, about, params, "val", pixels, {})
+        return report.conclude(runner, ended, title, task, params, "val", pixels, {})
 
 
 def _check_budget(dataset: Dataset, budget: int) -> None:

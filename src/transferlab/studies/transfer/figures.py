@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from transferlab.reports.canvas import grid, literal, png, shorten
-from transferlab.runtime.tasks import Metric
 from transferlab.studies.transfer.arms import Arms
 from transferlab.studies.transfer.interface import METHODS, Cell
 from transferlab.training.job import TrainingResult
@@ -15,7 +14,8 @@ _COLOURS = dict(zip(METHODS, ("#7f7f7f", "#1f77b4", "#d95f02", "#1b9e77"), stric
 _NAMED_CLASSES = 20
 
 
-def scores(cells: Sequence[Cell], arms: Arms, metric: Metric) -> bytes:
+def scores(cells: Sequence[Cell], arms: Arms) -> bytes:
+    metric = arms.metric
     figure, ((plot,),) = grid(1, 1, 6.6, 3.6)
     for method, shift in zip(METHODS, (0.955, 0.985, 1.015, 1.045), strict=True):
         if not (own := [cell for cell in cells if cell.method == method]):
@@ -47,21 +47,13 @@ def curves(results: Mapping[tuple[int, str], Sequence[TrainingResult]]) -> bytes
     budgets = sorted({budget for budget, _ in results})
     figure, axes = grid(2, len(budgets), 4.4, 2.7, sharex=True, sharey="row")
     for (budget, method), replicates in results.items():
-        length = min(len(each.history) for each in replicates)
+        # Only as far as the shortest replicate went.
+        epochs = list(zip(*(each.history for each in replicates), strict=False))
+        numbers, colour = range(1, len(epochs) + 1), _COLOURS[method]
         for plot, metric in zip(axes[:, budgets.index(budget)], ("loss", "accuracy"), strict=True):
-            for split, style in (("val", "-"), ("train", ":")):
-                values = [
-                    [getattr(e, split)[metric] for e in each.history[:length]]
-                    for each in replicates
-                ]
-                means, colour = np.mean(values, axis=0), _COLOURS[method]
-                plot.plot(
-                    range(1, length + 1),
-                    means,
-                    f".{style}",
-                    color=colour,
-                    label=f"{method}, {split}",
-                )
+            for split, style in (("val", ".-"), ("train", ".:")):
+                means = [np.mean([getattr(e, split)[metric] for e in each]) for each in epochs]
+                plot.plot(numbers, means, style, color=colour, label=f"{method}, {split}")
             plot.set(ylabel=f"mean {metric}")
             plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     for column, budget in enumerate(budgets):

@@ -90,9 +90,9 @@ class TransferResult(Tracked, Judged):
     monitor: str = "accuracy"
 
     def rows(self) -> list[dict[str, Any]]:
-        return [
-            {"images per class": cell.per_class, "method": cell.method, self.monitor: value}
-            | {"95% low": low, "95% high": high}
-            for cell in self.summary
-            for value, (low, high) in [cell.judged()]
-        ]
+        rows = []
+        for cell in self.summary:
+            value, (low, high) = cell.judged()
+            row = {"images per class": cell.per_class, "method": cell.method, self.monitor: value}
+            rows.append(row | {"95% low": low, "95% high": high})
+        return rows

@@ -1,7 +1,6 @@
 """A transfer study's tables, figures and page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from transferlab.reports import contact_sheets, pages, tables
 from transferlab.reports.classification import confusion, varied_mistakes
 from transferlab.runs.runner import Runner
 from transferlab.runtime.formats import stored_text
-from transferlab.runtime.tasks import Metric
 from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.studies.transfer import figures
 from transferlab.studies.transfer.arms import Arm, Arms
@@ -27,19 +25,11 @@ _CSV = (
 )
 
 
-@dataclass(frozen=True)
-class About:
-    """What a study's page is headed by, and the metric that its verdict is on."""
-
-    title: str
-    task: str
-    metric: Metric
-
-
 def conclude(
     runner: Runner,
     arms: Arms,
-    about: About,
+    title: str,
+    task: str,
     params: dict[str, Any],
     shown: str,
     pixels: np.ndarray | None,
@@ -51,12 +41,15 @@ def conclude(
     """
     session = runner.session
     session.settle()
-    judged, metric = judge(arms, about.metric), about.metric
+    summary, comparisons, verdict = judge(arms)
+    metric = arms.metric
     rows = {arm: _row(arm, each, runner.run_id(arm.name)) for arm, each in arms.finished.items()}
     result = TransferResult(
         run_id=session.run_id,
         runs=list(rows.values()),
-        **vars(judged),
+        summary=summary,
+        comparisons=comparisons,
+        conclusion=verdict,
         monitor=metric.name,
         failed={arm.name: cause for arm, cause in arms.failed.items()},
     )
@@ -66,7 +59,7 @@ def conclude(
         k: np.sum([confusion(r.scores[shown]) for r in v], 0) for k, v in arms.cells.items()
     }
     drawn = {
-        "accuracy.png": figures.scores(result.summary, arms, metric),
+        "accuracy.png": figures.scores(summary, arms),
         "confusion.png": figures.confusions(confusions, test.task.outputs),
     }
     if trained := {cell: runs for cell, runs in arms.cells.items() if runs[0].history}:
@@ -81,19 +74,18 @@ def conclude(
         **result.model_dump(include={"summary", "comparisons", "verdict", "failed"}),
         "runs": [_details(row, arms.finished[arm]) for arm, row in rows.items()],
     }
-    for cell in result.summary:
+    for cell in summary:
         means = {ACCURACY.name: cell.test_accuracy, metric.name: cell.judged()[0]}
-        session.run.log(
-            {f"mean_test_{n}_{cell.method}_k{cell.per_class}": v for n, v in means.items()}
-        )
+        suffix = f"{cell.method}_k{cell.per_class}"
+        session.run.log({f"mean_test_{name}_{suffix}": mean for name, mean in means.items()})
     with session.run.artifacts() as folder:
         for name, content in drawn.items():
             (folder / name).write_bytes(content)
         (folder / "results.json").write_text(stored_text(details | extra))
         cells = ([getattr(row, column) for column in _CSV] for row in result.runs)
         tables.write(folder / "comparison.csv", _CSV, cells)
-        values = {"about": about, "result": result, "figures": drawn, "shown": shown}
-        pages.write(folder / "report.html", "transfer", config=params, **values)
+        values = {"title": title, "task": task, "metric": metric, "shown": shown, "config": params}
+        pages.write(folder / "report.html", "transfer", result=result, figures=drawn, **values)
     return session.finish(result)
 
 
@@ -135,21 +127,15 @@ def _gallery(
 ) -> bytes:
     """The samples given, then a row for each arm of the first replicate."""
     columns, first = 12, min(arm.replicate for arm in arms.finished)
-    shown = [
-        (
-            np.rint(255 * np.array([s["pixels"]])).astype(np.uint8),
-            f"{_DOMAINS[s['domain']]}\n{s['label']}",
-        )
-        for s in samples
-    ]
+    pictures = [np.rint(255 * np.array([each["pixels"]])).astype(np.uint8) for each in samples]
+    captions = [f"{_DOMAINS[each['domain']]}\n{each['label']}" for each in samples]
     for arm in (arm for arm in arms.finished if arm.replicate == first):
-        shown += [(np.full((1, 1, 1), 255, np.uint8), "")] * (-len(shown) % columns)
+        while len(pictures) % columns:  # Blanks, to the end of the row.
+            pictures.append(np.full((1, 1, 1), 255, np.uint8))
+            captions.append("")
         scores = arms.finished[arm].scores[split]
         for row in varied_mistakes(scores, 8) + notable(scores)["least_confident"]:
             label, said = scores.labels[row], scores.task.outputs[scores.predicted[row]]
-            shown.append(
-                (pixels[row], f"{arm.method}, {arm.per_class} per class\nis {label}\nsaid {said}")
-            )
-    return contact_sheets.contact_sheet(
-        [p for p, _ in shown], [c for _, c in shown], columns, side=1.3
-    )
+            pictures.append(pixels[row])
+            captions.append(f"{arm.method}, {arm.per_class} per class\nis {label}\nsaid {said}")
+    return contact_sheets.contact_sheet(pictures, captions, columns, side=1.3)

@@ -36,6 +36,7 @@ from transferlab.training.finetune.timing import Pacer
 from transferlab.training.job import Job, TrainingResult
 from transferlab.workers import handles
 
+_TITLE = "Does pretraining help with few labels?"
 _TASK = (
     "The task is to tell which of four directions a line runs in, in a generated 24 by 24 image. A "
     "small network is pretrained on clean lines, and then learns noisy ones from a few labels. The "
@@ -69,15 +70,13 @@ def synthetic(
     ):
         session.run.log(config=params)
         runner = Runner(session, workers, settings, clock, quiet=True)
-        for job, result in runner.run(
-            map(design.source, range(seeds)), "Pretraining", seeds, always
-        ):
+        sources = map(design.source, range(seeds))
+        for job, result in runner.run(sources, "Pretraining", seeds, always):
             if isinstance(result, TransferlabError):
                 raise result  # Two of the three methods start from it.
             _check_reloads(runner.weights(job.key), job, result)
-        ended = arms.train(
-            runner, planned, partial(design.arm, runner), keep=seeds, metric=ACCURACY
-        )
+        job_for = partial(design.arm, runner)
+        ended = arms.train(runner, planned, job_for, keep=seeds, metric=ACCURACY)
         for arm, result in ended.finished.items():
             if (result.feature_change == 0) != (arm.method == "frozen"):
                 raise TransferlabError(
@@ -96,11 +95,8 @@ def synthetic(
             "samples": _samples(design),
             "test_images": {row: _listed(test[row]) for row in sorted(shown)},
         }
-        pixels = lines.to_bytes(test)
-        about = report.About(
-            "Does pretraining help with few labels?", _TASK.format(seeds), ACCURACY
-        )
-        return report.conclude(runner, ended, about, params, "test", pixels, extra)
+        task, pixels = _TASK.format(seeds), lines.to_bytes(test)
+        return report.conclude(runner, ended, _TITLE, task, params, "test", pixels, extra)
 
 
 def _source_key(replicate: int) -> str:
@@ -117,9 +113,8 @@ class _Design:
 
     def _job(self, domain: str, replicate: int, seed: int, shuffle: int, **changes: Any) -> Job:
         def split(name: str, replicate: int = 0) -> cached_splits.CachedSplit:
-            return cached_splits.cache_array(
-                *self.images(f"{domain}-{name}", replicate), self._config.task
-            )
+            pixels, items = self.images(f"{domain}-{name}", replicate)
+            return cached_splits.cache_array(pixels, items, self._config.task)
 
         shift = lines.REPLICATE_STRIDE * replicate
         settings = self._settings.changed(
@@ -129,35 +124,23 @@ class _Design:
         return Job(settings, self._config, None, split("train", replicate), split("val"), test)
 
     def source(self, replicate: int) -> Job:
-        job, key = (
-            self._job("source", replicate, 900, 903, epochs=10, lr=0.003),
-            _source_key(replicate),
-        )
+        job = self._job("source", replicate, 900, 903, epochs=10, lr=0.003)
+        key = _source_key(replicate)
         label, tags = f"Pretraining of replicate {replicate}", {"transferlab.replicate": replicate}
         return replace(job, key=key, name=key, label=label, kind="source", tags=tags)
 
     def arm(self, runner: Runner, arm: arms.Arm) -> Job:
         k, file = arm.per_class, runner.weights(_source_key(arm.replicate))
         full = self._job("target", arm.replicate, 1000 + k, 1200 + k, weights="source")
-        train = full.train.subset(
-            arms.first_of_each(full.train.targets, np.arange(len(full.train)), k)
-        )
-        seen = {
-            "train": train.items,
-            "val": full.val.items,
-            "test": full.test.items if full.test else [],
-        }
-        job = replace(
-            full,
-            settings=arms.settings_of(arm.method, full.settings),
-            model_config=replace(self._config, seen=short_hashes(seen)),
-            train=train,
-        )
+        assert full.test is not None
+        rows = arms.first_of_each(full.train.targets, np.arange(len(full.train)), k)
+        train, settings = full.train.subset(rows), arms.settings_of(arm.method, full.settings)
+        seen = {"train": train.items, "val": full.val.items, "test": full.test.items}
+        config = replace(self._config, seen=short_hashes(seen))
+        backbone = None
         if arm.method != "scratch":
-            job = replace(
-                job, backbone=weights.backbone(self._config, file, cached_rows.file_hash(file))
-            )
-        return arms.as_arm(job, arm)
+            backbone = weights.backbone(self._config, file, cached_rows.file_hash(file))
+        return Job(settings, config, backbone, train, full.val, full.test)
 
 
 def _workers(seeds: int, settings: Settings) -> int:

@@ -1,7 +1,7 @@
 """Which method wins at which budget, and whether more labels still pay."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations, groupby
 from statistics import mean
 
@@ -10,7 +10,6 @@ from transferlab.evaluation.comparisons import Comparison, could_be_missed, like
 from transferlab.evaluation.model_scores import Score
 from transferlab.evaluation.statistics import SeedRuns
 from transferlab.results import Verdict
-from transferlab.runtime.tasks import Metric
 from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.studies.transfer.arms import Arms
 from transferlab.studies.transfer.interface import MEANINGS, Cell
@@ -23,17 +22,10 @@ _PAYING = {
     "unclear": "It is unclear whether more labels still pay off, so try more --seeds first",
     "worse": "More labels did not pay off, so check them with `transferlab review`",
 }
-Sides = dict[tuple[int, str], SeedRuns]
 
 
-@dataclass(frozen=True)
-class Judgement:
-    summary: list[Cell]
-    comparisons: list[Comparison]
-    conclusion: Verdict
-
-
-def judge(arms: Arms, metric: Metric) -> Judgement:
+def judge(arms: Arms) -> tuple[list[Cell], list[Comparison], Verdict]:
+    metric = arms.metric
     sides = {
         (k, method): SeedRuns(
             f"{method} with {k} per class", dict(enumerate(r.scores["test"] for r in runs)), metric
@@ -45,10 +37,9 @@ def judge(arms: Arms, metric: Metric) -> Judgement:
     ranked = {k: [method for budget, method in best_first if budget == k] for k in budgets}
     pairs = [(k, a, b) for k in budgets for a, b in combinations(ranked[k], 2)]
     comparisons = statistics.compare([(sides[k, a], sides[k, b]) for k, a, b in pairs])
-    at = {
-        k: {p[1:]: each for p, each in zip(pairs, comparisons, strict=True) if p[0] == k}
-        for k in budgets
-    }
+    at: dict[int, dict[tuple[str, str], Comparison]] = {k: {} for k in budgets}
+    for (k, a, b), comparison in zip(pairs, comparisons, strict=True):
+        at[k][a, b] = comparison
     most, leader = budgets[-1], ranked[budgets[-1]][0]
     best, growth = sides[most, leader], []
     then = "To see whether more labels would pay, give two or more --budgets."
@@ -62,11 +53,8 @@ def judge(arms: Arms, metric: Metric) -> Judgement:
         f"With {most} labelled images per class, {leader} {has} "
         f"{metric.format(best.mean)} on the {len(best.first):,} test images."
     )
-    sure = (
-        _standings(ranked, at)
-        if pairs
-        else f"On new images, expect {low} to {high} (the 95% interval)."
-    )
+    expect = f"On new images, expect {low} to {high} (the 95% interval)."
+    sure = _standings(ranked, at) if pairs else expect
     useless = like_guessing(metric, statistics.guessing(best))
     methods = dict.fromkeys(method for _, method in sides)
     notes = [f"Methods: {'; '.join(f'{each} {MEANINGS[each]}' for each in methods)}."]
@@ -76,25 +64,21 @@ def judge(arms: Arms, metric: Metric) -> Judgement:
         notes.append(f"With {k} images per class: {means}.{missed}")
     notes += [then] if useless else []
     notes += _warnings(arms) + one_seed(comparisons)
+    cells = [_cell(k, method, side) for (k, method), side in sides.items()]
     verdict = Verdict(found=found, sure=sure, next=useless[0] if useless else then, notes=notes)
-    return Judgement(_cells(sides), comparisons + growth, verdict)
+    return cells, comparisons + growth, verdict
 
 
-def _cells(sides: Sides) -> list[Cell]:
-    cells = []
-    for (k, method), side in sides.items():
-        plain = replace(side, metric=ACCURACY)
-        score = Score(images=len(side.first), value=side.mean, interval=statistics.interval(side))
-        cells.append(
-            Cell(
-                per_class=k,
-                method=method,
-                test_accuracy=plain.mean,
-                interval=statistics.interval(plain),
-                monitored=None if side.metric == ACCURACY else score,
-            )
-        )
-    return cells
+def _cell(per_class: int, method: str, side: SeedRuns) -> Cell:
+    plain = replace(side, metric=ACCURACY)
+    score = Score(images=len(side.first), value=side.mean, interval=statistics.interval(side))
+    return Cell(
+        per_class=per_class,
+        method=method,
+        test_accuracy=plain.mean,
+        interval=statistics.interval(plain),
+        monitored=None if side.metric == ACCURACY else score,
+    )
 
 
 def _standings(

@@ -1,0 +1,46 @@
+"""Recognising the sweeps that an earlier format version began."""
+
+import re
+from typing import Any
+
+from transferlab.migrations.records import WEIGHTS_CONTENT, study_definition
+
+DATA_DIGEST = "data set digest"
+Studies = dict[str, dict[str, Any]]  # The attributes of each Optuna study, by its name.
+
+
+def defining(settings: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had no costs, so they are part of a study's definition only if it has some."""
+    return {name: value for name, value in settings.items() if (name, value) != ("costs", None)}
+
+
+def name_of(studies: Studies, prefix: str, wanted: dict[str, Any]) -> str | None:
+    """The study with this definition, whose name version 1 made from a shorter one."""
+    for name, attrs in studies.items():
+        if _named_after(prefix, name) and _definition(attrs, wanted) == wanted:
+            return name
+    return None
+
+
+def earlier_runs(
+    studies: Studies, prefix: str, given_name: str | None, wanted: dict[str, Any]
+) -> list[str | None]:
+    """The parent runs of the studies that a sweep would continue, if their data is the same.
+
+    An earlier version may have split that data differently, which only its run can tell.
+    """
+    unknown = {key: wanted[key] for key in (DATA_DIGEST, WEIGHTS_CONTENT)}
+    return [
+        attrs.get("mlflow_run_id")
+        for name, attrs in studies.items()
+        if (name == given_name if given_name else _named_after(prefix, name))
+        and _definition(attrs, wanted) | unknown == wanted
+    ]
+
+
+def _named_after(prefix: str, name: str) -> bool:
+    return bool(re.fullmatch(rf"{re.escape(prefix)}-\w{{8}}", name))
+
+
+def _definition(attrs: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
+    return study_definition(attrs.get("definition", {}), wanted)
