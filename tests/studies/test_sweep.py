@@ -148,6 +148,11 @@ def test_a_diverging_trial_fails_alone(sweep, client):
         sweep(points=[{"lr": 1e25}])
 
 
+def test_a_loss_above_one_is_not_taken_for_an_accuracy(sweep):
+    result = sweep(points=[{"lr": 0.5}], objective="loss")
+    assert result.best.value > 1.1 and "points to gain" not in result.verdict
+
+
 def test_a_search_tries_no_setting_twice(sweep):
     result = sweep(space={"batch_size": [4, 8, 16], "lr": [1e-3, 1e-2]}, trials=9)
     assert len({tuple(trial.params.values()) for trial in result.trials}) == len(result.trials) == 6

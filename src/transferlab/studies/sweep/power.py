@@ -40,8 +40,10 @@ def can_show(dataset: Dataset, metric: Metric, accuracy: float | None) -> list[s
 
 def little_to_gain(dataset: Dataset, metric: Metric, accuracy: float | None) -> list[str]:
     """A warning, if even a perfect setting might not be shown to be better."""
+    if metric != ACCURACY or accuracy is None:
+        return []
     gap = list(_gaps(dataset, accuracy).values())[-1]
-    if metric != ACCURACY or accuracy is None or gap < 1 - accuracy:
+    if gap < 1 - accuracy:
         return []
     return [
         f"A model has {accuracy:.1%} validation accuracy already. That leaves "
