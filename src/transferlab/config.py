@@ -21,7 +21,8 @@ from transferlab.runtime.errors import InputError, InvalidSettings, suggestion
 from transferlab.runtime.tasks import METRICS, Metric, MetricName
 
 Auto = BeforeValidator(lambda value: None if value in ("auto", "", "None") else value)
-Blank = BeforeValidator(lambda value: value or None)  # For a path, where auto is a name.
+# In place of `Auto` for a path, since a folder may be called auto or None.
+Blank = BeforeValidator(lambda value: None if value == "" else value)
 UserPath = Annotated[Path, AfterValidator(user_path)]
 Costs = Annotated[str | None, BeforeValidator(costs.as_text)]
 M = TypeVar("M", bound=BaseModel)
@@ -248,9 +249,11 @@ class Settings(TrainingOptions):
     @classmethod
     def _apply_recipe(cls, given: dict[str, Any]) -> dict[str, Any]:
         recipe, name = str(given.get("recipe", "quick")), timm_name(str(given.get("model_name")))
-        rates = (lr for family, lr in FAMILY_LEARNING_RATES.items() if re.match(family, name))
-        by_family = {"lr": lr} if recipe == "quick" and (lr := next(rates, None)) else {}
-        return by_family | RECIPES.get(recipe, {}) | monitoring_costs(given)
+        defaults = RECIPES.get(recipe, {})
+        rates = [lr for family, lr in FAMILY_LEARNING_RATES.items() if re.match(family, name)]
+        if recipe == "quick" and rates:
+            defaults = defaults | {"lr": rates[0]}
+        return defaults | monitoring_costs(given)
 
     @model_validator(mode="after")
     def _consistent(self) -> "Settings":

@@ -1,20 +1,15 @@
 """The best model that the time allows."""
 
-from typing import TYPE_CHECKING
-
-from transferlab.commands.base import command
+from transferlab.commands.base import Target, command
 from transferlab.config import ModelOptions, TrainingRunOptions
 from transferlab.data.options import DataOptions
 from transferlab.studies.auto.interface import AutoOptions, AutoResult
-
-if TYPE_CHECKING:
-    from transferlab.tracking.session import RunTarget
 
 
 @command("auto --data-root photos --minutes 10")
 def auto(
     *,
-    target: "RunTarget",
+    target: Target,
     data: DataOptions,
     options: AutoOptions,
     output: TrainingRunOptions,

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import Parameter
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 from pydantic.fields import FieldInfo
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Result)
 COMMANDS: dict[str, "Command[Any]"] = {}
 RunLike = str | os.PathLike[str] | Tracked
+Target: TypeAlias = "RunTarget"  # In quotes, so that --help does not import MLflow.
 RUNS = ("run", "weights", "split_from")  # The arguments and options that can name a run.
 
 
@@ -35,16 +36,14 @@ def as_reference(run: RunLike) -> str:
         return run.run_id
     if not isinstance(run, str | os.PathLike):
         raise InputError(f"A {type(run).__name__} does not name a run. Give a result or a run id.")
-    if (
-        isinstance(run, str)
-        and re.fullmatch(r"[0-9a-f]{8,31}", run)
-        and not user_path(run).exists()
-    ):
+    is_short_id = isinstance(run, str) and re.fullmatch(r"[0-9a-f]{8,31}", run)
+    reference = os.fspath(run)
+    if is_short_id and not user_path(reference).exists():
         with process.borrowed():
             from transferlab.tracking.store import Store
 
-            return Store().full_id(run)
-    return os.fspath(run)
+            return Store().full_id(reference)
+    return reference
 
 
 def _with_data(data_root: Any = None, labels: Any = None, **options: Any) -> dict[str, Any]:
@@ -102,12 +101,13 @@ class Command(Generic[R]):
         return named | {name: parse(group, share) for (name, group), share in groups}
 
     def __call__(self, *arguments: Any, **options: Any) -> R:
+        first = self.arguments[0].name if self.arguments else None
         if self.takes_data_first:
             options, arguments = _with_data(*arguments, **options), ()
-        elif self.arguments and self.arguments[0].name == "runs":
+        elif first == "runs":
             many = (each if isinstance(each, list | tuple) else [each] for each in arguments)
             arguments = tuple(map(as_reference, chain.from_iterable(many)))
-        elif arguments and self.arguments and self.arguments[0].name == "run":
+        elif first == "run" and arguments:
             arguments = (as_reference(arguments[0]), *arguments[1:])
         parsed = self.parse(options)
         with process.borrowed(), cache_leases.holding():
@@ -119,7 +119,7 @@ class Command(Generic[R]):
                 except DryRun as stop:
                     return cast(R, stop.estimate)
 
-    def within(self, target: "RunTarget", options: dict[str, Any]) -> R:
+    def within(self, target: Target, options: dict[str, Any]) -> R:
         """Run it as part of another command."""
         return self.function(**self.parse(options), target=target)
 
@@ -135,7 +135,7 @@ def command(example: str) -> Callable[[Callable[..., R]], Command[R]]:
 
 
 @contextmanager
-def _store() -> Iterator["RunTarget"]:
+def _store() -> Iterator[Target]:
     """The store, with what dead processes left in it closed first."""
     began = time.monotonic()  # Before the imports, which take seconds.
     with interrupts.handled():

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from transferlab.commands.base import command
+from transferlab.commands.base import Target, command
 from transferlab.config import Costs, DeviceOptions, TrainingOptions, UserPath, setting
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.comparisons import Comparison, could_be_missed, one_seed
@@ -29,7 +29,6 @@ from transferlab.text.wording import images_of
 
 if TYPE_CHECKING:
     from transferlab.evaluation.statistics import SeedRuns
-    from transferlab.tracking.session import RunTarget
     from transferlab.tracking.store import Store, StoredRun
 
 # What may differ between runs of one setting.
@@ -91,14 +90,14 @@ class _Scored:
 
 @command("compare RUN RUN")
 def compare(
-    *runs: str, target: "RunTarget", options: CompareOptions, data: DataOptions
+    *runs: str, target: Target, options: CompareOptions, data: DataOptions
 ) -> CompareResult:
     """Say which differences are real: between runs, or between models on your images."""
     from transferlab.evaluation import common_metric, statistics
 
     store, items = target.store, []
     scored, stored_runs = {}, {}
-    for reference in map(os.fspath, runs):
+    for reference in runs:
         if data.data_root and os.path.exists(reference):
             scored[reference] = _describe_folder(reference), reference
         else:

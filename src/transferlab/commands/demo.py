@@ -3,9 +3,9 @@
 import textwrap
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from transferlab.commands.base import Command, command
+from transferlab.commands.base import Command, Target, command
 from transferlab.commands.finetune import FinetuneResult, finetune
 from transferlab.commands.probe import ProbeResult, probe
 from transferlab.commands.sweep import sweep
@@ -16,9 +16,6 @@ from transferlab.results import DryRun, Estimate, Tracked
 from transferlab.studies.sweep.interface import SweepResult
 from transferlab.studies.transfer.interface import TransferResult
 from transferlab.text import console
-
-if TYPE_CHECKING:
-    from transferlab.tracking.session import RunTarget
 
 _IMAGES = {"data_root": BUILT_IN_LINES, "img_size": 64}
 _SWIN = _IMAGES | {
@@ -77,7 +74,7 @@ class DemoResult(Tracked):
         return [{"part": n, "verdict": part.headline(), "run_id": part.run_id} for n, part in parts]
 
 
-def _added_up(target: "RunTarget", device: DeviceOptions) -> Estimate:
+def _added_up(target: Target, device: DeviceOptions) -> Estimate:
     trainings, seconds = 0, 0.0
     for part, options, _ in _PARTS.values():
         try:
@@ -90,7 +87,7 @@ def _added_up(target: "RunTarget", device: DeviceOptions) -> Estimate:
 
 
 @command("demo")
-def demo(*, target: "RunTarget", device: DeviceOptions, output: TrainingRunOptions) -> DemoResult:
+def demo(*, target: Target, device: DeviceOptions, output: TrainingRunOptions) -> DemoResult:
     """Run the synthetic study, a probe, a Swin-T fine-tune and a sweep, on generated images."""
     from transferlab.tracking.session import Invocation, record
 
@@ -102,7 +99,8 @@ def demo(*, target: "RunTarget", device: DeviceOptions, output: TrainingRunOptio
             console.say(f"\nPart {number} of {len(_PARTS)}, {name}: {question}")
             options = device.given() | output.given() | own
             options["save_dir"] = output.save_dir and output.save_dir / name
-            options |= {"study": f"demo-{session.run_id[:8]}"} if part is sweep else {}
+            if part is sweep:
+                options["study"] = f"demo-{session.run_id[:8]}"
             child = replace(target, parent=session.run_id, began=time.monotonic())
             results[name] = part.within(child, options)
             session.links[f"Report of {name}"] = session.page(results[name].run_id, "report.html")

@@ -1,25 +1,21 @@
 """Scoring a model on labelled images that it did not train on."""
 
-import os
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from transferlab.commands.base import command
+from transferlab.commands.base import Target, command
 from transferlab.config import Costs, DeviceOptions, RunOptions, UserPath, as_params, setting
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import costs
 from transferlab.evaluation.model_scores import Assessed
 from transferlab.evaluation.predictions import Predictions
-from transferlab.host.paths import Location, writable_folder
+from transferlab.host.paths import writable_folder
 from transferlab.reports import tables
 from transferlab.runtime.tasks import METRICS, Interval
 from transferlab.runtime.tasks.classification.metrics import ACCURACY, COST
 from transferlab.text import console
-
-if TYPE_CHECKING:
-    from transferlab.tracking.session import RunTarget
 
 _DRAWN = 48
 
@@ -62,9 +58,9 @@ class EvaluateResult(Assessed):
 
 @command("evaluate RUN --split test")
 def evaluate(
-    run: Location,
+    run: str,
     *,
-    target: "RunTarget",
+    target: Target,
     options: EvaluateOptions,
     data: DataOptions,
     output: RunOptions,
@@ -77,13 +73,12 @@ def evaluate(
     from transferlab.runs import fair_images, model_answers, model_lookup, run_files
     from transferlab.tracking.session import Invocation, record
 
-    reference = os.fspath(run)
-    predictor = model_lookup.load(reference, options.device, options.precision)
+    predictor = model_lookup.load(run, options.device, options.precision)
     prices = costs.by_class(options.costs, predictor.config.task.outputs)
-    config = fair_images.with_logged_groups(target.store, reference, predictor.config)
+    config = fair_images.with_logged_groups(target.store, run, predictor.config)
     if data.data_root is None:
         data, selection = fair_images.own_images(
-            target.store, reference, config, data, options.split or "val"
+            target.store, run, config, data, options.split or "val"
         )
     else:
         selection = fair_images.new_images(data, [config], options.split)
@@ -91,14 +86,14 @@ def evaluate(
     if options.figure:
         writable_folder(options.figure.parent)
     origin, temperature = predictor.config.origin, predictor.config.temperature
-    params = {"model": reference, **origin.get("settings", {}), **as_params(data)}
+    params = {"model": run, **origin.get("settings", {}), **as_params(data)}
     params |= options.model_dump(exclude={"figure"}, exclude_none=True) | {"split": split}
     invocation = Invocation("evaluate", as_params(data), resumable=False)
     with record(target, f"evaluate-{split}", invocation, output) as session:
         run_files.announce_pictures(session, output)
         scores = model_answers.score(predictor, items).priced(prices)
         before = scores.tempered(1 / temperature)
-        report = ModelReport(f"Evaluation of {console.redact(reference)}", {split: scores}, params)
+        report = ModelReport(f"Evaluation of {console.redact(run)}", {split: scores}, params)
         report.model_config = predictor.config
         report.otherwise = "The report shows each mistake, and how each class does."
         report.calibration = Calibration.of(split, temperature, before, scores)

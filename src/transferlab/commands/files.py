@@ -1,6 +1,5 @@
 """The commands that only write or remove files: export, dataset and cache."""
 
-import os
 from typing import Literal
 
 from transferlab.commands.base import command
@@ -16,11 +15,11 @@ class ExportOptions(Options):
 
 
 @command("export RUN --format onnx --save-dir exported")
-def export(run: Location, *, options: ExportOptions) -> Written:
+def export(run: str, *, options: ExportOptions) -> Written:
     """Write a model as ONNX, or as a folder that plain timm loads."""
     from transferlab.runs.export import export
 
-    return export(os.fspath(run), options.format, options.save_dir)
+    return export(run, options.format, options.save_dir)
 
 
 class DatasetOptions(Options):
@@ -34,7 +33,7 @@ def dataset(name: str, folder: Location, *, options: DatasetOptions) -> Written:
         raise InputError(f"Unknown data set '{name}'. There are lines and caltech16.")
     from transferlab.data import caltech, files, lines
 
-    root = writable_folder(user_path(os.fspath(folder)))
+    root = writable_folder(user_path(folder))
     if files.visible(root):
         raise InputError(f"{root} is not empty. Name a new folder.")
     if name == "lines":

@@ -1,9 +1,8 @@
 """Fine-tuning one model."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from transferlab.commands.base import command
+from transferlab.commands.base import Target, command
 from transferlab.config import (
     ModelOptions,
     Options,
@@ -16,9 +15,6 @@ from transferlab.data.options import DataOptions
 from transferlab.evaluation.model_scores import ModelResult
 from transferlab.runtime.tasks import Interval
 from transferlab.text import console, wording
-
-if TYPE_CHECKING:
-    from transferlab.tracking.session import RunTarget
 
 
 class FinetuneOptions(Options):
@@ -49,7 +45,7 @@ class FinetuneResult(ModelResult):
 @command("finetune --data-root photos --flip false")
 def finetune(
     *,
-    target: "RunTarget",
+    target: Target,
     data: DataOptions,
     settings: Settings,
     output: TrainingRunOptions,

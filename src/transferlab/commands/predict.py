@@ -15,7 +15,7 @@ from transferlab.data import in_memory
 from transferlab.data.files import as_text
 from transferlab.data.in_memory import Images
 from transferlab.host import process
-from transferlab.host.paths import Location, user_path, writable_folder
+from transferlab.host.paths import user_path, writable_folder
 from transferlab.reports import answer_files
 from transferlab.reports.answer_files import Classified, Unreadable
 from transferlab.results import Result, Tracked
@@ -48,7 +48,7 @@ class PredictResult(Result):
 
 
 @command("predict RUN photos --output answers.csv")
-def predict(run: Location, images: Images, *, options: PredictOptions) -> PredictResult:
+def predict(run: str, images: Images, *, options: PredictOptions) -> PredictResult:
     """Classify files and folders. Unreadable files are listed, and do not stop the rest."""
     found = list(_answers(run, images, options))
     return PredictResult(
@@ -94,24 +94,20 @@ def load(run: RunLike, device: str = "auto", precision: str = "auto") -> "Classi
 
 
 def _answers(
-    run: Location, images: Images, options: PredictOptions
+    run: str, images: Images, options: PredictOptions
 ) -> Generator[Classified | Unreadable, None, None]:
     """Checks its input at once, then yields each answer as it comes."""
-    reference, files = os.fspath(run), in_memory.named(images)
+    files = in_memory.named(images)
     figure = options.figure or (user_path("predictions.png") if options.explain else None)
     for file, endings in ((options.output, (".csv", ".json")), (figure, (".png",))):
-        if file and file.suffix.lower() not in endings:
+        if not file:
+            continue
+        if file.suffix.lower() not in endings:
             raise InputError(f"{file} must end in {' or '.join(endings)}.")
-        if (
-            file
-            and file.exists()
-            and any(file == source for _, source in files if isinstance(source, Path))
-        ):
+        if file.exists() and any(file == source for _, source in files if isinstance(source, Path)):
             raise InputError(f"{file} is one of the images to classify, and would be overwritten.")
-        if file:
-            writable_folder(file.parent)
-    predictor = load(reference, options.device, options.precision)
-    return _stream(reference, predictor, files, figure, options)
+        writable_folder(file.parent)
+    return _stream(run, load(run, options.device, options.precision), files, figure, options)
 
 
 def _stream(
@@ -169,7 +165,8 @@ def _launcher_folder(reference: str) -> Iterator[Path | None]:
 def _sheet(
     predictor: "Predictor", drawn: list[tuple[ImageSource, Classified]], explain: bool
 ) -> bytes:
-    from transferlab.reports import contact_sheets  # Matplotlib is slow to import.
+    # Matplotlib takes half a second to import.
+    from transferlab.reports.contact_sheets import contact_sheet, overlay
     from transferlab.runtime.grad_cam import FEWEST_CELLS, heat_maps
 
     pixels = np.stack([preprocess(predictor.config.view, source) for source, _ in drawn])
@@ -186,12 +183,6 @@ def _sheet(
                 f"grid of {FEWEST_CELLS} by {FEWEST_CELLS} or more, which for Swin and ResNet "
                 "means --img-size 160 or more."
             )
-        return contact_sheets.contact_sheet(list(pixels), captions)
-    pairs = [
-        each
-        for p, h in zip(pixels, heat, strict=True)
-        for each in (p, contact_sheets.overlay(p, h))
-    ]
-    return contact_sheets.contact_sheet(
-        pairs, [c for caption in captions for c in (caption, "where it looked")]
-    )
+        return contact_sheet(list(pixels), captions)
+    pairs = [each for p, h in zip(pixels, heat, strict=True) for each in (p, overlay(p, h))]
+    return contact_sheet(pairs, [c for caption in captions for c in (caption, "where it looked")])

@@ -1,16 +1,11 @@
 """A classifier on a frozen backbone's features: one pass over the images."""
 
-from typing import TYPE_CHECKING
-
-from transferlab.commands.base import command
+from transferlab.commands.base import Target, command
 from transferlab.config import ModelOptions, ProbeOptions, TrainingRunOptions, as_params, listed
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.model_scores import ModelResult
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.tasks import LOSS
-
-if TYPE_CHECKING:
-    from transferlab.tracking.session import RunTarget
 
 
 class ProbeResult(ModelResult):
@@ -28,7 +23,7 @@ class ProbeResult(ModelResult):
 @command("probe --data-root photos")
 def probe(
     *,
-    target: "RunTarget",
+    target: Target,
     data: DataOptions,
     options: ProbeOptions,
     output: TrainingRunOptions,

@@ -1,13 +1,12 @@
 """Moving a registry alias to a new model, if it is shown to deserve it."""
 
-import json
 import re
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from pydantic import computed_field
 
-from transferlab.commands.base import command
+from transferlab.commands.base import Target, command
 from transferlab.commands.compare import JudgingOptions
 from transferlab.config import setting
 from transferlab.data.options import DataOptions
@@ -20,7 +19,6 @@ from transferlab.text.console import abbreviate
 from transferlab.text.wording import images_of
 
 if TYPE_CHECKING:
-    from transferlab.tracking.session import RunTarget
     from transferlab.tracking.store import Store
 
 # MLflow keeps `latest` and `v1`, `v2` and so on for itself.
@@ -88,7 +86,7 @@ class PromoteResult(Evidence, Result):
 
 @command("promote RUN sorter@production")
 def promote(
-    run: str, destination: str, *, target: "RunTarget", options: PromoteOptions, data: DataOptions
+    run: str, destination: str, *, target: Target, options: PromoteOptions, data: DataOptions
 ) -> PromoteResult:
     """Move the registry alias NAME@ALIAS to RUN's model, if that is better than its holder."""
     from transferlab.tracking import promotions, registry
@@ -211,19 +209,17 @@ def _conclude(
     from transferlab.tracking import promotions, registry
     from transferlab.tracking.run_logging import user_name
 
-    version, (about, warnings) = (
-        registry.version_of(store, newcomer, name),
-        _own_verdict(store, newcomer),
-    )
+    version = registry.version_of(store, newcomer, name)
+    about, warnings = _own_verdict(store, newcomer)
     deserved = evidence.verdict in _GROUNDS and not evidence.objections
+    promoted = deserved or bool(options.overrule)
     objections = wording.joined(evidence.objections)
-    if deserved or options.overrule:
-        why = (
-            f"as {_GROUNDS[evidence.verdict]}"
-            if deserved
-            else f"by overruling ({options.overrule})"
-        )
-        outcome = f"Promoted, {' '.join(why.split())}: {name}@{alias} is now version {version}."
+    moved = f"{name}@{alias} is now version {version}"
+    if deserved:
+        outcome = f"Promoted, as {_GROUNDS[evidence.verdict]}: {moved}."
+    elif options.overrule:
+        reason = re.sub(r"\s+", " ", options.overrule)
+        outcome = f"Promoted, by overruling ({reason}): {moved}."
     else:
         why = f", as {objections}" if evidence.verdict in _GROUNDS else ""
         stays = f"{name}@{alias} stays version {holder}, and this is version {version}"
@@ -231,11 +227,11 @@ def _conclude(
     if objections and objections not in outcome:
         lines = [*lines, f"Against the new model, {objections}."]
     lines = lines + [f"Its own report says: {line}" for line in warnings]
-    if not (deserved or options.overrule):
+    if not promoted:
         lines.append('To promote it all the same, add --overrule "REASON".')
     result = PromoteResult(
         **dict(evidence),
-        promoted=deserved or bool(options.overrule),
+        promoted=promoted,
         version=version,
         holder_version=holder,
         conclusion=Verdict(found=outcome, sure="".join(lines[:1]), notes=lines[1:]),
@@ -250,7 +246,7 @@ def _conclude(
     facts = result.model_dump(mode="json", exclude={"left_out_images", "classes", "conclusion"})
     asked = options.model_dump(include={"margin", "overrule", "costs"})
     promotions.record(store, name, version, stamp | asked | facts, about)
-    if result.promoted:
+    if promoted:
         registry.move(store, name, alias, version)
         if holder:
             explanation = f"Replaced as {name}@{alias} by version {version}."
@@ -263,8 +259,7 @@ def _conclude(
 
 def _own_verdict(store: "Store", model: str) -> tuple[str, list[str]]:
     """What the model's training concluded, and any of that which warns against using it."""
-    from transferlab.migrations import records
-    from transferlab.tracking.session import RESULT
+    from transferlab.tracking.session import RESULT, logged_result
     from transferlab.tracking.store import PARENT
 
     run = store.source_run(model)
@@ -272,7 +267,7 @@ def _own_verdict(store: "Store", model: str) -> tuple[str, list[str]]:
         run = store.find_run(run.data.tags[PARENT])
     if not run or not store.has(run, RESULT):
         return "", []
-    stored = records.result(json.loads(store.read(run, RESULT)))
+    stored = logged_result(store, run)
     verdict = Verdict(**stored["conclusion"])
     headline, said = verdict.headline(), dict.fromkeys([verdict.next, *stored.get("advice", [])])
     return headline, [line for line in said if line.startswith(("Do not rely", "Every image is"))]

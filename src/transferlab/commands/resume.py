@@ -1,24 +1,17 @@
 """Finishing what an earlier command left: its work, or only its delivery."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from transferlab.commands.base import COMMANDS, command
-from transferlab.migrations import records
+from transferlab.commands.base import COMMANDS, Target, command
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.formats import read_stored
 from transferlab.text import console
-
-if TYPE_CHECKING:
-    from transferlab.tracking.session import RunTarget
 
 
 @command("resume RUN")
-def resume(run: str, *, target: "RunTarget") -> Tracked:
+def resume(run: str, *, target: Target) -> Tracked:
     """Finish an interrupted run or study, and deliver whatever it has not."""
-    from transferlab.tracking import ui_links
-    from transferlab.tracking.session import RESULT, take
+    from transferlab.tracking.session import logged_result, take
     from transferlab.tracking.store import KIND, PARENT
 
     store = target.store
@@ -39,9 +32,7 @@ def resume(run: str, *, target: "RunTarget") -> Tracked:
         return COMMANDS[invocation.kind].within(replace(target, resume=run), invocation.options)
     if kind and info.status == "FINISHED":
         console.say(f"Run {run} is finished already.")
-        result = records.result(read_stored(store.read(stored, RESULT), f"Run {run}"))
-        ui = store.how_to_open(ui_links.run_page(info.experiment_id, run))
-        return _result_type(kind).model_validate(result | {"ui": ui})
+        return _result_type(kind)(**logged_result(store, stored))
     raise InputError(
         f"Run {run} ({info.status}) has left nothing to resume for this user on this machine. "
         "Resume it where it ran, or run its command again."

@@ -128,9 +128,8 @@ def stub() -> str:
         if name in COMMANDS:
             head = f"def {name}{inspect.signature(function)}:"
         else:
-            head = re.split(r"(?<=:)\n", inspect.getsource(function))[0].replace(
-                '"Classifier"', "Classifier"
-            )
+            source = inspect.getsource(function).replace('"Classifier"', "Classifier")
+            head = re.split(r"(?<=:)\n", source)[0]
         doc = textwrap.indent(f'r"""{inspect.getdoc(function)}\n"""', " " * 4)
         parts.append(f"{head}\n{doc}")
     return "\n\n".join(parts) + "\n"

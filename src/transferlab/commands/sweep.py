@@ -1,22 +1,17 @@
 """Searching for better settings."""
 
-from typing import TYPE_CHECKING
-
-from transferlab.commands.base import command
+from transferlab.commands.base import Target, command
 from transferlab.config import ModelOptions, TrainingOptions, TrainingRunOptions
 from transferlab.data.options import DataOptions
 from transferlab.host.paths import Location
 from transferlab.studies.sweep.interface import SweepOptions, SweepResult
-
-if TYPE_CHECKING:
-    from transferlab.tracking.session import RunTarget
 
 
 @command("sweep quick --data-root photos")
 def sweep(
     spec: Location,
     *,
-    target: "RunTarget",
+    target: Target,
     options: SweepOptions,
     data: DataOptions,
     training: TrainingOptions,

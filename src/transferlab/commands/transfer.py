@@ -1,20 +1,15 @@
 """The two transfer studies: on the user's images, and the published one on generated images."""
 
-from typing import TYPE_CHECKING
-
-from transferlab.commands.base import command
+from transferlab.commands.base import Target, command
 from transferlab.config import DeviceOptions, Settings, TrainingRunOptions
 from transferlab.data.options import DataOptions
 from transferlab.studies.transfer.interface import SyntheticOptions, TransferOptions, TransferResult
-
-if TYPE_CHECKING:
-    from transferlab.tracking.session import RunTarget
 
 
 @command("transfer --data-root photos --budgets 4,16,32")
 def transfer(
     *,
-    target: "RunTarget",
+    target: Target,
     data: DataOptions,
     options: TransferOptions,
     settings: Settings,
@@ -29,7 +24,7 @@ def transfer(
 @command("synthetic --seeds 20")
 def synthetic(
     *,
-    target: "RunTarget",
+    target: Target,
     options: SyntheticOptions,
     device: DeviceOptions,
     output: TrainingRunOptions,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from transferlab.data import leaks, recognition, splits
 from transferlab.data.check_result import CheckResult, note
-from transferlab.data.dataset import Dataset, Item, in_order
+from transferlab.data.dataset import Dataset, Item, by_split, in_order
 from transferlab.data.files import SPLITS
 from transferlab.data.inventory import Inventory, take_inventory
 from transferlab.data.options import DataOptions
@@ -64,19 +64,18 @@ def audit(
         problems += leaks.problems(items, reasons, options)
         learnt = {place for place, split in enumerate(met) if split and chosen[place] != "train"}
         reasons = dict.fromkeys(sorted(learnt), leaks.LEARNT) | reasons
-    kept = in_order([item for place, item in enumerate(items) if place not in reasons])
-    by_split = {split: [item for item in kept if item.split == split] for split in SPLITS}
+    kept = by_split(in_order([item for place, item in enumerate(items) if place not in reasons]))
+    learnt_in = {chosen[place] for place, why in reasons.items() if why == leaks.LEARNT}
     problems += [
         f"The starting weights have trained on all the {split} images. Hold out others, "
         "or use --duplicates keep and accept flattered scores."
         for split in SPLITS
-        if not by_split[split]
-        and any(chosen[p] == split and why == leaks.LEARNT for p, why in reasons.items())
+        if split in learnt_in and split not in kept
     ]
     dataset = Dataset(
         found.root,
         task,
-        {split: held for split, held in by_split.items() if held},
+        kept,
         [*found.unreadable.items(), *((items[p].name, why) for p, why in reasons.items())],
         frozenset([*(item.split for item in found.items), *(earlier.splits if earlier else ())]),
         any(met),
@@ -175,15 +174,14 @@ def _splits(
         raise InputError("Every training image shares a group with a held-out one.")
     labels, units = [task.stratum(items[p].label) for p in free], [items[p].unit for p in free]
     chosen = [item.split or "train" for item in items]
-    if sides or shares:
-        known = sides and [sides[place] for place in free]
-        made = (
-            splits.extend(labels, units, shares, known, optional)
-            if known
-            else splits.assign(labels, units, shares)
-        )
-        for place, split in zip(free, made, strict=True):
-            chosen[place] = split
+    if sides:
+        made = splits.extend(labels, units, shares, [sides[place] for place in free], optional)
+    elif shares:
+        made = splits.assign(labels, units, shares)
+    else:
+        return chosen
+    for place, split in zip(free, made, strict=True):
+        chosen[place] = split
     return chosen
 
 
@@ -194,14 +192,13 @@ def _findings(
     notes: list[str],
     problems: list[str],
 ) -> CheckResult:
+    classes = list(dataset.task.outputs)
     tallies = {split: Counter(i.label for i in items) for split, items in dataset.splits.items()}
     train = tallies.get("train", Counter()).values()
     imbalance = max(train, default=1) / min(train, default=1)
     notes = notes + note("Left out as unreadable", [] if problems else list(found.unreadable))
     for split, tally in tallies.items():
-        notes += note(
-            f"Classes with no {split} image", [c for c in dataset.task.outputs if not tally[c]]
-        )
+        notes += note(f"Classes with no {split} image", [c for c in classes if not tally[c]])
     if found.look_alikes and not found.groups:
         notes.append(
             f"{count(found.look_alikes, 'image')} look like others but differ in detail, and count "
@@ -231,11 +228,9 @@ def _findings(
     ]
     return CheckResult(
         layout=found.layout,
-        classes=list(dataset.task.outputs),
+        classes=classes,
         counts={split: len(items) for split, items in dataset.splits.items()},
-        class_counts={
-            split: {c: t[c] for c in dataset.task.outputs} for split, t in tallies.items()
-        },
+        class_counts={split: {c: t[c] for c in classes} for split, t in tallies.items()},
         imbalance=imbalance,
         digest=dataset.digest,
         duplicates=names(found.duplicates),

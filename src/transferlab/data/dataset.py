@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from transferlab.data.files import SPLITS
 from transferlab.evaluation.predictions import Predictions
 from transferlab.host.paths import digest
 from transferlab.runtime.model_config import SHORT_HASH
@@ -33,10 +34,21 @@ class Item:
         """What it stays with, in every split and fold."""
         return self.group or self.hash
 
+    @property
+    def short_hash(self) -> str:
+        """As a model keeps it."""
+        return self.hash[:SHORT_HASH]
+
 
 def in_order(items: list[Item]) -> list[Item]:
     """An order that depends on content alone, so that every layout of a set trains alike."""
     return sorted(items, key=lambda item: (item.label, item.hash, item.name))
+
+
+def by_split(items: list[Item]) -> dict[str, list[Item]]:
+    """Only the splits that hold images."""
+    splits = {split: [item for item in items if item.split == split] for split in SPLITS}
+    return {split: held for split, held in splits.items() if held}
 
 
 def images_digest(items: list[Item]) -> str:
@@ -77,14 +89,14 @@ def name_digest(name: str) -> str:
     return digest(name)[:12]
 
 
+def mark_of(item: Item) -> str:
+    """An image's `Mark`, as text."""
+    names = (item.label, item.own_group) if item.own_group else ()
+    return ":".join([item.short_hash + item.fingerprint, *map(name_digest, names)])
+
+
 def short_hashes(splits: dict[str, list[Item]]) -> dict[str, list[str]]:
-    """Each image's `Mark`, as text."""
-
-    def mark(item: Item) -> str:
-        names = (item.label, item.own_group) if item.own_group else ()
-        return ":".join([item.hash[:SHORT_HASH] + item.fingerprint, *map(name_digest, names)])
-
-    return {split: [*map(mark, items)] for split, items in splits.items()}
+    return {split: [*map(mark_of, items)] for split, items in splits.items()}
 
 
 @dataclass(frozen=True)

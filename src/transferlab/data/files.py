@@ -54,11 +54,16 @@ def walk(folder: str | Path, prefix: str = "", above: tuple[Path, ...] = ()) -> 
     if prefix and not entries:
         yield prefix
     for entry in entries:
-        linked = entry.is_symlink()
-        if os.path.isdir(entry) if linked else entry.is_dir():
-            if not (linked and any(f.is_relative_to(Path(entry).resolve()) for f in above)):
-                yield from walk(entry.path, f"{prefix}{entry.name}/", above)
-        elif (os.path.isfile(entry) or not os.path.exists(entry)) if linked else entry.is_file():
+        if entry.is_symlink():
+            is_folder = os.path.isdir(entry)
+            if is_folder and any(each.is_relative_to(Path(entry).resolve()) for each in above):
+                continue
+            is_file = os.path.isfile(entry) or not os.path.exists(entry)  # A broken link counts.
+        else:
+            is_folder, is_file = entry.is_dir(), entry.is_file()
+        if is_folder:
+            yield from walk(entry.path, f"{prefix}{entry.name}/", above)
+        elif is_file:
             yield prefix + entry.name
 
 

@@ -67,7 +67,7 @@ def is_picture(cell: Any) -> bool:
 
 def _is_image(cell: Any) -> bool:
     if isinstance(cell, str | os.PathLike):
-        path = user_path(os.fspath(cell))
+        path = user_path(cell)
         return is_image(path.parent, path.name)
     return is_picture(cell)
 

@@ -32,9 +32,8 @@ class Inventory:
     items: list[Item]
     duplicates: list[list[int]]
     identical: list[bool]  # For each set of duplicates: the same pixels, or only the same picture.
-    ties: Sequence[
-        int | str
-    ]  # For each image, what it shares with those that count as one with it.
+    # For each image, what it shares with those that count as one with it.
+    ties: Sequence[int | str]
     look_alikes: int  # How many images resemble another, and differ from it in detail.
     unreadable: dict[str, str]
     notes: list[str]
@@ -98,7 +97,7 @@ def take_inventory(options: DataOptions, classes: Collection[str] = ()) -> Inven
         )
     entries, paths = [entries[p] for p in scanned.places], [paths[p] for p in scanned.places]
     hashes, thumbnails, rows = scanned.hashes, scanned.thumbnails, scanned.rows
-    black = np.flatnonzero(scan.brightest(thumbnails, rows) < _BLACK)
+    black = np.flatnonzero(thumbnails.max((1, 2, 3))[rows] < _BLACK)
     tree.notes += _nearly_black(
         [as_text(entries[p].name) for p in black], [paths[p] for p in black], len(paths)
     )

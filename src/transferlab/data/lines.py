@@ -47,7 +47,9 @@ def _image(rng: np.random.Generator, direction: tuple[float, float], target: boo
 def generate(name: str, replicate: int = 0) -> tuple[np.ndarray, list[Item]]:
     """Float32 images of shape (n, 1, 24, 24), class by class. Only training sets vary."""
     per_class, seed = SETS[name]
-    rng = np.random.default_rng(seed + REPLICATE_STRIDE * replicate * name.endswith("train"))
+    if name.endswith("train"):
+        seed += REPLICATE_STRIDE * replicate
+    rng = np.random.default_rng(seed)
     target = name.startswith("target")
     drawn = [_image(rng, direction, target) for direction in _DIRECTIONS for _ in range(per_class)]
     pixels = np.clip(drawn, 0, 1).astype(np.float32)[:, None]

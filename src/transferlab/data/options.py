@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, field_validator
 
-from transferlab.config import Auto, Options, setting
+from transferlab.config import Auto, Blank, Options, setting
 from transferlab.host.paths import user_path
 
 # What may stand for a data folder: the synthetic study's target images.
@@ -46,8 +46,6 @@ def _run_or_path(value: Any) -> Any:
     return str(user_path(value)) if is_path or isinstance(value, Path) else value
 
 
-# Not `Auto`, since a folder may be called auto or None.
-Blank = BeforeValidator(lambda value: None if value == "" else value)
 Globs = Annotated[str | None, Blank, BeforeValidator(_text), Repeatable]
 
 
@@ -68,8 +66,7 @@ class DataOptions(Options):
     duplicates: Literal["auto", "drop", "keep"] = setting(
         "auto",
         "What to do with training images that duplicate a held-out one or share its group. "
-        "auto drops them, "
-        "but stops to ask if that takes much of a class.",
+        "auto drops them, but stops to ask if that takes much of a class.",
     )
     skip_bad: bool = setting(False, "Leave out unreadable files instead of stopping.")
     val_fraction: Annotated[float | None, Auto] = setting(

@@ -25,7 +25,7 @@ class Met(NamedTuple):
 def originals(items: Sequence[Item], marks: Sequence[Mark]) -> list[int]:
     """For each image, the place of the first mark of its file, or else of its picture, or -1."""
     by_hash = {mark.hash: place for place, mark in reversed([*enumerate(marks)])}
-    places = [by_hash.get(item.hash[:SHORT_HASH], -1) for item in items]
+    places = [by_hash.get(item.short_hash, -1) for item in items]
     # An original that is at hand makes up for what an earlier format version did not store.
     prints = {place: marks[place].fingerprint for place in sorted(by_hash.values())}
     prints |= {p: item.fingerprint for p, item in zip(places, items, strict=True) if p >= 0}
@@ -57,7 +57,7 @@ def exposure(found: Inventory, marks: Marks, classes: Collection[str]) -> list[M
     for row, place in enumerate(originals(found.items, parsed)):
         item = found.items[row]
         if place >= 0:
-            same = parsed[place].hash == item.hash[:SHORT_HASH]
+            same = parsed[place].hash == item.short_hash
             met[row].append(Met(splits[place], "this file" if same else "this picture"))
         if item.own_group and (split := by_group.get(name_digest(item.own_group))):
             met[row].append(Met(split, f"its group, {item.own_group}"))
@@ -94,8 +94,8 @@ _LEARNT, _CHOSEN_ON = "a model has trained on", "a model was chosen on"
 def held_out(items: list[Item], config: ModelConfig, split: str) -> list[Item] | None:
     """The very files of one of the model's own splits, if all are among these."""
     wanted = {mark[:SHORT_HASH] for mark in config.seen.get(split, ())}
-    own = [item for item in items if item.hash[:SHORT_HASH] in wanted]
-    whole = own and {item.hash[:SHORT_HASH] for item in own} == wanted
+    own = [item for item in items if item.short_hash in wanted]
+    whole = own and {item.short_hash for item in own} == wanted
     return in_order([item for item in own if item.split == split] or own) if whole else None
 
 
@@ -106,17 +106,10 @@ def select(found: Inventory, models: Sequence[ModelConfig], split: str | None) -
     """
     name, given = split or "val", {item.split for item in found.items if item.split}
     met = _met(found, models, name)
-    reasons = [each and each.split for each in met]
     if not given and name != "all" and len(models) == 1:
-        hashes = {mark[:SHORT_HASH] for marks in models[0].seen.values() for mark in marks}
-        pairs = zip(found.items, reasons, strict=True)
-        grown = any(not why and item.hash[:SHORT_HASH] not in hashes for item, why in pairs)
-        if (split or not grown) and (own := held_out(found.items, models[0], name)):
-            why = f"not in its {name} split"
-            others = dict.fromkeys(
-                sorted({i.name for i in found.items} - {i.name for i in own}), why
-            )
-            return FairImages(name, own, {f"that are {why}": len(others)} if others else {}, others)
+        own = _own_split(found, models[0], name)
+        if own and (split or not _has_grown(found, models[0], met)):
+            return own
     if given and name not in (*given, "all"):
         raise InputError(
             f"{found.root} has no {name} split. Use --split {' or '.join(sorted(given))}."
@@ -124,14 +117,16 @@ def select(found: Inventory, models: Sequence[ModelConfig], split: str | None) -
     places = [p for p, item in enumerate(found.items) if name in (item.split, "all") or not given]
     if given and name == "train":
         return FairImages(name, in_order([found.items[place] for place in places]))
+
+    lost = {place: each for place in places if (each := met[place])}
+    nothing_new = len(lost) == len(places)
     # Images that chose an epoch are scored when asked for, or when there is nothing else.
+    # They never pass for a test split.
     asked = split in ("val", "all") or (given and name == "val")
-    spared = (None, _CHOSEN_ON) if asked or all(reasons[p] for p in places) else (None,)
-    if name == "test" and split:
-        spared = (None,)
+    if (asked or nothing_new) and name != "test":
+        lost = {place: each for place, each in lost.items() if each.split == _LEARNT}
     items = found.without_crowds().items
-    kept = [items[place] for place in places if reasons[place] in spared]
-    lost = {p: each for p in places if (each := met[p]) and each.split not in spared}
+    kept = [items[place] for place in places if place not in lost]
     kinds = Counter(each.split for each in lost.values())
     left_out = {f"that {why}": kinds[why] for why in (_LEARNT, _CHOSEN_ON) if kinds[why]}
     named = {items[place].name: f"{why} {what}" for place, (why, what) in lost.items()}
@@ -142,9 +137,26 @@ def select(found: Inventory, models: Sequence[ModelConfig], split: str | None) -
             f"{len(places):,} are left out. For {next(iter(named))}, {next(iter(named.values()))}. "
             "Give images that are new to it."
         )
-    if not given or name == "all":
-        name = "val" if name != "all" and all(reasons[p] for p in places) else "all"
+    if not given and name != "all":
+        name = "val" if nothing_new else "all"
     return FairImages(name, in_order([replace(item, split=name) for item in kept]), left_out, named)
+
+
+def _own_split(found: Inventory, model: ModelConfig, split: str) -> FairImages | None:
+    """One of the model's own splits, if the folder holds all of it."""
+    if not (own := held_out(found.items, model, split)):
+        return None
+    why = f"not in its {split} split"
+    others = sorted({item.name for item in found.items} - {item.name for item in own})
+    left_out = {f"that are {why}": len(others)} if others else {}
+    return FairImages(split, own, left_out, dict.fromkeys(others, why))
+
+
+def _has_grown(found: Inventory, model: ModelConfig, met: list[Met | None]) -> bool:
+    """Whether the folder holds an image that the model has met in no way."""
+    hashes = {mark[:SHORT_HASH] for marks in model.seen.values() for mark in marks}
+    unmet = (item for item, how in zip(found.items, met, strict=True) if not how)
+    return any(item.short_hash not in hashes for item in unmet)
 
 
 def _met(found: Inventory, models: Sequence[ModelConfig], split: str) -> list[Met | None]:
@@ -161,7 +173,7 @@ def _met(found: Inventory, models: Sequence[ModelConfig], split: str) -> list[Me
         own = {mark[:SHORT_HASH] for mark in seen.get(split, ())} if split != "train" else set()
         for place, met in enumerate(exposure(found, marks, config.task.outputs)):
             item = found.items[place]
-            if not met or (item.split == split and item.hash[:SHORT_HASH] in own):
+            if not met or (item.split == split and item.short_hash in own):
                 continue
             if met.split == _LEARNT or (met.split == _CHOSEN_ON and not reasons[place]):
                 reasons[place] = met

@@ -74,10 +74,6 @@ def scan(paths: list[Path]) -> Scan:
     )
 
 
-def brightest(thumbnails: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return thumbnails.reshape(len(thumbnails), -1).max(1)[rows]
-
-
 def has_16_bits(path: Path) -> bool:
     with opened(path) as image:
         # Pillow gives 16-bit colour as 8, so only the decoder's own mode shows it.
@@ -94,16 +90,14 @@ def _detail(path: Path) -> tuple[np.ndarray, int]:
     return duplicates.detail(pixels), image.width * image.height
 
 
-def details(files: list[tuple[Path, str]]) -> tuple[np.ndarray, np.ndarray]:
-    """A closer look at the few files, each given with its hash, that may be duplicates."""
-    key = cached_rows.ensure(("detail", duplicates.DETAIL), files, _detail)
-    return np.asarray(cached_rows.pixels(key)), np.array(cached_rows.values(key))
-
-
 def duplicates_among(scanned: Scan, paths: list[Path], labels: list[str]) -> duplicates.Duplicates:
     """`paths` and `labels` are those of the files that could be read."""
     files = list(zip(paths, scanned.hashes, strict=True))
-    found = duplicates.find(
-        scanned.thumbnails, scanned.rows, labels, lambda places: details([files[p] for p in places])
-    )
+
+    def details(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A closer look at the few files that may be duplicates."""
+        key = cached_rows.ensure(("detail", duplicates.DETAIL), [files[p] for p in places], _detail)
+        return np.asarray(cached_rows.pixels(key)), np.array(cached_rows.values(key))
+
+    found = duplicates.find(scanned.thumbnails, scanned.rows, labels, details)
     return copies.join(found, files, labels, scanned.thumbnails, scanned.rows)

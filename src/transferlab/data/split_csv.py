@@ -7,11 +7,10 @@ from pathlib import Path
 
 from transferlab.data import groups, recognition
 from transferlab.data.csv_formulas import unescape
-from transferlab.data.dataset import SPLIT_HEADER, Item, Mark
+from transferlab.data.dataset import SPLIT_HEADER, Item, Mark, by_split
 from transferlab.data.files import SPLITS
 from transferlab.data.inventory import Inventory
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.model_config import SHORT_HASH
 from transferlab.text.console import abbreviate
 
 
@@ -26,8 +25,8 @@ class LoggedSplit:
     @classmethod
     def parse(cls, source: str, split_csv: str, left_out_csv: str = "") -> "LoggedSplit":
         header, *rows = _rows(split_csv) or [[]]
-        whole = all(len(row) == len(header) and row[2] in SPLITS for row in rows if header[4:])
-        if tuple(header) not in (SPLIT_HEADER, SPLIT_HEADER[:-1]) or not rows or not whole:
+        ours = tuple(header) in (SPLIT_HEADER, SPLIT_HEADER[:-1]) and rows
+        if not ours or any(len(row) != len(header) or row[2] not in SPLITS for row in rows):
             raise InputError(f"{source} is not a split.csv as transferlab writes it.")
         named = groups.in_column([row[3] for row in rows], [row[4] for row in rows], is_logged=True)
         items = [
@@ -36,9 +35,8 @@ class LoggedSplit:
                 rows, named, strict=True
             )
         ]
-        splits = {split: [item for item in items if item.split == split] for split in SPLITS}
         left_out = [(row[0], row[1]) for row in _rows(left_out_csv)[1:]]
-        return cls(source, {split: held for split, held in splits.items() if held}, left_out)
+        return cls(source, by_split(items), left_out)
 
     @property
     def items(self) -> list[Item]:
@@ -49,7 +47,7 @@ class LoggedSplit:
         items = self.items
         by_name = {item.name: item for item in items}
         exact = {(item.name, item.hash): item for item in items}
-        marks = [Mark(item.hash[:SHORT_HASH], item.fingerprint) for item in items]
+        marks = [Mark(item.short_hash, item.fingerprint) for item in items]
         return [
             exact.get((item.name, item.hash)) or (items[p] if p >= 0 else by_name.get(item.name))
             for item, p in zip(found.items, recognition.originals(found.items, marks), strict=True)

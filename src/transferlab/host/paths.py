@@ -29,7 +29,7 @@ def data_dir() -> Path:
     return platformdirs.user_data_path("transferlab", ensure_exists=True)
 
 
-def user_path(path: str | Path) -> Path:
+def user_path(path: Location) -> Path:
     """The absolute form of a path that the user gave."""
     path = Path(path).expanduser()
     if not path.is_absolute() and os.environ.get(NO_CALLER):

@@ -6,8 +6,7 @@ from typing import Any
 from transferlab.runtime.tasks import Metric
 
 WEIGHTS_CONTENT = "weights content"
-# Of every model that version 1 left waiting for a server, whose result gives its URI by this name.
-MODEL_NAME = "model"
+PROMOTION_MARK = "transferlab.alias"  # A tag that only version 2's record of a promotion has.
 
 
 def study_definition(stored: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
@@ -76,8 +75,16 @@ def _is_result(value: Any) -> bool:
     return isinstance(value, dict) and "delivered" in value
 
 
+def waiting_model(message: dict[str, Any], run_key: str) -> dict[str, Any]:
+    """A model in the outbox. Before version 3 it had no params of its own.
+
+    In version 1 it was always its run's own, and its result gives its URI by the name `model`.
+    """
+    return {"name": "model", "trained_in": run_key, "params": {}} | message
+
+
 def promotion(tags: Mapping[str, str]) -> dict[str, str] | None:
     """Version 2 kept one record for each version of a model, in three tags."""
-    if "transferlab.alias" not in tags:
+    if PROMOTION_MARK not in tags:
         return None
     return {name: tags[f"transferlab.{name}"] for name in ("verdict", "explanation", "alias")}

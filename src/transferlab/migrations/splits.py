@@ -7,7 +7,7 @@ from typing import Any
 
 from transferlab.config import as_params
 from transferlab.data import cached_rows, files, fingerprints, groups
-from transferlab.data.dataset import Dataset, Item, in_order, short_hashes
+from transferlab.data.dataset import Dataset, Item, by_split, in_order, mark_of
 from transferlab.data.inventory import Inventory, take_inventory
 from transferlab.data.options import DataOptions
 from transferlab.data.split_csv import LoggedSplit
@@ -27,12 +27,10 @@ def as_begun(logged: LoggedSplit, config: dict[str, Any], data: DataOptions) -> 
 
 def with_groups(config: ModelConfig, logged: LoggedSplit, pattern: str | None) -> ModelConfig:
     """A model with the groups and the pattern of its run, which it did not keep itself."""
-    marks = {m[:SHORT_HASH]: m for m in short_hashes({"all": logged.items})["all"]}
+    marks = {item.short_hash: mark_of(item) for item in logged.items}
     seen = {s: [marks.get(m[:SHORT_HASH], m) for m in each] for s, each in config.seen.items()}
-    naming = groups.naming(
-        DataOptions(group_pattern=pattern).pattern, (i.name for i in logged.items)
-    )
-    return replace(config, seen=seen, naming=naming)
+    pattern, names = DataOptions(group_pattern=pattern).pattern, [i.name for i in logged.items]
+    return replace(config, seen=seen, naming=groups.naming(pattern, names))
 
 
 def as_it_was(logged: LoggedSplit, options: DataOptions) -> Dataset | None:
@@ -51,7 +49,7 @@ def as_it_was(logged: LoggedSplit, options: DataOptions) -> Dataset | None:
         root, located = found.root, _by_content(logged, found)
     if located is None:
         return None
-    splits = {s: in_order([i for i in located if i.split == s]) for s in logged.splits}
+    splits = by_split(in_order(located))
     task = Classification(tuple(sorted({item.label for item in located})))
     return Dataset(root, task, splits, logged.left_out, frozenset(splits))
 
@@ -61,21 +59,18 @@ def _by_content(logged: LoggedSplit, found: Inventory) -> list[Item] | None:
     for item in found.items:
         now[item.hash].append(item)
     met = len(found.items) + len(found.unreadable)
-    if met != len(logged.items) + len(logged.left_out) or any(
-        i.hash not in now for i in logged.items
-    ):
+    if met != len(logged.items) + len(logged.left_out):
         return None
+    for old in logged.items:
+        if not any(new.split in (None, "train", old.split) for new in now[old.hash]):
+            return None  # It is gone, or has moved to another held-out split.
     pairs = [
         (old, min(now[old.hash], key=lambda new: not new.name.endswith(old.name)))
         for old in logged.items
     ]
     labels = {(old.label, new.label) for old, new in pairs}
-    if len(labels) > min(len(dict(labels)), len({new for _, new in labels})):
-        return None
-    if any(
-        all(n.split not in (None, "train", old.split) for n in now[old.hash])
-        for old in logged.items
-    ):
+    before, after = map(set, zip(*labels, strict=True))
+    if not len(labels) == len(before) == len(after):  # Classes were merged or divided.
         return None
     if any(new.own_group and not old.own_group for old, new in pairs):  # Groups were added.
         return None

@@ -12,7 +12,7 @@ from typing import Any
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag, ViewType
 
-from transferlab.migrations.records import MODEL_NAME
+from transferlab.migrations.records import waiting_model
 from transferlab.runtime.errors import TransferlabError, first_line
 from transferlab.text import console
 from transferlab.tracking import store_errors
@@ -158,17 +158,14 @@ class Uploader:
             return
         run_id = self._id(key)
         if action == "log":
-            bodies = [record.body for record in records]
+            metrics, params, tags = [], {}, {}
+            for *_, each in records:
+                when = each["time"], each["step"]
+                metrics += [Metric(name, value, *when) for name, value in each["metrics"].items()]
+                params.update({name: Param(name, value) for name, value in each["params"].items()})
+                tags.update({name: RunTag(name, value) for name, value in each["tags"].items()})
             client.log_batch(
-                run_id,
-                [
-                    Metric(k, v, b["time"], b["step"])
-                    for b in bodies
-                    for k, v in b["metrics"].items()
-                ],
-                [Param(*p) for p in {k: v for b in bodies for k, v in b["params"].items()}.items()],
-                [RunTag(*t) for t in {k: v for b in bodies for k, v in b["tags"].items()}.items()],
-                synchronous=True,
+                run_id, metrics, [*params.values()], [*tags.values()], synchronous=True
             )
         elif action == "status":
             failed = self._lacks_results(records[0])
@@ -184,13 +181,10 @@ class Uploader:
             context = [InputTag("mlflow.data.context", body["context"])]
             client.log_inputs(run_id, [DatasetInput(Dataset(**body["dataset"]), context)])
         else:
-            folder = self._outbox.folder / body["folder"]
-            trained_in = self._id(body.get("trained_in", key))
-            name, register = body.get("name", MODEL_NAME), body["register"]
-            params = body.get("params", {})
-            upload(
-                self._store, self._experiment, run_id, trained_in, folder, name, register, params
-            )
+            model = waiting_model(body, key)
+            folder = self._outbox.folder / model.pop("folder")
+            trained_in = self._id(model.pop("trained_in"))
+            upload(self._store, self._experiment, run_id, trained_in, folder, **model)
 
     def _create(self, key: str, body: dict[str, Any]) -> str:
         if self._unsure:

@@ -33,13 +33,11 @@ def upload(
     assert description.metadata
     mark, description.metadata[TRAINED_IN] = description.metadata[MARK], trained_in
     run, outputs = client.get_run(trained_in), client.get_run(run_id).outputs
-    found = client.search_logged_models([experiment], f"tags.`{MARK}` = '{mark}'")
     tags = {MARK: mark, DESCRIPTION: _ABOUT, "mlflow.user": run.data.tags.get("mlflow.user", "")}
-    model = (
-        found[0]
-        if found
-        else client.create_logged_model(experiment, name, run_id, tags, run.data.params | params)
-    )
+    if found := client.search_logged_models([experiment], f"tags.`{MARK}` = '{mark}'"):
+        model = found[0]
+    else:
+        model = client.create_logged_model(experiment, name, run_id, tags, run.data.params | params)
     description.model_id, description.run_id = model.model_id, run_id
     description.artifact_path = model.artifact_location
     description.save(str(folder / "MLmodel"))
@@ -58,4 +56,4 @@ def upload(
     for each in {run_id, trained_in}:
         client.set_tag(each, MODEL_URI, model.model_uri, synchronous=True)
     if register:
-        store.register(run_id, model.model_uri, register)
+        store.register(model.model_uri, register)

@@ -77,7 +77,8 @@ def _repoint(database: sqlite3.Connection, old: Path, new: Path) -> bool:
     came_along = any(now.exists() for *_, now in under_old(_CONTENTS[0]))
     if old.exists() and not came_along:
         return False
-    for table, column in [_EXPERIMENTS, *_CONTENTS * came_along]:
+    places = [_EXPERIMENTS, *_CONTENTS] if came_along else [_EXPERIMENTS]
+    for table, column in places:
         changes = [
             (now.as_uri() if stored.startswith("file:") else str(now), stored)
             for stored, was, now in under_old((table, column))

@@ -3,8 +3,6 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,18 +30,13 @@ class Outbox:
         self._database = sqlite3.connect(folder / "outbox.db", check_same_thread=False)
         self._database.executescript(_SCHEMA)
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._database:
-            yield self._database
-
-    def _select(self, query: str, *values: object) -> list[Any]:
-        with self._transaction() as database:
+    def _execute(self, query: str, *values: object) -> list[Any]:
+        with self._lock, self._database as database:
             return database.execute(query, values).fetchall()
 
     def add(self, run: str, action: str, body: dict[str, Any], epoch: int | None = None) -> None:
         """Queue a record. One for an epoch that this run has already queued is dropped."""
-        with self._transaction() as database:
+        with self._lock, self._database as database:
             database.execute("INSERT OR IGNORE INTO runs (key) VALUES (?)", (run,))
             if epoch is not None:
                 newer = "UPDATE runs SET epoch = ? WHERE key = ? AND epoch < ?"
@@ -58,32 +51,28 @@ class Outbox:
             )
 
     def pending(self, after: int = 0, most: int = 500) -> list[Message]:
-        rows = self._select(
-            "SELECT * FROM records WHERE number > ? ORDER BY 1 LIMIT ?", after, most
-        )
+        query = "SELECT * FROM records WHERE number > ? ORDER BY 1 LIMIT ?"
+        rows = self._execute(query, after, most)
         return [
             Message(number, run, action, json.loads(body)) for number, run, action, body in rows
         ]
 
     def remove(self, records: list[Message]) -> None:
-        with self._transaction() as database:
+        with self._lock, self._database as database:
             database.executemany("DELETE FROM records WHERE number = ?", [r[:1] for r in records])
 
     def set_id(self, run: str, run_id: str) -> None:
-        self._select(
-            "INSERT INTO runs VALUES (?, ?, 0, 0) ON CONFLICT (key) DO UPDATE SET id = ?",
-            *(run, run_id, run_id),
-        )
+        upsert = "INSERT INTO runs VALUES (?, ?, 0, 0) ON CONFLICT (key) DO UPDATE SET id = ?"
+        self._execute(upsert, run, run_id, run_id)
 
     def id_of(self, run: str) -> str | None:
-        rows = self._select("SELECT id FROM runs WHERE key = ?", run)
+        rows = self._execute("SELECT id FROM runs WHERE key = ?", run)
         return rows[0][0] if rows else None
 
     def open_runs(self) -> list[str]:
         """Children before their parents."""
-        return [
-            key for (key,) in self._select("SELECT key FROM runs WHERE open ORDER BY rowid DESC")
-        ]
+        rows = self._execute("SELECT key FROM runs WHERE open ORDER BY rowid DESC")
+        return [key for (key,) in rows]
 
     def close(self) -> None:
         with self._lock:

@@ -13,7 +13,7 @@ from transferlab.migrations import records
 from transferlab.runtime.errors import TransferlabError
 from transferlab.text.console import redact, say_once
 from transferlab.tracking.run_logging import escaped
-from transferlab.tracking.store import ALREADY_EXISTS, Store
+from transferlab.tracking.store import Store
 
 # A lock is held for a few calls. One that is older was left by a process that died.
 _STALE_SECONDS = 60
@@ -30,7 +30,7 @@ def locked(store: Store, name: str) -> Iterator[None]:
     """
     lock, holder, since = f"{name}__being_promoted", None, time.monotonic()
     with store.reachable():
-        while not _create(store, lock):
+        while not store.claim(lock):
             say_once(f"Waiting for another `promote` of {name} to end.")
             with suppress(MlflowException):  # It has just been released.
                 made = store.client.get_registered_model(lock).creation_timestamp
@@ -48,16 +48,6 @@ def locked(store: Store, name: str) -> Iterator[None]:
     finally:
         with store.reachable():
             store.client.delete_registered_model(lock)
-
-
-def _create(store: Store, name: str) -> bool:
-    try:
-        store.client.create_registered_model(name)
-    except MlflowException as error:
-        if error.error_code not in ALREADY_EXISTS:
-            raise
-        return False
-    return True
 
 
 def record(
@@ -79,7 +69,7 @@ def record(
         for key, value in tags.items():
             client.set_model_version_tag(name, number, _key(store, key), redact(value))
         if old:
-            client.delete_model_version_tag(name, number, "transferlab.alias")
+            client.delete_model_version_tag(name, number, records.PROMOTION_MARK)
         page = _with_entry(found.description or escaped(about), entry, entry["explanation"])
         client.update_model_version(name, number, page)
 

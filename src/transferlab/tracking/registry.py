@@ -1,9 +1,9 @@
 """The model registry: a model's version under a name, and the aliases that point to versions."""
 
-from mlflow.exceptions import MlflowException
 from mlflow.models import Model
 
 from transferlab.runtime.errors import InputError
+from transferlab.tracking import store_errors
 from transferlab.tracking.store import MODEL_URI, Store
 
 
@@ -25,19 +25,14 @@ def logged_model(store: Store, reference: str) -> str:
 def version_of(store: Store, model_uri: str, name: str) -> int:
     """A logged model's version under this name. It is registered if it has none."""
     with store.reachable():
-        model = store.client.get_logged_model(model_uri.removeprefix("models:/"))
-        return store.register(str(model.source_run_id), model_uri, name)
+        return store.register(model_uri, name)
 
 
 def holder(store: Store, name: str, alias: str) -> int | None:
     """The version that an alias points to."""
-    with store.reachable():
-        try:
-            version = store.client.get_registered_model(name).aliases.get(alias)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-            return None
+    version = None
+    with store.reachable(), store_errors.ignoring("RESOURCE_DOES_NOT_EXIST"):
+        version = store.client.get_registered_model(name).aliases.get(alias)
     return None if version is None else int(version)
 
 

@@ -28,8 +28,8 @@ def _text(value: Any) -> str:
     return as_text(redact(str(value)))
 
 
-def _texts(values: Mapping[str, Any] | None) -> dict[str, str]:
-    return {name: _text(value) for name, value in (values or {}).items()}
+def _texts(values: Mapping[str, Any] | None, prefix: str = "") -> dict[str, str]:
+    return {prefix + name: _text(value) for name, value in (values or {}).items()}
 
 
 def escaped(text: str) -> str:
@@ -97,7 +97,7 @@ class Run:
         config: Mapping[str, Any] | None = None,
         epoch: int | None = None,
     ) -> None:
-        params = {f"config.{name}": value for name, value in _texts(config).items()}
+        params = _texts(config, "config.")
         body = {
             "metrics": dict(metrics or {}),
             "tags": _texts(tags),
@@ -148,8 +148,7 @@ class Run:
     ) -> AbstractContextManager[Path]:
         """A context that gives a folder to save an MLflow model in. `config` adds to its params."""
         body = {"name": name, "register": register, "trained_in": trained_in.key}
-        params = {f"config.{name}": value for name, value in _texts(config).items()}
-        return self._staged("model", "model", **body, params=params)
+        return self._staged("model", "model", **body, params=_texts(config, "config."))
 
     def discard(self, artifact: str, harmless: bool = False) -> None:
         """`harmless` means that it only takes up space, should the store refuse to delete it."""

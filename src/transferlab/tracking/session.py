@@ -31,7 +31,7 @@ from transferlab.tracking import direct_calls, registry, ui_links
 from transferlab.tracking.delivery import Uploader
 from transferlab.tracking.outbox import Outbox
 from transferlab.tracking.run_logging import DESCRIPTION, Run, own_tags
-from transferlab.tracking.store import KIND, MODEL_URI, PARENT, Store
+from transferlab.tracking.store import KIND, MODEL_URI, PARENT, Store, StoredRun
 
 R = TypeVar("R", bound=Tracked)
 RESULT = "result.json"
@@ -206,6 +206,13 @@ def take(store: Store, run_id: str, save_dir: Path | None = None) -> RunSession:
         raise InputError(f"Run {run_id} is still running in another process.") from None
 
 
+def logged_result(store: Store, run: StoredRun) -> dict[str, Any]:
+    """The fields of a finished run's result, with how to open that run from here."""
+    stored = read_stored(store.read(run, RESULT), f"Run {run.info.run_id}")
+    page = ui_links.run_page(run.info.experiment_id, run.info.run_id)
+    return records.result(stored) | {"ui": store.how_to_open(page)}
+
+
 def _run_for(
     target: RunTarget, name: str, invocation: Invocation, options: RunOptions
 ) -> tuple[str, str]:
@@ -214,10 +221,8 @@ def _run_for(
     if run_id := target.resume or os.environ.get("MLFLOW_RUN_ID"):
         info = store.active_run(run_id).info
         if not target.resume:
-            if options.experiment not in (
-                None,
-                store.client.get_experiment(info.experiment_id).name,
-            ):
+            launchers = store.client.get_experiment(info.experiment_id).name
+            if options.experiment not in (None, launchers):
                 raise InputError(
                     "Under `mlflow run`, choose the experiment with --experiment-name."
                 )
@@ -295,16 +300,15 @@ def _abandon(session: RunSession, error: BaseException, resumable: bool) -> bool
     """Record how the run ended. Returns whether it can be resumed."""
     killed = isinstance(error, KeyboardInterrupt)
     resumable = resumable and not isinstance(error, TrainingFailed)
-    if resumable and session.result() is None:
-        console.say(f"To go on from here: {session.resume_command}")
     status = "KILLED" if killed else "FAILED"
+    ending = "This run was interrupted." if killed else f"Failed: {first_line(error)}"
+    unfinished = session.result() is None
+    if resumable and unfinished:
+        console.say(f"To go on from here: {session.resume_command}")
+        ending += f" To go on from here, run `transferlab resume {session.run_id}`."
     try:
-        ending = "This run was interrupted." if killed else f"Failed: {first_line(error)}"
-        again = (
-            f" To go on from here, run `transferlab resume {session.run_id}`." if resumable else ""
-        )
-        if session.result() is None:
-            session.run.describe(ending + again, session.links)
+        if unfinished:
+            session.run.describe(ending, session.links)
         session.close_open_runs(status)
     except sqlite3.OperationalError:
         session.close_directly(status)

@@ -36,7 +36,6 @@ SCREENED = "transferlab.screened"  # On a cheaper search trial: its share of the
 # Beside the settings, these tell whether two trainings differ by more than their seed.
 SETTING_TAGS = (DATASET_DIGEST, WEIGHTS_DIGEST, PER_CLASS, SCREENED)
 TRAINED_IN = "transferlab.trained_in"
-ALREADY_EXISTS = ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS")  # As the registries put it.
 StoredRun = Run
 _VERSIONS = "mlflow.modelVersions"
 _EXPERIMENTS_A_SEARCH = 100  # The most that Databricks takes.
@@ -98,11 +97,8 @@ class Store:
         except TransferlabError:
             raise
         except Exception as error:
-            kind = (
-                TransferlabError
-                if store_errors.is_outage(error) or is_disk_full(error)
-                else InputError
-            )
+            passing = store_errors.is_outage(error) or is_disk_full(error)
+            kind = TransferlabError if passing else InputError
             what = what or f"MLflow at {self.uri}"
             raise kind(f"{redact(what)}: {store_errors.explain(error)}") from None
 
@@ -119,10 +115,9 @@ class Store:
     def _named_experiment(self, name: str) -> str:
         if experiment := self.client.get_experiment_by_name(name):
             return experiment.experiment_id
-        root = self.file and self.file.parent / moved_folders.ARTIFACTS
-        beside = (root / digest(name)).as_uri() if root else None
+        folder = self.file and self.file.parent / moved_folders.ARTIFACTS / digest(name)
         try:
-            return self.client.create_experiment(name, beside)
+            return self.client.create_experiment(name, folder.as_uri() if folder else None)
         except MlflowException:
             if experiment := self.client.get_experiment_by_name(name):  # Another process won.
                 return experiment.experiment_id
@@ -131,13 +126,10 @@ class Store:
     def find_run(self, run_id: str) -> Run | None:
         if not self.exists:
             return None
-        with self.reachable():
-            try:
-                return self.client.get_run(run_id)
-            except MlflowException as error:
-                if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-                    return None
-                raise
+        unknown = store_errors.ignoring("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+        with self.reachable(), unknown:
+            return self.client.get_run(run_id)
+        return None
 
     def run(self, run_id: str) -> Run:
         if run := self.find_run(run_id):
@@ -149,11 +141,7 @@ class Store:
 
     def full_id(self, start: str) -> str:
         """The id of the one run whose id starts with these hexadecimal digits."""
-        runs = []
-        if self.exists:
-            with self.reachable():
-                experiments = [each.experiment_id for each in self.client.search_experiments()]
-            runs = list(self._search(experiments, f"attributes.run_id LIKE '{start}%'"))
+        runs = list(self._search(self._experiments(), f"attributes.run_id LIKE '{start}%'"))
         if len(runs) > 1:
             raise InputError(f"{len(runs)} runs have ids that start with {start}. Give more of it.")
         return runs[0].info.run_id if runs else self.run(start).info.run_id
@@ -186,6 +174,13 @@ class Store:
         run_id = re.fullmatch(r"(?:runs:/+)?([0-9a-f]{32})(?:/.*)?", reference)
         return self.find_run(run_id[1]) if run_id else None
 
+    def _experiments(self, view: int = ViewType.ACTIVE_ONLY) -> list[str]:
+        if not self.exists:
+            return []
+        with self.reachable():
+            found = _all_pages(partial(self.client.search_experiments, view))
+            return [each.experiment_id for each in found]
+
     def search(self, experiments: list[str], tag: str, value: str, view: int) -> Iterator[Run]:
         return self._search(experiments, f"tags.`{tag}` = '{value}'", view)
 
@@ -204,9 +199,7 @@ class Store:
 
     def scorings(self, test_digest: str) -> int:
         """How many runs, deleted ones too, have been scored on these test images."""
-        with self.reachable():
-            found = _all_pages(partial(self.client.search_experiments, ViewType.ALL))
-            experiments = [each.experiment_id for each in found]
+        experiments = self._experiments(ViewType.ALL)
         return sum(1 for _ in self.search(experiments, TEST_DIGEST, test_digest, ViewType.ALL))
 
     def best_accuracy(self, dataset_digest: str) -> float | None:
@@ -214,9 +207,8 @@ class Store:
         if not self.exists:
             return None
         with self.reachable():
-            experiments = [each.experiment_id for each in self.client.search_experiments()]
             best = self.client.search_runs(
-                experiments,
+                self._experiments(),
                 f"tags.`{DATASET_DIGEST}` = '{dataset_digest}' and metrics.best_val_accuracy >= 0",
                 max_results=1,
                 order_by=["metrics.best_val_accuracy DESC"],
@@ -251,13 +243,17 @@ class Store:
             )
         return any(file.path == artifact for file in listed)
 
-    def register(self, run_id: str, model_uri: str, name: str) -> int:
-        """Add a logged model to the registry, unless it is there. Returns its version."""
-        try:
+    def claim(self, name: str) -> bool:
+        """Create a registered model. Returns False if there is one of this name already."""
+        # As the registries put it.
+        with store_errors.ignoring("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS"):
             self.client.create_registered_model(name)
-        except MlflowException as error:
-            if error.error_code not in ALREADY_EXISTS:
-                raise
+            return True
+        return False
+
+    def register(self, model_uri: str, name: str) -> int:
+        """Add a logged model to the registry, unless it is there. Returns its version."""
+        self.claim(name)
         model = self.client.get_logged_model(model_uri.removeprefix("models:/"))
         # By name, which is the one filter that every registry takes.
         query = f'name = "{name}"' if "'" in name else f"name = '{name}'"
@@ -265,7 +261,7 @@ class Store:
         sources = (model_uri, model.artifact_location)
         version = next((each for each in versions if each.source in sources), None)
         version = version or self.client.create_model_version(
-            name, model_uri, run_id, model_id=model.model_id
+            name, model_uri, model.source_run_id, model_id=model.model_id
         )
         # The model's page in the UI knows its versions from this tag alone.
         listed = [v for v in json.loads(model.tags.get(_VERSIONS, "[]")) if v["name"] != name]
@@ -281,7 +277,7 @@ class Store:
                 with self.download(uri) as folder:
                     shutil.copytree(folder, target, dirs_exist_ok=True)
         with self.reachable():
-            return self.register(run.info.run_id, model_uri, register) if register else None
+            return self.register(model_uri, register) if register else None
 
     @property
     def _is_default(self) -> bool:

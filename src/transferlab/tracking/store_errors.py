@@ -6,6 +6,8 @@ MLflow wraps most errors as INTERNAL_ERROR, so the answer lies further down the 
 import re
 import socket
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from mlflow.exceptions import MlflowException, RestException
 from sqlalchemy.exc import OperationalError
@@ -16,10 +18,8 @@ from transferlab.host.paths import is_disk_full
 from transferlab.runtime.errors import first_line
 from transferlab.text.console import redact
 
-_NO_CONNECTION = (
-    *(ConnectionError, TimeoutError, socket.gaierror),
-    *(MaxRetryError, ProtocolError, HttpTimeout),
-)
+_NO_SOCKET = ConnectionError | TimeoutError | socket.gaierror
+_NO_RESPONSE = MaxRetryError | ProtocolError | HttpTimeout
 _BY_STATUS = {
     401: "Check your credentials, such as MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD.",
     403: "Check your credentials, and ask the store's administrator for this permission.",
@@ -32,6 +32,16 @@ _BY_WORDS = {
     "readonly database": "Make the database and its folder writable.",
 }
 _PACKAGES = {"botocore": "boto3", "psycopg2": "psycopg2-binary", "google": "google-cloud-storage"}
+
+
+@contextmanager
+def ignoring(*codes: str) -> Iterator[None]:
+    """As `suppress`, for the MLflow errors that have these codes."""
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in codes:
+            raise
 
 
 def _chain(error: BaseException) -> list[BaseException]:
@@ -66,7 +76,7 @@ def is_outage(error: BaseException) -> bool:
             if isinstance(each.orig, sqlite3.Error):
                 return "locked" in str(each.orig)
             return not is_disk_full(each)
-        if isinstance(each, _NO_CONNECTION):
+        if isinstance(each, _NO_SOCKET | _NO_RESPONSE):
             return True
     return False
 
