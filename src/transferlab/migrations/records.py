@@ -1,17 +1,11 @@
-"""Differences in the JSON records of runs, studies and unfinished trainings."""
+"""Differences in the JSON records of runs and unfinished trainings."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from transferlab.runtime.tasks import Metric
 
-WEIGHTS_CONTENT = "weights content"
 PROMOTION_MARK = "transferlab.alias"  # A tag that only version 2's record of a promotion has.
-
-
-def study_definition(stored: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 knew starting weights by name alone, so it adopts their present content."""
-    return {WEIGHTS_CONTENT: wanted[WEIGHTS_CONTENT]} | stored
 
 
 def missing_temperature(result_version: int, metrics: Mapping[str, float]) -> float:

@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from transferlab.migrations.records import WEIGHTS_CONTENT, study_definition
-
+WEIGHTS_CONTENT = "weights content"
 DATA_DIGEST = "data set digest"
 Studies = dict[str, dict[str, Any]]  # The attributes of each Optuna study, by its name.
 
@@ -12,6 +11,11 @@ Studies = dict[str, dict[str, Any]]  # The attributes of each Optuna study, by i
 def defining(settings: dict[str, Any]) -> dict[str, Any]:
     """Version 1 had no costs, so they are part of a study's definition only if it has some."""
     return {name: value for name, value in settings.items() if (name, value) != ("costs", None)}
+
+
+def study_definition(stored: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 knew starting weights by name alone, so it adopts their present content."""
+    return {WEIGHTS_CONTENT: wanted[WEIGHTS_CONTENT]} | stored
 
 
 def name_of(studies: Studies, prefix: str, wanted: dict[str, Any]) -> str | None:

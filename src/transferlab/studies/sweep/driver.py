@@ -12,12 +12,11 @@ from transferlab.config import DeviceOptions, ModelOptions, TrainingRunOptions, 
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset, images_digest
 from transferlab.host.paths import digest
-from transferlab.migrations import records, studies
+from transferlab.migrations import studies
 from transferlab.runs import publishing
 from transferlab.runs.opening import Opening
 from transferlab.runs.planner import load_data, resolve
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.formats import read_stored
 from transferlab.runtime.tasks import Metric
 from transferlab.studies.sweep import power, report, storage
 from transferlab.studies.sweep.budget import Budget
@@ -28,7 +27,7 @@ from transferlab.studies.sweep.selection import select
 from transferlab.studies.sweep.spec import Plan
 from transferlab.text import console
 from transferlab.tracking import ui_links
-from transferlab.tracking.session import RESULT, RunTarget, end_launcher_run
+from transferlab.tracking.session import RunTarget, end_launcher_run, logged_result
 from transferlab.tracking.store import DATASET_DIGEST, Store
 from transferlab.training.finetune.timing import side_by_side
 from transferlab.workers import handles
@@ -188,10 +187,9 @@ def _already_concluded(
     concluded = run.data.tags.get(_CONCLUDED) == _extent(study, plan, model)
     if left or not concluded or run.info.status != "FINISHED":
         return None
-    result = SweepResult(**records.result(read_stored(store.read(run, RESULT), f"Run {parent}")))
+    result = SweepResult(**logged_result(store, run))
     store.active_run(result.best.run_id or parent, _ANOTHER)
     more = " Raise --trials to extend it." if plan.searches else ""
     console.say(f"The study {study.study_name} is complete already.{more}")
     version = store.share_results(run, output.save_dir, model.register_as)
-    ui = store.how_to_open(ui_links.run_page(run.info.experiment_id, parent))
-    return result.model_copy(update={"ui": ui, "version": version})
+    return result.model_copy(update={"version": version})

@@ -19,7 +19,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from transferlab.host.databases import absolute_url, create_once, sqlite_file, sqlite_url
 from transferlab.host.paths import data_dir, digest
-from transferlab.migrations import records, studies
+from transferlab.migrations import studies
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
 from transferlab.runtime.formats import FORMAT_VERSION, check_version
 from transferlab.runtime.tasks import METRICS, Metric
@@ -52,7 +52,7 @@ def definition(plan: Plan, data_digest: str, weights: dict[str, str]) -> dict[st
         "points": plan.points,
         "baseline": plan.baseline,
         studies.DATA_DIGEST: data_digest,
-        records.WEIGHTS_CONTENT: weights,
+        studies.WEIGHTS_CONTENT: weights,
     }
 
 
@@ -161,7 +161,7 @@ def check_same(study: optuna.Study, wanted: dict[str, Any]) -> None:
         check_version(attrs.get("format_version"), f"The study {name}")
     elif study.get_trials(deepcopy=False):
         raise InputError(f"The study {name} was not made by transferlab. Choose another --study.")
-    stored = records.study_definition(attrs.get("definition", wanted), wanted)
+    stored = studies.study_definition(attrs.get("definition", wanted), wanted)
     was = stored | {"direction": study.direction.name.lower()}
     now = wanted | {"direction": _direction(METRICS[monitor])}
     if changed := [key for key in was | now if was.get(key) != now.get(key)]:
