@@ -42,8 +42,10 @@ stubs: install
 	$(BIN)/ruff check --quiet --fix src/transferlab/__init__.pyi
 	$(BIN)/ruff format --quiet src/transferlab/__init__.pyi
 
+# `python -m benchmarks --help` lists the parts.
+PARTS ?= finetune predict predict-large synthetic
 bench: install
-	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(BIN)/python -m benchmarks $(PARTS) $(ARGS)
 
 gpu-check: install
-	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
+	$(BIN)/python -m benchmarks gpu-check $(ARGS)

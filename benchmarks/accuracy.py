@@ -2,26 +2,25 @@
 
 Every contender is a whole process with cold caches, on the same splits, with duplicates kept. The
 score is on the test split, or on the validation split of a set that has none. Results add up in
-one JSON file, from which the table and the figure are made.
+accuracy.json, from which the table and accuracy.png are made.
 """
 
-import argparse
 import csv
 import json
 import sys
-import tempfile
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from measure import PRODUCT, measure, table
 
+from benchmarks import images
+from benchmarks.bench import Bench, Row
+from benchmarks.home import SCRIPTS
 from transferlab.config import Settings
-from transferlab.data import audit
-from transferlab.data.options import DataOptions
 
-PEERS = Path(__file__).with_name("peers.py").resolve()
+PEERS = ("fastai", "autogluon")
 STYLES = {
     "probe": ("o", "#1f77b4"),
     "auto": ("*", "#d95f02"),
@@ -32,29 +31,34 @@ STYLES = {
 
 
 def write_tables(data: Path, folder: Path) -> None:
-    splits = audit.load(DataOptions(data_root=data, duplicates="keep")).splits
+    splits = images.splits(data)
     for name in ("train", "val", "test"):
         with (folder / f"{name}.csv").open("w", newline="") as stream:
             rows = [(item.path, item.label) for item in splits.get(name, splits["val"])]
             csv.writer(stream).writerows([("image", "label"), *rows])
 
 
-def contend(name: str, data: Path, args: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    limit = ["--minutes", args.minutes]
-    if name in ("fastai", "autogluon"):
-        write_tables(data, folder)
-        words = [getattr(args, name), PEERS, name, "--data", folder, *limit]
+def python_of(bench: Bench, peer: str) -> Path | str | None:
+    return getattr(bench.args, peer) or (sys.executable if find_spec(peer) else None)
+
+
+def contend(bench: Bench, name: str, data: Path) -> dict[str, Any]:
+    home, minutes = bench.home(f"accuracy/{data.name}/{name}"), bench.option("minutes", 8, 1)
+    options = bench.network | {"data_root": data, "duplicates": "keep"}
+    if name in PEERS:
+        write_tables(data, home.folder)
+        script = (python_of(bench, name), SCRIPTS / "peers.py")
+        run = home.process(*script, name, data=home.folder, minutes=minutes)
+    elif name == "auto":
+        options.pop("img_size", None)  # It chooses its own.
+        run = home.product(name, minutes=minutes, **options)
+    elif name == "finetune" and bench.args.extrapolate:
+        run = home.product(name, epochs=1, save_dir="out", **options)
+        others = (Settings().epochs - 1) * home.outcome()["seconds"]
+        return {"seconds": run.seconds + others, "accuracy": None}
     else:
-        words = [*PRODUCT, name, "--data-root", data, "--duplicates", "keep", "--json"]
-        words += limit if name == "auto" else []
-    if name == "finetune" and args.extrapolate:
-        run = measure([*words, "--epochs", 1, "--save-dir", "out"], folder)
-        epoch = json.loads((folder / "out/outcome.json").read_text())["seconds"]
-        return {"seconds": run.seconds + (Settings().epochs - 1) * epoch, "accuracy": None}
-    run = measure(words, folder)
-    keys = ("accuracy", "test_accuracy", "best_val_accuracy")
-    accuracy = next(run.printed[key] for key in keys if run.printed.get(key) is not None)
-    return {"seconds": run.seconds, "accuracy": accuracy, "verdict": run.printed.get("verdict")}
+        run = home.product(name, **options)
+    return {"seconds": run.seconds, "accuracy": run.printed["accuracy"]}
 
 
 def draw(results: dict[str, dict[str, Any]], file: Path) -> None:
@@ -75,7 +79,7 @@ def draw(results: dict[str, dict[str, Any]], file: Path) -> None:
         plot.spines[["top", "right"]].set_visible(False)
         plot.grid(color="0.92")
     figure.axes[0].set_ylabel("accuracy, %")
-    labelled = {line.get_label(): line for plot in figure.axes for line in plot.lines}
+    labelled = {str(line.get_label()): line for plot in figure.axes for line in plot.lines}
     figure.legend(labelled.values(), labelled, loc="outside lower center", ncols=5, frameon=False)
     figure.savefig(file)
 
@@ -87,31 +91,19 @@ def cell(point: dict[str, Any] | None) -> str:
     return f"{score}{point['seconds']:.0f} s"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, nargs="*", default=[], help="Sets in any layout.")
-    parser.add_argument("--minutes", type=float, default=8, help="For auto and for each peer.")
-    parser.add_argument("--only", nargs="+", choices=STYLES, default=list(STYLES))
-    parser.add_argument(
-        "--fastai", default=find_spec("fastai") and sys.executable, help="Its Python."
-    )
-    parser.add_argument(
-        "--autogluon", help="The Python of an environment with autogluon.multimodal."
-    )
-    parser.add_argument("--extrapolate", action="store_true", help="Time finetune by one epoch.")
-    parser.add_argument("--results", type=Path, default=Path("accuracy.json"))
-    args = parser.parse_args()
-    results = json.loads(args.results.read_text()) if args.results.exists() else {}
-    for data in args.data:
-        for name in (name for name in args.only if getattr(args, name, True)):
-            with tempfile.TemporaryDirectory() as folder:
-                found = contend(name, data.resolve(), args, Path(folder))
-            results.setdefault(data.name, {})[name] = found
-            args.results.write_text(json.dumps(results, indent=1))
-    rows = [[name, *(cell(found.get(name)) for found in results.values())] for name in STYLES]
-    table(["", *results], rows)
-    draw(results, args.results.with_suffix(".png"))
-
-
-if __name__ == "__main__":
-    main()
+def against_time(bench: Bench) -> Iterator[Row]:
+    """Accuracy against time: probe, auto and finetune, beside fastai and AutoGluon."""
+    bench.args.out.mkdir(parents=True, exist_ok=True)
+    # Tiny results are kept apart, so that they never join the real ones.
+    file = bench.args.out / bench.size("accuracy.json", "accuracy-tiny.json")
+    results = json.loads(file.read_text()) if file.exists() else {}
+    for data in bench.sets:
+        for name in bench.only(STYLES):
+            if name in PEERS and not python_of(bench, name):
+                print(f"{name} is left out. Give --{name} a Python that has it.", file=sys.stderr)
+                continue
+            results.setdefault(data.name, {})[name] = contend(bench, name, data)
+            file.write_text(json.dumps(results, indent=1))
+    for name in STYLES:
+        yield {"": name} | {data: cell(found.get(name)) for data, found in results.items()}
+    draw(results, file.with_suffix(".png"))

@@ -1,185 +1,182 @@
-"""The figures in docs/decisions.md: costs, marks for a person, `review` and `select`.
+"""The figures in docs/decisions.md. --data holds the sets objects16, waste, knees and cells."""
 
-    python benchmarks/decisions.py DATA [review select unfamiliar max-error costs]
-
-DATA holds the sets objects16, waste, knees and cells. `review` needs `pip install cleanlab`.
-"""
-
-import argparse
-import os
 import tempfile
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from importlib.util import find_spec
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from measure import table
 
 import transferlab
-from transferlab.data import audit
+from benchmarks.bench import Bench, Row
+from benchmarks.images import splits
 from transferlab.data.dataset import Item
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import error_threshold
 from transferlab.reports import tables
 from transferlab.runtime.tasks.classification.metrics import COST
-from transferlab.studies.labelling import opinion
+from transferlab.studies.labelling import labelled_probe
 from transferlab.studies.labelling.interface import BackboneOptions
 
-SHARED: dict[str, Any] = {"duplicates": "keep"}
-QUIET = {"report_images": False}
+
+def named(bench: Bench, name: str) -> Path:
+    return bench.sets[0] / bench.size(name, "")
 
 
-def splits(root: Path) -> dict[str, list[Item]]:
-    return audit.load(DataOptions(data_root=root, duplicates="keep")).splits
-
-
-def manifest(items: Iterable[Item]) -> Path:
-    file = Path(tempfile.mkdtemp(dir=".")).resolve() / "labels.csv"
+def manifest(bench: Bench, items: Iterable[Item]) -> Path:
+    file = Path(tempfile.mkdtemp(dir=bench.folder), "labels.csv")
     tables.write(file, ["path", "label", "split"], ([i.path, i.label, i.split] for i in items))
     return file
 
 
-def review(data: Path) -> None:
-    """A tenth of the training labels are changed to another class, drawn at random."""
-    from cleanlab.filter import find_label_issues
-    from cleanlab.rank import get_label_quality_scores
-
-    rows = []
-    for name in ("objects16", "waste"):
-        given, found = splits(data / name), []
-        train, classes = given["train"], sorted({item.label for item in given["train"]})
-        count = len(train) // 10
-        for seed in range(3):
-            rng, noisy, flipped = np.random.default_rng(seed), list(train), set()
-            for place in rng.choice(len(train), count, replace=False):
-                other = rng.choice([each for each in classes if each != train[place].label])
-                noisy[place] = replace(train[place], label=str(other))
-                flipped.add(train[place].path)
-            file = manifest([*noisy, *given["val"], *given.get("test", [])])
-            result = transferlab.review(file, count=count, **SHARED)
-            ours = [(file.parent / each.path).resolve() in flipped for each in result.suspects]
-            # The same predictions again, for cleanlab.
-            options = BackboneOptions(precision=SHARED["precision"])
-            opinion = opinion.fit(DataOptions(data_root=file, duplicates="keep"), options)
-            is_flip = np.array([item.path in flipped for item in opinion.items])
-            both = opinion.out_of_fold.labels, opinion.out_of_fold.probabilities
-            tops = [
-                np.argsort(get_label_quality_scores(*both, method=method))
-                for method in ("self_confidence", "normalized_margin")
-            ]
-            tops += [find_label_issues(*both, return_indices_ranked_by="self_confidence", n_jobs=1)]
-            found.append([np.mean(ours), *(is_flip[top[:count]].sum() / count for top in tops)])
-        rows.append([name, count, *(f"{share:.1%}" for share in np.mean(found, axis=0))])
-        rows[-1].append(f"{min(each[0] for each in found):.1%}")
-    header = ["review", "cleanlab: self-confidence", "margin", "find_label_issues", "worst seed"]
-    table(["set", "flips", *header], rows)
+def call(bench: Bench, command: str, *arguments: Any, **options: Any) -> Any:
+    """These parts share a home, so that each image's features are computed once."""
+    if command in ("probe", "finetune", "review", "select"):
+        options |= {"duplicates": "keep"} | bench.network
+    if command in ("probe", "finetune", "evaluate"):
+        options["report_images"] = False
+    with bench.home("decisions").entered():
+        return getattr(transferlab, command)(*arguments, precision=bench.args.precision, **options)
 
 
-def select(data: Path) -> None:
-    """From 2 labels per class, with the rest of the training split as the pool."""
-    given = splits(data / "waste")
-    train, by_path = given["train"], {str(item.path): item for item in given["train"]}
-
-    def accuracy(labelled: list[Item]) -> float:
-        file = manifest([*labelled, *given["test"]])
-        return transferlab.probe(file, **SHARED, **QUIET).test_accuracy
-
-    def chosen(labelled: list[Item], rounds: int, seed: int) -> list[Item]:
-        for _ in range(rounds):
-            options = {"data_root": manifest(labelled), "count": 100 // rounds, "seed": seed}
-            result = transferlab.select(list(by_path), **options, **SHARED)
-            labelled = labelled + [by_path[each.path] for each in result.selected]
-        return labelled
-
-    found: dict[str, list[float]] = {}
-    for seed in range(5):
-        order = [train[place] for place in np.random.default_rng(seed).permutation(len(train))]
-        classes = sorted({item.label for item in train})
-        start = [item for c in classes for item in [i for i in order if i.label == c][:2]]
-        rest = [item for item in order if item not in start]
-        for name, labelled in {
-            "100 at random": start + rest[:100],
-            "200 at random": start + rest[:200],
-            "100 by `select`, at once": chosen(start, 1, seed),
-            "100 by `select`, in four rounds": chosen(start, 4, seed),
-        }.items():
-            found.setdefault(name, []).append(accuracy(labelled))
-    rows = [[n, f"{np.mean(v):.1%}", f"{min(v):.1%} to {max(v):.1%}"] for n, v in found.items()]
-    table(["labels added", "test accuracy", "range over five seeds"], rows)
+def costs(bench: Bench) -> Iterator[Row]:
+    """What --costs saves on knees, where grade 2 and up is arthritis."""
+    items = chain(*splits(named(bench, "knees")).values())
+    two = (replace(i, label="arthritis" if i.label >= "2" else "healthy") for i in items)
+    data = {"data_root": manifest(bench, two), "group_pattern": r"(\d+)[LR]?\."}
+    plain = call(bench, "probe", **data)
+    for price in bench.size(["arthritis=3", "arthritis=10"], ["arthritis=3"]):
+        aware = call(bench, "probe", costs=price, **data).decisions.cost
+        unaware = call(bench, "evaluate", plain.run_id, split="test", costs=price).decisions.cost
+        yield {
+            "--costs": price,
+            "with costs": COST.with_interval(aware.value, aware.interval),
+            "without": COST.with_interval(unaware.value, unaware.interval),
+            "best constant answer": COST.format(aware.constant_cost),
+        }
 
 
-def unfamiliar(data: Path) -> None:
-    options = SHARED | QUIET
-    models = {
-        "probe": transferlab.probe(data / "waste", **options),
-        "Swin-T, size 112, 2 epochs": transferlab.finetune(
-            data / "waste", img_size=112, epochs=2, **options
-        ),
-    }
-    others = {"knees": "knees/val", "cells": "cells"}
-    rows = []
-    for name, model in models.items():
-        shares = [model.decisions.review.unfamiliar]
-        for folder in others.values():
-            found = transferlab.predict(model.run_id, data / folder, precision=SHARED["precision"])
-            shares.append(np.mean([each.reason == "unfamiliar" for each in found.predictions]))
-        rows.append([name, *(f"{share:.1%}" for share in shares)])
-    table(["model of waste", "its test images", *others], rows)
+def max_error(bench: Bench) -> Iterator[Row]:
+    """How often --max-error keeps its promise, and how many images it marks.
 
-
-def max_error(data: Path) -> None:
-    """Validation sets are drawn from all the held-out predictions, whose error rates are known."""
-    rows = []
+    Validation sets are drawn from all the held-out predictions, whose error rates are known.
+    """
     for name, limits in {"waste": (0.01, 0.02), "knees": (0.2, 0.4)}.items():
-        transferlab.probe(data / name, save_dir=name, **SHARED, **QUIET)
-        files = sorted(Path(name, "predictions").glob("*.csv"))
+        saved = bench.folder / "max-error" / name
+        call(bench, "probe", named(bench, name), save_dir=saved)
+        files = sorted(saved.glob("predictions/*.csv"))
         parts = [tables.read_predictions(file.read_text("utf-8")) for file in files]
         confidence = np.concatenate([each.confidence for each in parts])
         correct = np.concatenate([each.correct for each in parts])
-        for limit, size in ((limit, size) for limit in limits for size in (400, 2000)):
+        for limit, size in product(limits, (400, 2000)):
             held, marked = [], []
-            for seed in range(1000):
+            for seed in range(bench.size(1000, 3)):
                 drawn = np.random.default_rng(seed).integers(len(correct), size=size)
                 threshold = error_threshold.min_confidence(confidence[drawn], correct[drawn], limit)
                 rest = correct[confidence >= threshold]
                 held.append((~rest).sum() <= limit * len(rest))
                 marked.append(1 - len(rest) / len(correct))
-            shares = (1 - correct.mean(), np.mean(held), np.median(marked))
-            rows.append([name, limit, size, *(f"{share:.1%}" for share in shares)])
-    header = ["validation images", "errors unmarked", "promise kept", "median share marked"]
-    table(["set", "--max-error", *header], rows)
+            yield {
+                "set": name,
+                "--max-error": limit,
+                "validation images": size,
+                "errors unmarked": f"{1 - correct.mean():.1%}",
+                "promise kept": f"{np.mean(held):.1%}",
+                "median share marked": f"{np.median(marked):.1%}",
+            }
 
 
-def costs(data: Path) -> None:
-    """Knees as two classes: grade 2 and up is osteoarthritis."""
-    items = (item for items in splits(data / "knees").values() for item in items)
-    file = manifest(replace(i, label="arthritis" if i.label >= "2" else "healthy") for i in items)
-    options = SHARED | QUIET | {"group_pattern": r"(\d+)[LR]\."}
-    plain, rows = transferlab.probe(file, **options), []
-    for price in ("arthritis=3", "arthritis=10"):
-        aware = transferlab.probe(file, costs=price, **options).decisions.cost
-        unaware = transferlab.evaluate(
-            plain.run_id, split="test", costs=price, precision=SHARED["precision"], **QUIET
-        ).decisions.cost
-        cells = [COST.with_interval(each.value, each.interval) for each in (aware, unaware)]
-        rows.append([price, *cells, COST.format(aware.constant_cost)])
-    table(["--costs", "with costs", "without", "best constant answer"], rows)
+def unfamiliar(bench: Bench) -> Iterator[Row]:
+    """The share of its own and of other images that a model of waste marks as unfamiliar."""
+    waste = named(bench, "waste")
+    for command, options in {"probe": {}, "finetune": {"img_size": 112, "epochs": 2}}.items():
+        model = call(bench, command, waste, **options)
+        row = {"model": command, "its test images": f"{model.decisions.review.unfamiliar:.1%}"}
+        for name in ("knees/val", "cells"):
+            answers = call(bench, "predict", model.run_id, named(bench, name)).predictions
+            row[name] = f"{np.mean([each.reason == 'unfamiliar' for each in answers]):.1%}"
+        yield row
 
 
-if __name__ == "__main__":
-    parts = {
-        each.__name__.replace("_", "-"): each
-        for each in (review, select, unfamiliar, max_error, costs)
+def review(bench: Bench) -> Iterator[Row]:
+    """How many changed labels `review` finds, beside cleanlab if it is installed.
+
+    A tenth of the training labels are changed to another class, drawn at random.
+    """
+    for name in ("objects16", "waste"):
+        given, found = splits(named(bench, name)), defaultdict(list)
+        train, classes = given["train"], sorted({item.label for item in given["train"]})
+        count = len(train) // 10
+        for seed in range(bench.size(3, 1)):
+            rng, noisy, changed = np.random.default_rng(seed), list(train), set()
+            for place in rng.choice(len(train), count, replace=False):
+                other = rng.choice([each for each in classes if each != train[place].label])
+                noisy[place] = replace(train[place], label=str(other))
+                changed.add(train[place].path.resolve())
+            file = manifest(bench, [*noisy, *given["val"], *given.get("test", [])])
+            suspects = call(bench, "review", file, count=count).suspects
+            rankings = {"`review`": [file.parent / each.path for each in suspects]}
+            for ranking, paths in (rankings | cleanlab_rankings(bench, file)).items():
+                found[ranking].append(sum(p.resolve() in changed for p in paths[:count]) / count)
+        means = {ranking: f"{np.mean(shares):.1%}" for ranking, shares in found.items()}
+        worst = {"`review`'s worst seed": f"{min(found['`review`']):.1%}"}
+        yield {"set": name, "changed": count} | means | worst
+
+
+def cleanlab_rankings(bench: Bench, file: Path) -> dict[str, list[Path]]:
+    """From the same predictions that `review` ranks."""
+    options = BackboneOptions(precision=bench.args.precision, **bench.network)
+    with bench.home("decisions").entered():
+        opinion = labelled_probe.fit(DataOptions(data_root=file, duplicates="keep"), options)
+    both = opinion.out_of_fold.targets, opinion.out_of_fold.values
+    if not find_spec("cleanlab"):  # Only now, so that the lines above are tried without it too.
+        return {}
+    from cleanlab.filter import find_label_issues
+    from cleanlab.rank import get_label_quality_scores
+
+    orders = {
+        method: np.argsort(get_label_quality_scores(*both, method=method))
+        for method in ("self_confidence", "normalized_margin")
     }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=lambda text: Path(text).resolve())
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--precision", default="auto")
-    arguments = parser.parse_args()
-    SHARED["precision"] = arguments.precision
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch}/mlflow.db"
-        for part in arguments.parts:
-            parts[part](arguments.data)
+    orders["find_label_issues"] = find_label_issues(
+        *both, return_indices_ranked_by="self_confidence", n_jobs=1
+    )
+    return {f"cleanlab: {k}": [opinion.items[i].path for i in order] for k, order in orders.items()}
+
+
+def select(bench: Bench) -> Iterator[Row]:
+    """What the labels that `select` asks for are worth, beside random ones.
+
+    It starts from 2 labels per class, with the rest of waste's training split as the pool.
+    """
+    given, added = splits(named(bench, "waste")), bench.size(100, 4)
+    train, by_path = given["train"], {str(item.path): item for item in given["train"]}
+
+    def chosen(labelled: list[Item], rounds: int, seed: int) -> list[Item]:
+        for _ in range(rounds):
+            options = {"data_root": manifest(bench, labelled), "count": added // rounds}
+            result = call(bench, "select", list(by_path), seed=seed, **options)
+            labelled = labelled + [by_path[each.path] for each in result.selected]
+        return labelled
+
+    found = defaultdict(list)
+    for seed in range(bench.size(5, 1)):
+        order = [train[place] for place in np.random.default_rng(seed).permutation(len(train))]
+        classes = sorted({item.label for item in train})
+        start = [item for c in classes for item in [i for i in order if i.label == c][:2]]
+        rest = [item for item in order if item not in start]
+        for name, labelled in {
+            f"{added} at random": start + rest[:added],
+            f"{2 * added} at random": start + rest[: 2 * added],
+            f"{added} by `select`, at once": chosen(start, 1, seed),
+            f"{added} by `select`, in four rounds": chosen(start, 4, seed),
+        }.items():
+            file = manifest(bench, [*labelled, *given["test"]])
+            found[name].append(call(bench, "probe", file).test_accuracy)
+    for name, scores in found.items():
+        spread = f"{min(scores):.1%} to {max(scores):.1%}"
+        yield {"labels added": name, "test accuracy": f"{np.mean(scores):.1%}", "range": spread}

@@ -1,16 +1,17 @@
-"""Where Swin-T's time goes on a CPU, in timm's form and in ours. Prints a Markdown table.
+"""Where Swin-T's time goes on a CPU, in timm's form and in ours.
 
 Without native bf16 the products are emulated, so only the other columns then mean anything.
 """
 
-import argparse
 import copy
 from collections import Counter
+from collections.abc import Iterator
+from typing import Any
 
 import timm
 import torch
-from measure import table
 
+from benchmarks.bench import Bench, Row
 from transferlab.host import process
 from transferlab.runtime import networks
 from transferlab.runtime.devices import Hardware
@@ -23,9 +24,10 @@ KINDS = {
 }
 
 
-def milliseconds(model: torch.nn.Module, hardware: Hardware, batch: int, train: bool) -> Counter:
+def milliseconds(
+    model: torch.nn.Module, hardware: Hardware, images: torch.Tensor, train: bool
+) -> Counter:
     """For each image, by kind of kernel. The third step counts, once the heap has grown."""
-    images = torch.randn(batch, 3, 224, 224)
     for _ in range(3):
         torch.manual_seed(0)
         model.train(train).zero_grad()
@@ -37,26 +39,22 @@ def milliseconds(model: torch.nn.Module, hardware: Hardware, batch: int, train: 
     spent: Counter = Counter()
     for kernel in profile.key_averages():
         kinds = (kind for kind, words in KINDS.items() if any(w in kernel.key for w in words))
-        spent[next(kinds, "the rest")] += kernel.self_cpu_time_total / 1000 / batch
+        spent[next(kinds, "the rest")] += kernel.self_cpu_time_total / 1000 / len(images)
     return spent
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--precision", default="auto")
-    parser.add_argument("--batch", type=int, default=16)
-    args = parser.parse_args()
+def by_kind(bench: Bench) -> Iterator[Row]:
+    """Where Swin-T's time goes on a CPU, by kind of kernel, in timm's form and in ours."""
     process.keep_freed_memory()
-    hardware = Hardware.choose("cpu", args.precision)
-    stock = timm.create_model("swin_tiny_patch4_window7_224", pretrained=True, num_classes=16)
+    hardware = Hardware.choose("cpu", bench.args.precision)
+    design: dict[str, Any] = bench.size(
+        {"pretrained": True}, {"depths": (1, 1, 1, 1), "embed_dim": 12}
+    )
+    stock = timm.create_model("swin_tiny_patch4_window7_224", num_classes=16, **design)
     forms = {"timm": stock, "transferlab": networks.place(copy.deepcopy(stock), hardware)}
-    columns, rows = [*KINDS, "the rest"], []
+    images = torch.randn(bench.size(16, 2), 3, 224, 224)
     for job in ("training", "inference"):
         for name, model in forms.items():
-            spent = milliseconds(model, hardware, args.batch, job == "training")
-            rows.append([f"{job}, {name}", *(f"{spent[kind]:.1f}" for kind in columns)])
-    table([f"{hardware.precision}, ms an image", *columns], rows)
-
-
-if __name__ == "__main__":
-    main()
+            spent = milliseconds(model, hardware, images, job == "training")
+            cells = {kind: f"{spent[kind]:.1f}" for kind in (*KINDS, "the rest")}
+            yield {f"{hardware.precision}, ms an image": f"{job}, {name}"} | cells

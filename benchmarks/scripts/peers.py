@@ -1,6 +1,6 @@
 """fastai and AutoGluon as their documentation starts them, under a limit of time.
 
-Run by accuracy.py, perhaps in another environment, so it imports nothing of transferlab. `--data`
+Run by `accuracy`, perhaps in another environment, so it imports nothing of transferlab. `--data`
 holds train.csv, val.csv and test.csv, each with the columns image and label.
 """
 

@@ -18,10 +18,8 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
-MODEL = "swin_tiny_patch4_window7_224"
 CUDA = torch.cuda.is_available()
 DEVICE = "cuda" if CUDA else "cpu"
-ROWS = [(8, 1e-4), (16, 1e-4), (32, 1e-4), (64, 1e-4), (128, 1e-4), (16, 5e-5), (16, 1e-5)]
 TO_INPUT = [
     transforms.ToTensor(),
     transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
@@ -38,12 +36,23 @@ def augmenting(size: int) -> transforms.Compose:
     return transforms.Compose([crop, transforms.RandomHorizontalFlip(), *TO_INPUT])
 
 
-def loader(folder: Path, transform: Any, batch: int, tuned: bool, shuffle: bool) -> DataLoader:
-    cores = os.cpu_count() or 1
-    workers = min(12, cores) if tuned and CUDA else min(2, cores)
-    images = datasets.ImageFolder(folder, transform)
-    options = {"persistent_workers": tuned, "pin_memory": CUDA, "num_workers": workers}
-    return DataLoader(images, batch, shuffle, **options)
+def loader(args: argparse.Namespace, split: str, transform: Any, batch: int) -> DataLoader:
+    tuned, workers = args.style != "plain", args.workers
+    if workers is None:
+        workers = min(12 if tuned and CUDA else 2, os.cpu_count() or 1)
+    return DataLoader(
+        datasets.ImageFolder(args.data / split, transform),
+        batch,
+        shuffle=split == "train",
+        num_workers=workers,
+        pin_memory=CUDA,
+        persistent_workers=tuned and workers > 0,
+    )
+
+
+def pretrained(args: argparse.Namespace, classes: int) -> Any:
+    design = {"num_classes": classes, "img_size": args.img_size}
+    return timm.create_model(args.model_name, pretrained=True, **design)
 
 
 def autocast(tuned: bool) -> torch.autocast:
@@ -51,21 +60,17 @@ def autocast(tuned: bool) -> torch.autocast:
     return torch.autocast(DEVICE, torch.bfloat16, enabled=wanted)
 
 
-def train(args: argparse.Namespace, batch: int = 16, lr: float = 1e-4) -> dict[str, Any]:
+def train(args: argparse.Namespace) -> dict[str, Any]:
     """The `reference` recipe, tracked, keeping the best weights."""
     import mlflow
 
-    tuned = args.style != "plain"
+    tuned, batch, lr = args.style != "plain", 16, 1e-4
     torch.manual_seed(args.seed)
     torch.backends.cudnn.benchmark = tuned
     timm.layers.set_fused_attn(True, experimental=tuned and CUDA)
-    training = loader(args.data / "train", augmenting(args.img_size), batch, tuned, shuffle=True)
-    validation = loader(
-        args.data / "val", scoring(args.img_size), 64 if CUDA else batch, tuned, shuffle=False
-    )
-    model = timm.create_model(
-        MODEL, pretrained=True, num_classes=len(training.dataset.classes), img_size=args.img_size
-    )
+    training = loader(args, "train", augmenting(args.img_size), batch)
+    validation = loader(args, "val", scoring(args.img_size), 64 if CUDA else batch)
+    model = pretrained(args, len(os.listdir(args.data / "train")))
     model.to(DEVICE, memory_format=torch.channels_last if tuned else torch.contiguous_format)
     compiled = torch.compile(model, mode="reduce-overhead") if args.style == "compiled" else model
     best, seconds = 0.0, []
@@ -103,27 +108,11 @@ def train(args: argparse.Namespace, batch: int = 16, lr: float = 1e-4) -> dict[s
     return {"accuracy": best, "epoch_seconds": seconds}
 
 
-def study(args: argparse.Namespace) -> dict[str, Any]:
-    import optuna
-
-    def objective(trial: optuna.Trial) -> float:
-        batch, lr = trial.suggest_int("batch", 8, 128), trial.suggest_float("lr", 1e-5, 1e-4)
-        return train(args, batch, lr)["accuracy"]
-
-    rows = optuna.create_study(direction="maximize", storage="sqlite:///optuna.db")
-    for batch, lr in ROWS:
-        rows.enqueue_trial({"batch": batch, "lr": lr})
-    rows.optimize(objective, len(ROWS))
-    return {"accuracy": rows.best_value}
-
-
 @torch.no_grad()
 def predict(args: argparse.Namespace) -> dict[str, Any]:
-    model = timm.create_model(f"local-dir:{args.model}", pretrained=True).eval()
-    names, images = (
-        model.pretrained_cfg["label_names"],
-        datasets.ImageFolder(args.data, scoring(224)),
-    )
+    model: Any = timm.create_model(args.model_name, pretrained=True).eval()
+    names, size = model.pretrained_cfg["label_names"], model.pretrained_cfg["input_size"][-1]
+    images = datasets.ImageFolder(args.data, scoring(size))
     chosen = torch.cat([model(batch).argmax(1) for batch, _ in DataLoader(images, 32)])
     right = [names[c] == images.classes[t] for c, t in zip(chosen, images.targets, strict=True)]
     return {"accuracy": sum(right) / len(right)}
@@ -133,7 +122,7 @@ def synthetic(args: argparse.Namespace) -> dict[str, Any]:
     """The synthetic study with no tracking, files, statistics or figures."""
     from transferlab.data.lines import generate
 
-    def network() -> nn.Sequential:
+    def line_cnn() -> nn.Sequential:
         features = nn.Sequential(
             *(nn.Conv2d(1, 8, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
             *(nn.Conv2d(8, 16, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
@@ -161,15 +150,15 @@ def synthetic(args: argparse.Namespace) -> dict[str, Any]:
 
     source_val, val, test = map(tensors, ("source-val", "target-val", "target-test"))
     scores = []
-    for replicate in range(20):
+    for replicate in range(args.seeds):
         shift, pool = 10_000 * replicate, tensors("target-train", replicate)
         torch.manual_seed(900 + shift)
-        source = network()
+        source = line_cnn()
         fit(source, tensors("source-train", replicate), source_val, 10, 0.003, 903 + shift)
         for k in (8, 32):
             for method in ("scratch", "frozen", "finetune"):
                 torch.manual_seed(1000 + k + shift)
-                model = network()
+                model = line_cnn()
                 if method != "scratch":
                     model[0].load_state_dict(source[0].state_dict())
                 model[0].requires_grad_(method != "frozen")
@@ -179,43 +168,15 @@ def synthetic(args: argparse.Namespace) -> dict[str, Any]:
     return {"accuracy": sum(scores) / len(scores)}
 
 
-def fastai(args: argparse.Namespace) -> dict[str, Any]:
-    """The same model, data, phases and rates through fastai's own learner and loaders."""
-    from fastai.vision import all as fv
-
-    fv.set_seed(args.seed)
-    crop = fv.RandomResizedCrop(224, min_scale=0.8)
-    data = fv.ImageDataLoaders.from_folder(
-        args.data, "train", "val", item_tfms=crop, batch_tfms=fv.Flip(), bs=16
-    )
-    data.train.drop_last = False
-    model = timm.create_model(MODEL, pretrained=True, num_classes=data.c)
-    data.add_tfms([fv.Normalize.from_stats(*fv.imagenet_stats)], "after_batch")
-
-    def body_and_head(network: Any) -> list[list[torch.Tensor]]:
-        named = list(network.named_parameters())
-        return [[p for n, p in named if n.startswith("head.") == head] for head in (False, True)]
-
-    learner = fv.Learner(data, model, splitter=body_and_head, metrics=fv.accuracy, train_bn=False)
-    learner, seconds, scores = learner.to_bf16() if CUDA else learner, [], []
-    with learner.no_bar(), learner.no_logging():
-        for epochs, rate, groups in ((args.freeze_epochs, 1e-4, 1), (args.epochs, 5e-5, 0)):
-            learner.freeze_to(groups)
-            for _ in range(epochs):
-                began = time.perf_counter()
-                learner.fit(1, rate, wd=1e-5)
-                seconds.append(time.perf_counter() - began)
-                scores.append(float(learner.recorder.values[-1][-1]))
-    return {"accuracy": max(scores), "epoch_seconds": seconds}
-
-
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (train, study, predict, synthetic, fastai)}
+    jobs = {job.__name__: job for job in (train, predict, synthetic)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--style", choices=["plain", "tuned", "compiled"], default="plain")
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--model", type=Path)
+    parser.add_argument("--model-name", default="swin_tiny_patch4_window7_224")
+    parser.add_argument("--workers", type=int)
+    parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--freeze-epochs", type=int, default=5)
     parser.add_argument("--epochs", type=int, default=30)
     parser.add_argument("--img-size", type=int, default=224)
