@@ -283,10 +283,12 @@ def print_tables(draws):
     _table("A difference", differences)
     print(f"\nLeast coverage: {min(least):.1%}. Equal models called different: {max(called):.1%}.")
     for design, max_error in product(PROMISE_DESIGNS, (0.02, 0.1)):
-        print("--max-error", max_error, design, promise_kept(design, max_error, draws))
-    print("--unfamiliar-share 0.02", marked_unfamiliar(0.02, draws))
+        kept, marked = promise_kept(design, max_error, draws)
+        print(f"--max-error {max_error}, {design}: kept in {kept:.1%}, marking {marked:.0%}")
+    print(f"--unfamiliar-share 0.02 marks {marked_unfamiliar(0.02, draws):.2%}")
     for distance in (2, 4):
-        print("Cross-validated", distance, cross_validated_coverage(distance, draws))
+        held, width = cross_validated_coverage(distance, draws)
+        print(f"Cross-validated, classes {distance} apart: {held:.1%}, {width:.2f}")
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from transferlab.config import ProbeOptions, Settings, parse
 from transferlab.evaluation import (
     calibration,
     common_metric,
-    cost_and_review,
     costs,
+    decision_scores,
     error_threshold,
     statistics,
 )
@@ -64,7 +64,7 @@ def test_constant_answers_score_as_a_model_that_gave_them(seed, price, name):
 
 
 def test_an_accurate_model_that_costs_more_than_a_constant_answer_is_told_so():
-    cost = cost_and_review.cost_of(answers(np.arange(400) % 8 > 0).priced((10, 1)))
+    cost = decision_scores.cost_of(answers(np.arange(400) % 8 > 0).priced((10, 1)))
     assert (cost.value, cost.constant_answer, cost.constant_cost) == (1.25, "a", 0.5)
     assert "cheaper than this model" in cost.sentence(stated=False)
 

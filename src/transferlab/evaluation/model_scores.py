@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from transferlab.evaluation.cost_and_review import Decisions
+from transferlab.evaluation.decision_scores import Decisions
 from transferlab.results import Judged, Record, Tracked
 from transferlab.runtime.tasks import METRICS, Interval
 from transferlab.text.wording import images_of

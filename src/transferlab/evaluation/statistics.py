@@ -23,9 +23,9 @@ POWER = 0.8
 # The folds of a cross-validation share training images, so their errors are not independent.
 _CROSS_VALIDATION_VARIANCE = 2
 # The share of a group that is taken to go wrong along with any one of its images.
-_TOGETHER = 0.2
+_TOGETHER = 0.25
 # A small sample understates how lopsided a difference is.
-_SKEW = 1.5
+_SKEW = 1.25
 
 
 @dataclass(frozen=True, eq=False)

@@ -51,7 +51,7 @@ def best_epoch(state: Mapping[str, Any], monitor: Metric) -> int:
 
 def outcome(stored: dict[str, Any]) -> dict[str, Any]:
     """Before version 3, a probe's outcome.json had one made-up epoch."""
-    if stored.setdefault("cross_validation", None):
+    if stored.get("cross_validation"):
         return stored | {"history": [], "best": None}
     return stored
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from transferlab.data.dataset import Item
-from transferlab.evaluation import cost_and_review, statistics
+from transferlab.evaluation import decision_scores, statistics
 from transferlab.evaluation.comparisons import Comparison
 from transferlab.reports import pages
 from transferlab.results import Verdict
@@ -35,7 +35,7 @@ def write(
         metric=metric,
         others=[each for each in first.telling_metrics(metric) if each != metric],
         sides=[(side, statistics.interval(side)) for side in sides],
-        cost=cost_and_review.cost_of(first) if metric == COST else None,
+        cost=decision_scores.cost_of(first) if metric == COST else None,
         comparisons=comparisons,
         disagreements=len(rows),
         disputed=[(items[row], answers[:, row].tolist()) for row in shown],

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from transferlab.data import augment, cached_splits
-from transferlab.evaluation import comparisons, cost_and_review, statistics
+from transferlab.evaluation import comparisons, decision_scores, statistics
 from transferlab.evaluation.calibration import calibration_error
-from transferlab.evaluation.cost_and_review import Decisions
+from transferlab.evaluation.decision_scores import Decisions
 from transferlab.evaluation.model_scores import Assessed, Score
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import figures, pages
@@ -68,7 +68,7 @@ class ModelReport:
         """For each split on which there is a cost or a marked share to report."""
         if not self.model_config:
             return []
-        found = (cost_and_review.outcome(*each, self.model_config) for each in self.scores.items())
+        found = (decision_scores.outcome(*each, self.model_config) for each in self.scores.items())
         return [each for each in found if each.cost or each.review]
 
     @property

@@ -53,9 +53,8 @@ def read_predictions(store: Store, run: StoredRun, split: str) -> Predictions:
 def read_result(store: Store, run: StoredRun) -> TrainingResult:
     """With any calibration undone, so that a study judges all its trainings alike."""
     stored = records.outcome(read_stored(store.read(run, OUTCOME), f"Run {run.info.run_id}"))
-    undo, splits = 1 / stored.pop("temperature", 1.0), ["val"]
-    if stored["cross_validation"]:  # It may then have trained on every image.
-        splits = ["cv", "val"] if store.has(run, "predictions/val.csv") else ["cv"]
+    undo = 1 / stored.pop("temperature", 1.0)
+    splits = [split for split in ("cv", "val") if store.has(run, f"predictions/{split}.csv")]
     if TEST_DIGEST in run.data.tags:
         splits.append("test")
     scores = {split: read_predictions(store, run, split).tempered(undo) for split in splits}

@@ -1,4 +1,4 @@
-"""The tracking store: finding it, creating it, and reading from it."""
+"""The tracking store: finding it, reading from it, and registering or sharing what it holds."""
 
 import json
 import os

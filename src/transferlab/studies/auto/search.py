@@ -54,7 +54,7 @@ class Candidates:
         names = backbone_names(options)
         self._backbones = probing.backbones(ProbeOptions(**self._shared), names)
         self._names: dict[str, str] = {}  # Each job's backbone, by the job's key.
-        self._test_seconds: dict[str, float] = {}  # For each probe, to score it if it wins.
+        self._test_seconds: dict[str, float] = {}  # By job key, to score it if it wins.
         self._ahead = False  # Whether the fine-tune has passed the best probe.
         self._lap = 0.0  # When the time was last saved.
         self._chosen = ""  # The key of the probe that cross-validation chose.
@@ -95,11 +95,12 @@ class Candidates:
         try:
             method, settings = self._planner.probe, self._backbones[backbone]
             fitting = method.seconds(settings)
-            self._test_seconds[backbone] = method.testing_seconds(settings)
+            testing = method.testing_seconds(settings)
         except InputError as error:
             self._skip(backbone, first_line(error))
             return None
-        return fitting + self._test_seconds[backbone]
+        self._test_seconds[probing.key(backbone)] = testing
+        return fitting + testing
 
     def _skip(self, backbone: str, reason: str) -> None:
         self.skipped[backbone] = reason
@@ -137,13 +138,8 @@ class Candidates:
         return sorted(self.ended, key=lambda each: standing(each[0]))
 
     def has_time_to_test(self, jobs: Iterable[Job]) -> bool:
-        seconds = sum(map(self._seconds_to_test, jobs))
+        seconds = sum(self._test_seconds[job.key] for job in jobs)
         return seconds <= self.seconds_left() + 2 * _OVERRUN * self._seconds
-
-    def _seconds_to_test(self, job: Job) -> float:
-        if job.key == _FINETUNE:
-            return self._planner.finetune.testing_seconds(job.settings)
-        return self._test_seconds[self._names[job.key]]
 
     def _best_scores(self) -> Predictions:
         result = self.best()[0][1]
@@ -191,7 +187,7 @@ class Candidates:
         profiled = min(len(self._splits["train"]), familiarity.SAMPLE)
         scored = profiled + len(val) + len(self._splits.get("test", []))
         # Where the probe may well win, there must be time left to score it instead.
-        for_probe = 0 if finetune_plan.far_short(val) else self._test_seconds[backbone]
+        for_probe = 0 if finetune_plan.far_short(val) else self._test_seconds[probing.key(backbone)]
 
         def seconds_left(pace: Pace) -> float:
             return (
@@ -230,6 +226,7 @@ class Candidates:
             self._planner.finetune.job(settings), key=_FINETUNE, name=name, kind="candidate"
         )
         self.clock.planned = self._planner.finetune.seconds(settings)
+        self._test_seconds[job.key] = self._planner.finetune.testing_seconds(settings)
         self.clock.start()
         self._train(backbone, replace(job, label=f"The fine-tune of {backbone}"))
         result = self.runner.results.get(_FINETUNE)
@@ -246,7 +243,7 @@ class Candidates:
             return None
         metric, (probe, probed) = job.settings.metric, self.best()[0]
         self._ahead |= metric.signed(epoch.val[metric.name] - probed.held_out[metric.name]) > 0
-        scoring = self._seconds_to_test(probe)
+        scoring = self._test_seconds[probe.key]
         if self._ahead:
             scoring = self._planner.finetune.pacer.scoring(
                 job.settings, len(job.val) + len(self._splits.get("test", []))
