@@ -1,0 +1,79 @@
+"""The column that ties each row of a table from `review` or `select` to its image's content.
+
+A cell is such as `sha256:0f3a9c51d2e87b64 label=007`. After the start of the file's hash come the
+row's label and group, if a spreadsheet would take them for numbers and spell them otherwise.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from transferlab.data.dataset import Item
+from transferlab.data.reading.manifests import Manifest
+from transferlab.data.reading.tree import Entry
+from transferlab.runtime.errors import InputError
+from transferlab.text.console import abbreviate, count
+
+COLUMN = "transferlab_check"
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def respelled(name: str) -> str:
+    """As a spreadsheet would save it."""
+    if _NUMBER.fullmatch(name):
+        return f"{float(name):.15g}"
+    return name.upper() if name.lower() in ("true", "false") else name
+
+
+def confusable(names: Iterable[str]) -> set[str]:
+    """Those that a spreadsheet would make one, such as 7 and 07."""
+    distinct = set(names)
+    sharers = Counter(map(respelled, distinct))
+    return {name for name in distinct if sharers[respelled(name)] > 1}
+
+
+def marks(items: Sequence[Item], labels: Sequence[str]) -> list[str]:
+    """A cell for each image, given the cells of its label."""
+    cells = [_content(item.hash) for item in items]
+    for role, names in {"label": labels, "group": [item.own_group for item in items]}.items():
+        lost = confusable(names)
+        for place, name in enumerate(names):
+            if respelled(name) != name and name not in lost:
+                cells[place] += f" {role}={name}"
+    return cells
+
+
+def _content(file_hash: str) -> str:
+    return f"sha256:{file_hash[:16]}"
+
+
+def checked(manifests: Sequence[Manifest], entries: list[Entry], hashes: list[str]) -> list[Entry]:
+    """The entries with their names spelled as before. Labels for other pictures are refused."""
+    contents = {entry.name: _content(each) for entry, each in zip(entries, hashes, strict=True)}
+    spellings: dict[tuple[str, str], str] = {}
+    for manifest in manifests:
+        table, strangers = manifest.table, []
+        if (column := table.find(COLUMN)) is None:
+            continue
+        for row in manifest.rows:
+            content, *names = table.rows[row.number][column].split(" ")
+            if content and content != contents.get(row.image, content):
+                strangers.append(row.image)
+            for role, _, name in (each.partition("=") for each in names):
+                spellings[role, respelled(name)] = name
+        if strangers:
+            raise InputError(
+                f"{table.title} does not belong to these images: it was made for other pictures "
+                f"than those in {count(len(strangers), 'file')} ({abbreviate(strangers, 3)}). Put "
+                f"back the files that were labelled. If you only resized or converted them, "
+                f"delete the column {COLUMN}."
+            )
+    if not spellings:
+        return entries
+    return [
+        entry._replace(
+            label=spellings.get(("label", respelled(entry.label)), entry.label),
+            group=spellings.get(("group", respelled(entry.group)), entry.group),
+        )
+        for entry in entries
+    ]
