@@ -15,11 +15,11 @@ from scipy import stats
 
 from transferlab.evaluation import error_threshold, statistics
 from transferlab.evaluation.predictions import Predictions
-from transferlab.runtime.tasks import METRICS
 from transferlab.runtime.tasks.classification import Classification, softmax
 from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.training import familiarity
 
+METRICS = {metric.name: metric for metric in Classification.metrics}
 IMAGES = 300
 CLASSES = {"50:50": 0.5, "95:5": 0.05}
 # The number of groups, whether they are of one size, and how alike their images' mistakes are.

@@ -9,7 +9,6 @@ from support import answers
 
 from transferlab.evaluation import statistics
 from transferlab.evaluation.predictions import Predictions
-from transferlab.runtime.tasks import METRICS
 from transferlab.runtime.tasks.classification import Classification
 from transferlab.runtime.tasks.classification.metrics import ACCURACY, BALANCED_ACCURACY, COST
 
@@ -78,8 +77,8 @@ def test_twenty_flawless_groups_show_no_more_than_twenty_images():
     assert statistics.model_interval(scores, ACCURACY) == pytest.approx((0.839, 1), abs=1e-3)
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", simulation.METRICS)
 def test_the_worst_that_a_flawless_result_leaves_open_is_short_of_flawless(name):
-    scores, metric = answers(np.ones(40, bool)), METRICS[name]
+    scores, metric = answers(np.ones(40, bool)), simulation.METRICS[name]
     low, high = statistics.model_interval(scores, metric)
     assert low <= scores.metrics[name] <= high and high - low > 0.01

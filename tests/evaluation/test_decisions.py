@@ -38,7 +38,7 @@ def drawn(seed, size=30, classes=AWKWARD):
     return Predictions(Classification(classes), names, names, groups, labels, shares)
 
 
-@given(seeds, prices, st.sampled_from(list(METRICS)))
+@given(seeds, prices, st.sampled_from([each.name for each in Classification.metrics]))
 def test_the_jackknife_is_the_metric_without_each_group(seed, price, name):
     scores = drawn(seed).decided(price)
     groups = scores.group_numbers
@@ -78,7 +78,9 @@ def test_a_training_is_judged_by_the_answers_that_it_gives_once_calibrated():
     honest = drawn(0, 4000)
     timid = honest.tempered(4)
     best, naive = (each.decided((5, 1, 1)).metrics["cost"] for each in (honest, timid))
-    found = calibration.decided({"val": timid}, (5, 1, 1))["val"].metrics["cost"]
+    found = calibration.decided({"val": timid}, timid.task.with_costs((5, 1, 1)))["val"].metrics[
+        "cost"
+    ]
     assert found == pytest.approx(best) and naive > 1.1 * best
 
 

@@ -48,7 +48,7 @@ def test_metrics_agree_with_scikit_learn(seed, size):
     )
 
 
-@given(outcomes, st.sampled_from(list(METRICS)))
+@given(outcomes, st.sampled_from([each.name for each in Classification.metrics]))
 def test_swapping_sides_mirrors_the_verdict(pairs, metric):
     a, b = (
         side(n, np.array(r), metric=metric)

@@ -45,7 +45,9 @@ def audit(
     if earlier and options.group_pattern != "none":
         found = earlier.grouped(found)
     problems = unreadable_problems(found, options)
-    task = tasks.for_labels([item.label for item in found.items if item.split in (None, "train")])
+    task = tasks.Classification.for_labels(
+        [item.label for item in found.items if item.split in (None, "train")]
+    )
     classes = list(task.outputs)
     problems += _class_problems(found, classes, options)
     sides = earlier.sides(found) if earlier else None
@@ -172,7 +174,7 @@ def _splits(
     free = [p for p, i in enumerate(items) if i.split in (None, "train") and i.group not in held]
     if shares and not free:
         raise InputError("Every training image shares a group with a held-out one.")
-    labels, units = [task.stratum(items[p].label) for p in free], [items[p].unit for p in free]
+    labels, units = task.strata([items[p].label for p in free]), [items[p].unit for p in free]
     chosen = [item.split or "train" for item in items]
     if sides:
         made = splits.extend(labels, units, shares, [sides[place] for place in free], optional)

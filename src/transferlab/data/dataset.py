@@ -57,7 +57,7 @@ def images_digest(items: list[Item]) -> str:
 
 def strata_of(items: list[Item], task: Task) -> np.ndarray:
     """A number for each image's stratum."""
-    return np.unique([task.stratum(item.label) for item in items], return_inverse=True)[1]
+    return np.unique(task.strata([item.label for item in items]), return_inverse=True)[1]
 
 
 def predictions_on(items: list[Item], task: Task, outputs: np.ndarray) -> Predictions:

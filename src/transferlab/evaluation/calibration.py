@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from transferlab.evaluation.predictions import Predictions
+from transferlab.runtime.tasks import Task
 
 _BINS = 10
 _FOLDS = 5
@@ -14,16 +15,19 @@ def fit_temperature(predictions: Predictions) -> float:
     return predictions.task.calibrate(predictions.values, predictions.targets)
 
 
-def decided(scores: dict[str, Predictions], costs: tuple[float, ...]) -> dict[str, Predictions]:
-    """With the answers of least expected cost that the model will give once it is calibrated.
+def decided(scores: dict[str, Predictions], task: Task) -> dict[str, Predictions]:
+    """With the answers that a model of this task will give once it is finished.
 
-    Expected costs are only as good as the probabilities, so a training must not be judged by its
-    raw ones. The temperature is fitted on the first split.
+    Its rules are fitted on the first split. Answers that weigh probabilities are only as good as
+    those, so a training must not be judged by its raw ones.
     """
-    if not costs:
-        return scores
-    temperature = fit_temperature(next(iter(scores.values())))
-    return {split: each.decided(costs, temperature) for split, each in scores.items()}
+    first = next(iter(scores.values()))
+    task = task.fitted(first.values, first.targets, first.group_numbers)
+    temperature = fit_temperature(first) if task.weighs_probabilities else 1
+    return {
+        split: replace(each, task=task).decided(task.costs, temperature)
+        for split, each in scores.items()
+    }
 
 
 def cross_fitted(predictions: Predictions) -> Predictions:
@@ -39,12 +43,11 @@ def cross_fitted(predictions: Predictions) -> Predictions:
 
 
 def reliability(predictions: Predictions) -> np.ndarray:
-    """Rows of (images, mean confidence, accuracy) for each occupied bin of confidence."""
-    predictions = predictions.decided(costs=())
-    bins = np.minimum((predictions.confidence * _BINS).astype(int), _BINS - 1)
+    """Rows of (forecasts, their mean, the share that came true) for each occupied bin."""
+    stated, true = predictions.task.forecasts(predictions.values, predictions.targets)
+    bins = np.minimum((stated * _BINS).astype(int), _BINS - 1)
     members = [bins == each for each in np.unique(bins)]
-    confidence, correct = predictions.confidence, predictions.correct
-    return np.array([(m.sum(), confidence[m].mean(), correct[m].mean()) for m in members])
+    return np.array([(m.sum(), stated[m].mean(), true[m].mean()) for m in members])
 
 
 def calibration_error(predictions: Predictions) -> float:

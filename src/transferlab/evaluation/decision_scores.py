@@ -101,14 +101,15 @@ def cost_of(scores: Predictions) -> Cost | None:
 
 
 def _review_of(scores: Predictions, config: ModelConfig) -> Review | None:
-    from transferlab.evaluation.statistics import model_interval
+    from transferlab.evaluation.statistics import share_of
 
     if scores.reasons is None:
         return None
     error = interval = None
-    if len(rest := scores.subset(np.flatnonzero(scores.reasons == 0))):
-        low, high = model_interval(rest, ACCURACY)
-        error, interval = 1 - rest.metrics[ACCURACY.name], (1 - high, 1 - low)
+    rest = scores.subset(np.flatnonzero(scores.reasons == 0))
+    if len(rest) and "max_error" not in scores.task.meaningless:
+        right = share_of(rest, rest.correct)
+        error, interval = 1 - right.value, (1 - right.interval[1], 1 - right.interval[0])
     return Review(
         share=np.mean(scores.reasons > 0).item(),
         uncertain=np.mean(scores.reasons == UNCERTAIN),

@@ -39,9 +39,13 @@ class Predictions:
     def confidence(self) -> np.ndarray:
         return self.task.confidence(self.values, self.predicted)
 
+    @cached_property
+    def errors(self) -> np.ndarray:
+        return self.task.errors(self.predicted, self.targets)
+
     @property
     def correct(self) -> np.ndarray:
-        return self.task.correct(self.predicted, self.targets)
+        return self.errors == 0
 
     @cached_property
     def metrics(self) -> dict[str, float]:

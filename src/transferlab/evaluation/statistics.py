@@ -4,7 +4,7 @@ docs/statistics.md states the method.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,9 @@ from transferlab.evaluation.comparisons import Comparison, Standing
 from transferlab.evaluation.model_scores import Score
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.tasks import Interval, Metric
+from transferlab.runtime.tasks import Classification, Interval, Metric
+from transferlab.runtime.tasks.classification.metrics import ACCURACY
+from transferlab.runtime.tasks.sums import effective_count
 from transferlab.runtime.tasks.task import Statistics
 
 ALPHA = 0.05
@@ -50,13 +52,14 @@ class SeedRuns:
 
     def jackknife(self, groups: np.ndarray) -> np.ndarray:
         """The mean over seeds with each group of images left out in turn."""
-        tallies = (
-            run.statistics(groups, self.metric.needs == "ranks") for run in self.runs.values()
-        )
-        return np.mean([self.metric.compute(tally.without_each()) for tally in tallies], axis=0)
+        left_out = (self._statistics(run, groups).without_each() for run in self.runs.values())
+        return np.mean([*map(self.metric.compute, left_out)], axis=0)
 
     def counts(self, groups: np.ndarray) -> Statistics:
-        return self.first.statistics(groups, self.metric.needs == "ranks")
+        return self._statistics(self.first, groups)
+
+    def _statistics(self, run: Predictions, groups: np.ndarray) -> Statistics:
+        return run.statistics(groups, ranked=self.metric.needs == "ranks")
 
 
 # A variance and its degrees of freedom.
@@ -67,9 +70,7 @@ def _over_images(jackknife: np.ndarray, groups: np.ndarray) -> Component:
     count = len(jackknife)
     if count == len(groups):  # As in Wilson's interval, single images need no correction.
         return float(count * jackknife.var() * (1 - 1 / count) ** 2), np.inf
-    return float((count - 1) * jackknife.var()), max(
-        unseen_mistakes.effective_count(np.bincount(groups)) - 1, 1
-    )
+    return float((count - 1) * jackknife.var()), max(effective_count(np.bincount(groups)) - 1, 1)
 
 
 def _skew(jackknife: np.ndarray) -> float:
@@ -87,19 +88,20 @@ def _over_seeds(values: np.ndarray) -> Component:
 def _unseen_mistakes(a: SeedRuns, b: SeedRuns, groups: np.ndarray) -> list[float]:
     """For each side, how far one more mistake that only it makes could move a difference.
 
-    With no disagreement so far it could take in a whole group, and with no such mistake of that
-    side, part of one. Each group that has one speaks against that.
+    If the two have never disagreed, that mistake could take in a whole group. If they have, but
+    this side was never the worse, it could take in part of one. Each group in which that has
+    happened makes it less likely.
     """
 
     def fading(mistakes: np.ndarray) -> float:
         return 1 / (1 + len(np.unique(groups[mistakes]))) ** 2
 
     harms = [unseen_mistakes.Harm.of(side.counts(groups), side.metric) for side in (a, b)]
-    differ = a.first.correct != b.first.correct
+    differ = a.first.errors != b.first.errors
     either = max(max(each.worst, each.of_a_group * fading(differ)) for each in harms)
     return [
-        max(either, _TOGETHER * harm.of_a_group * fading(differ & ~side.first.correct))
-        for side, harm in zip((a, b), harms, strict=True)
+        max(either, _TOGETHER * harm.of_a_group * fading(side.first.errors > other.first.errors))
+        for side, other, harm in zip((a, b), (b, a), harms, strict=True)
     ]
 
 
@@ -159,17 +161,29 @@ def model_interval(predictions: Predictions, metric: Metric) -> Interval:
     return interval(SeedRuns("", {0: predictions}, metric))
 
 
+def share_of(predictions: Predictions, holds: np.ndarray) -> Score:
+    """The share of these images of which something holds, with an interval as for accuracy."""
+    task, everywhere = Classification(("no", "yes")), np.ones(len(holds), int)
+    values = task.exact_values(holds.astype(int))
+    as_answers = replace(predictions, task=task, targets=everywhere, values=values, answers=None)
+    return score_of(as_answers, ACCURACY)
+
+
 def score_of(predictions: Predictions, metric: Metric) -> Score:
     value, interval = predictions.metrics[metric.name], model_interval(predictions, metric)
     return Score(images=len(predictions), value=value, interval=interval)
 
 
+def best_constant(predictions: Predictions, metric: Metric) -> float:
+    """The best score to be had by giving every image one and the same answer."""
+    return float(max(metric.compute(predictions.tally().constant_answers()), key=metric.signed))
+
+
 def guessing(side: SeedRuns) -> float | None:
     """What the best constant answer scores, if this side is not clearly better than that."""
-    metric = side.metric
-    constant = max(metric.compute(side.first.tally().constant_answers()), key=metric.signed)
+    metric, constant = side.metric, best_constant(side.first, side.metric)
     clear = min(map(metric.signed, interval(side))) > metric.signed(constant)
-    return None if clear else float(constant)
+    return None if clear else constant
 
 
 def detectable(images: int, disagreement: float) -> float:

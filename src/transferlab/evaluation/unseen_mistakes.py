@@ -13,11 +13,6 @@ from transferlab.runtime.tasks import Metric
 from transferlab.runtime.tasks.task import Statistics
 
 
-def effective_count(sizes: np.ndarray) -> float:
-    """Kish's number of equal groups that are as much evidence as these unequal ones."""
-    return float(sizes.sum() ** 2 / np.square(sizes).sum())
-
-
 @dataclass(frozen=True)
 class Harm:
     """How far the metric moves with one more mistake, and with a group that is wholly wrong."""

@@ -18,7 +18,7 @@ def measure(predictor: Predictor, items: list[Item]) -> tuple[Predictions, np.nd
 
 
 def decide(scores: Predictions, novelty: np.ndarray, config: ModelConfig) -> Predictions:
-    scores = scores.decided(config.task.costs)
+    scores = replace(scores, task=config.task).decided(config.task.costs)
     if not config.familiar and config.max_error is None:
         return scores
     reasons = review_reasons.reasons(scores.confidence, novelty, config.min_confidence)

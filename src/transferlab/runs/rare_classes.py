@@ -12,7 +12,7 @@ _MOST_SHARE, _MOST_RATIO = 0.8, 15
 
 def defaults(dataset: Dataset, options: Options) -> dict[str, str]:
     """The options to change. Whoever gives --monitor or --costs has said what matters already."""
-    sizes = Counter(dataset.task.stratum(item.label) for item in dataset.splits["train"])
+    sizes = Counter(item.label for item in dataset.splits["train"])
     (_, most), *_, (rarest, fewest) = sizes.most_common()
     skewed = most >= _MOST_SHARE * sizes.total() or most >= _MOST_RATIO * fewest
     if not skewed or "monitor" in options.model_fields_set:

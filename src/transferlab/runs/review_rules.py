@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,12 +11,13 @@ from transferlab.config import ModelOptions
 from transferlab.data.dataset import Dataset
 from transferlab.evaluation import error_threshold
 from transferlab.evaluation.predictions import Predictions
-from transferlab.evaluation.unseen_mistakes import effective_count
 from transferlab.runs import model_answers
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.familiarity import describe
 from transferlab.runtime.predictor import Predictor
 from transferlab.runtime.review_reasons import CONFIDENCE
+from transferlab.runtime.tasks.regression import COVERAGE, FEWEST_TO_COVER, Regression
+from transferlab.runtime.tasks.sums import effective_count
 from transferlab.training import familiarity
 from transferlab.training.job import Job
 from transferlab.training.methods import METHODS
@@ -26,19 +28,24 @@ _ENOUGH = 100
 
 
 def check(dataset: Dataset, options: ModelOptions) -> None:
-    """Refuse, before any training, an error rate that these images are too few to promise."""
-    if options.max_error is None:
-        return
+    """Refuse, before any training, a promise that these images are too few to keep."""
     items = dataset.splits.get("val") or dataset.splits["train"]
     sizes = Counter(item.unit for item in items)
     have = int(effective_count(np.array(list(sizes.values()))))
+    kind = "validation images" if "val" in dataset.splits else "images to cross-validate"
+    there = f"there are {have:,}"
+    if have < len(items):
+        there = f"the {len(items):,} here come in groups, and are worth {have:,}"
+    if isinstance(dataset.task, Regression) and have < FEWEST_TO_COVER:
+        raise InputError(
+            f"A {COVERAGE:.0%} interval for each answer takes at least {FEWEST_TO_COVER} {kind}, "
+            f"and {there}. Add images, or raise --val-fraction."
+        )
+    if options.max_error is None:
+        return
     familiar = 1 - options.unfamiliar_share
     needed = math.ceil(error_threshold.images_needed(options.max_error) / familiar)
     if have < needed:
-        kind = "validation images" if "val" in dataset.splits else "images to cross-validate"
-        there = f"there are {have:,}"
-        if have < len(items):
-            there = f"the {len(items):,} here come in groups, and are worth {have:,}"
         least = 1 - (1 - CONFIDENCE) ** (1 / max(1, int(have * familiar)))
         raise InputError(
             f"To promise --max-error {options.max_error:g} with {CONFIDENCE:.0%} "
@@ -86,6 +93,9 @@ class RuleFitter:
     def finish(self, scores: dict[str, Predictions]) -> dict[str, Predictions]:
         """The same splits, with the finished model's decisions."""
         predictor, options, limit = self._predictor, self._options, 1.0
+        first = next(iter(scores.values()))
+        task = predictor.config.task.fitted(first.values, first.targets, first.group_numbers)
+        predictor.adopt(task=task)
         if familiar := predictor.config.familiar:
             held_out = np.concatenate([self._distances.get("val", []), self._of_sample])
             limit = familiarity.limit(held_out, options.unfamiliar_share)
@@ -93,7 +103,7 @@ class RuleFitter:
 
         def decided(split: str) -> Predictions:
             if split == OUT_OF_FOLD and "val" in scores:  # Its novelty is not measured.
-                return scores[split].decided(predictor.config.task.costs)
+                return replace(scores[split], task=task).decided(task.costs)
             novelty = self._distances.get(split, np.zeros(len(scores[split]))) / limit
             return model_answers.decide(scores[split], novelty, predictor.config)
 

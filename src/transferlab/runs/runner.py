@@ -140,7 +140,7 @@ class Runner:
         try:
             result, stopped = yield from self._train(job, run, stop)
             if keep(job, result):
-                self._save_weights(job, (yield ("best_weights",)))
+                self._save_weights(job, result, (yield ("best_weights",)))
                 if log_weights:
                     self.log_weights(job.key)
             self._log_result(job, run, result, stopped)
@@ -223,7 +223,7 @@ class Runner:
         result, run = self.results[key], self.runs[key]
         predictor = self.predictor(key)
         result.scores["test"] = score(predictor, items)
-        result.scores.update(calibration.decided(result.scores, predictor.config.task.costs))
+        result.scores.update(calibration.decided(result.scores, predictor.config.task))
         scores = result.scores["test"]
         with run.artifacts() as folder:
             run_files.write_result(folder, result)
@@ -256,7 +256,7 @@ class Runner:
     def _file(self, key: str) -> Path:
         return self.session.folder / f"{key}.safetensors"
 
-    def _save_weights(self, job: Job, weights: Tensors) -> None:
+    def _save_weights(self, job: Job, result: TrainingResult, weights: Tensors) -> None:
         # Starting weights go by their content and not by their path, which may be private.
         private = "weights" if WEIGHTS_DIGEST in job.tags else ""
         settings = {
@@ -266,9 +266,9 @@ class Runner:
             "settings": settings,
             "tags": {k: job.tags[k] for k in SETTING_TAGS if k in job.tags},
         }
-        state_saver.save(
-            self._file(job.key), (weights, replace(job.model_config, origin=origin).to_json())
-        )
+        fitted = result.scores[result.basis].task
+        config = replace(job.model_config, task=fitted, origin=origin)
+        state_saver.save(self._file(job.key), (weights, config.to_json()))
 
     def has_weights(self, key: str) -> bool:
         store, run_id = self.session.store, self.runs[key].id

@@ -47,7 +47,9 @@ def _grad_cam(predictor: Predictor, images: torch.Tensor) -> torch.Tensor | None
             if not isinstance(features, torch.Tensor):
                 return None
             logits = model.forward_head(tap(features))
-        (gradient,) = torch.autograd.grad(predictor.config.task.evidence(logits).sum(), taps)
+        (gradient,) = torch.autograd.grad(
+            (predictor.config.task.evidence(logits.detach()) * logits).sum(), taps
+        )
     if gradient.ndim not in (3, 4):
         return None
     features, gradient = (tokens(each, model, images) for each in (taps[0].detach(), gradient))

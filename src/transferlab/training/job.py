@@ -46,8 +46,8 @@ class Job(Generic[S]):
         return as_params(self.settings) | self.data_params
 
     def decided(self, scores: dict[str, Predictions]) -> dict[str, Predictions]:
-        """With the answers that the finished model will give, under its costs."""
-        return calibration.decided(scores, self.model_config.task.costs)
+        """With the answers that the finished model will give."""
+        return calibration.decided(scores, self.model_config.task)
 
     @property
     def cache_keys(self) -> list[str]:

@@ -130,7 +130,7 @@ class Trainer:
         columns = (
             rows.to(images.pixels.device),
             maps.to(device),
-            torch.tensor(split.targets)[order].to(device),
+            torch.tensor(split.task.for_loss(split.targets))[order].to(device),
             torch.tensor(split.weights(settings.class_weight)).float()[order].to(device),
         )
         steps = len(self._sizes)

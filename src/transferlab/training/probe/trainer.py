@@ -92,7 +92,8 @@ class ProbeTrainer:
         self, design: linear_fit.Design
     ) -> tuple[linear_fit.Fit, np.ndarray, CrossValidation]:
         """The best strength's fit, whose subset 0 is all the images, and out-of-fold outputs."""
-        job, targets, task = self.job, self.job.train.targets, self.job.train.task
+        job, task = self.job, self.job.train.task
+        targets = task.for_loss(job.train.targets)
         folds = folds_of(job.train, job.settings.seed)
         rows = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
         numbers = range(len(rows))

@@ -1,15 +1,16 @@
 """One class for each image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from ..metric import Metric
-from ..task import Array, Columns
+from ..sums import TINY
+from ..task import Array, Columns, Task, like
 from .metrics import METRICS
-from .tally import TINY, Tally, are_graded, grades_of
+from .tally import Tally, are_graded, grades_of
 
 # More numbered classes than this are a catalogue, and not a scale.
 _MOST_GRADES = 20
@@ -32,7 +33,7 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Classification:
+class Classification(Task):
     """Outputs are logits, values are probabilities, and targets are places in `classes`."""
 
     classes: tuple[str, ...]
@@ -44,8 +45,17 @@ class Classification:
     served: ClassVar[dict[str, str]] = {"label": "string", "confidence": "double"}
 
     @classmethod
-    def for_labels(cls, labels: Iterable[str]) -> Self | None:
+    def for_labels(cls, labels: Collection[str]) -> Self:
         return cls(tuple(sorted(set(labels))))
+
+    @staticmethod
+    def strata(labels: Sequence[str]) -> list[str]:
+        return list(labels)
+
+    @property
+    def grades(self) -> np.ndarray:
+        """Each class's place in order."""
+        return grades_of(self.classes)
 
     @property
     def outputs(self) -> tuple[str, ...]:
@@ -61,9 +71,6 @@ class Classification:
     def decode(self, targets: np.ndarray) -> list[str]:
         return [self.classes[place] for place in targets]
 
-    def stratum(self, label: str) -> str:
-        return label
-
     def loss(self, outputs: Array, targets: Array, smoothing: float = 0) -> Array:
         from torch.nn.functional import cross_entropy
 
@@ -78,7 +85,8 @@ class Classification:
 
     def evidence(self, outputs: Array) -> Array:
         # Against the other classes, as evidence for all of them alike explains nothing.
-        return outputs.amax(1) - outputs.mean(1)
+        highest = outputs == outputs.amax(1, keepdim=True)
+        return highest.to(outputs.dtype) - 1 / len(self.classes)
 
     def link(self, outputs: Array) -> Array:
         return softmax(outputs) if isinstance(outputs, np.ndarray) else outputs.softmax(1)
@@ -86,8 +94,7 @@ class Classification:
     def decide(self, values: Array) -> Array:
         """The class of least expected cost: an answer saves its own class's, and risks the rest."""
         if self.costs:
-            in_numpy = isinstance(values, np.ndarray)
-            values = values * (self.costs if in_numpy else values.new_tensor(self.costs))
+            values = values * like(values, self.costs)
         return values.argmax(1)
 
     def confidence(self, values: Array, answers: Array) -> Array:
@@ -95,8 +102,18 @@ class Classification:
             return values[np.arange(len(values)), answers]
         return values.gather(1, answers[:, None])[:, 0]
 
-    def correct(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return answers == targets
+    def errors(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return (answers != targets).astype(int)
+
+    def exact_values(self, targets: np.ndarray) -> np.ndarray:
+        return np.eye(len(self.classes))[targets]
+
+    @property
+    def weighs_probabilities(self) -> bool:
+        return bool(self.costs)
+
+    def forecasts(self, values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return values.max(1), values.argmax(1) == targets
 
     def calibrate(self, values: np.ndarray, targets: np.ndarray) -> float:
         """The temperature with the least cross-entropy against cautious targets.
@@ -128,7 +145,7 @@ class Classification:
         ranked: bool,
     ) -> Tally:
         stakes = np.array(self.costs)[targets] if self.costs else np.ones(len(targets))
-        return Tally.of(targets, values, answers, stakes, grades_of(self.classes), groups, ranked)
+        return Tally.of(targets, values, answers, stakes, self.grades, groups, ranked)
 
     def shows(self, metric: Metric, targets: np.ndarray) -> bool:
         if metric.needs == "grades":

@@ -2,17 +2,15 @@
 
 import numpy as np
 
-from ..metric import LOSS, Metric
-from .tally import Tally, share
+from ..metric import LOSS, MACRO_F1, Metric
+from ..sums import share
+from .tally import Tally
 
-ACCURACY = Metric("accuracy", "accuracy", lambda t: share(t.hits.sum(-1), t.actual.sum(-1)))
+ACCURACY = Metric("accuracy", "accuracy", lambda t: share(t.hits.sum(-1), t.images))
 BALANCED_ACCURACY = Metric(
     "balanced_accuracy",
     "balanced accuracy",
     lambda t: share(t.recall.sum(-1), (t.actual > 0).sum(-1)),
-)
-MACRO_F1 = Metric(
-    "macro_f1", "macro F1", lambda t: share(t.f1.sum(-1), (t.actual + t.chosen > 0).sum(-1))
 )
 
 
@@ -34,7 +32,7 @@ KAPPA = Metric("kappa", "quadratic kappa", _kappa, bounds=(-1.0, 1.0), needs="gr
 COST = Metric(
     "cost",
     "cost per image",
-    lambda t: share(t.paid.sum(-1), t.actual.sum(-1)),
+    lambda t: share(t.paid.sum(-1), t.images),
     higher_is_better=False,
     bounds=(0.0, np.inf),
     needs="costs",

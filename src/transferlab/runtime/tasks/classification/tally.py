@@ -1,17 +1,14 @@
-"""The counts from which every metric follows, kept by group so that any group can be left out."""
+"""The counts from which every metric of classes and grades follows."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-TINY = np.finfo(np.float64).tiny
+from ..sums import FIXED, TINY, Counts, share
+
 _NUMBER = re.compile(r"(?:^-)?\d+(?:\.\d+)?")
-
-
-def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    return part / np.maximum(whole, 1)
 
 
 def are_graded(classes: Sequence[str]) -> bool:
@@ -28,20 +25,16 @@ def grades_of(classes: Sequence[str]) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Counts from which every metric follows. The last axis is the class; others broadcast."""
-
-    actual: np.ndarray
-    chosen: np.ndarray
-    hits: np.ndarray
-    loss: np.ndarray
+class Tally(Counts):
     at_stake: np.ndarray  # What it would cost to miss every image of the class.
     paid: np.ndarray  # What the misses did cost.
-    squared_steps: np.ndarray  # How many grades the answers were off, squared.
+    absolute_error: np.ndarray  # How many grades the answers were off.
+    squared_steps: np.ndarray
+    far: np.ndarray  # The answers that were two or more grades off.
     # Pairs of an image of the class and one that is not, which its probability puts in order.
     ordered: np.ndarray  # Counted in the group of the first image.
     ordered_across: np.ndarray  # Counted in that of the second, where the groups differ.
-    grades: np.ndarray  # Not a count: each class's place in order.
+    grades: np.ndarray = field(metadata=FIXED)  # Each class's place in order.
 
     @classmethod
     def of(
@@ -65,6 +58,7 @@ class Tally:
             cells = groups * shape[1] + classes
             return np.bincount(cells, amounts, shape[0] * shape[1]).reshape(shape)
 
+        steps = np.abs(grades[chosen] - grades[labels])
         ordered, across = np.zeros(shape), np.zeros(shape)
         for number in np.unique(labels) if ranked else ():
             pairs = _ordered_pairs(probabilities[:, number], labels == number, groups)
@@ -76,35 +70,21 @@ class Tally:
             loss=add(labels, losses),
             at_stake=add(labels, stakes),
             paid=add(labels, stakes * (chosen != labels)),
-            squared_steps=add(labels, (grades[chosen] - grades[labels]) ** 2),
+            absolute_error=add(labels, steps),
+            squared_steps=add(labels, steps**2),
+            far=add(labels, steps > 1),
             ordered=ordered,
             ordered_across=across,
             grades=grades,
         )
 
-    def _map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Tally":
-        counts = {name: change(each) for name, each in vars(self).items() if name != "grades"}
-        return replace(self, **counts)
-
-    def total(self) -> "Tally":
-        return self._map(lambda counts: counts.sum(0))
-
     def without_each(self) -> "Tally":
-        """For each group, the total of all the others."""
-        others = self._map(lambda counts: counts.sum(0) - counts)
+        others = super().without_each()
         return replace(others, ordered=others.ordered - self.ordered_across)
 
     @property
-    def precision(self) -> np.ndarray:
-        return share(self.hits, self.chosen)
-
-    @property
-    def recall(self) -> np.ndarray:
-        return share(self.hits, self.actual)
-
-    @property
-    def f1(self) -> np.ndarray:
-        return share(2 * self.hits, self.actual + self.chosen)
+    def images(self) -> np.ndarray:
+        return self.actual.sum(-1)
 
     @property
     def pairs(self) -> np.ndarray:
@@ -112,7 +92,7 @@ class Tally:
 
     def flawless(self) -> "Tally":
         """The counts if every answer were right."""
-        nothing = self._map(np.zeros_like)
+        nothing = self.map(np.zeros_like)
         right = {"actual": self.actual, "chosen": self.actual, "hits": self.actual}
         return replace(nothing, **right, at_stake=self.at_stake, ordered=self.pairs)
 
@@ -122,32 +102,37 @@ class Tally:
         Such an image gets the farthest grade, and a probability of one over the root of the number
         of images. It is ranked behind a quarter of the others, and behind the other mistakes.
         """
-        images, steps = self.actual.sum(), (self.grades - self.grades[:, None]) ** 2
+        images, steps = self.actual.sum(), np.abs(self.grades - self.grades[:, None])
         farthest, wrong = steps.argmax(1), np.zeros(mistakes.shape)
         for answer in np.unique(farthest):
             wrong[:, answer] = mistakes[:, farthest == answer].sum(1)
         of_others = mistakes.sum(1, keepdims=True) - mistakes
         pairs = mistakes * (images - self.actual) + of_others * self.actual
         return replace(
-            self._map(lambda counts: np.broadcast_to(counts, mistakes.shape)),
+            self.map(lambda counts: np.broadcast_to(counts, mistakes.shape)),
             chosen=self.chosen - mistakes + wrong,
             hits=self.hits - mistakes,
             loss=self.loss + mistakes * np.log(images + 1) / 2,
             paid=self.paid + mistakes * share(self.at_stake, self.actual),
-            squared_steps=self.squared_steps + mistakes * steps.max(1),
+            absolute_error=self.absolute_error + mistakes * steps.max(1),
+            squared_steps=self.squared_steps + mistakes * steps.max(1) ** 2,
+            far=self.far + mistakes,
             ordered=self.ordered - pairs * min(1, 1.25 - self.hits.sum() / images),
         )
 
     def constant_answers(self) -> "Tally":
         """For each class, the counts if it were always the answer, at the classes' frequencies."""
         sizes, each = self.actual, np.eye(len(self.actual))
+        steps = np.abs(self.grades - self.grades[:, None])
         return replace(
-            self._map(lambda counts: counts + 0 * each),
+            self.map(lambda counts: counts + 0 * each),
             chosen=sizes.sum() * each,
             hits=sizes * each,
             loss=-sizes * np.log(np.maximum(sizes / sizes.sum(), TINY)) + 0 * each,
             paid=self.at_stake * (1 - each),
-            squared_steps=sizes * (self.grades - self.grades[:, None]) ** 2,
+            absolute_error=sizes * steps,
+            squared_steps=sizes * steps**2,
+            far=sizes * (steps > 1),
             ordered=self.pairs / 2 + 0 * each,
         )
 

@@ -1,0 +1,89 @@
+"""One grade for each image, on a scale where a near miss is better than a far one."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from .classification import Classification, Prediction
+from .classification.metrics import ACCURACY, BALANCED_ACCURACY, KAPPA
+from .classification.tally import grades_of
+from .metric import LOSS, MACRO_F1, MAE, Metric
+from .sums import share
+from .task import Array, like
+
+FAR_ERRORS = Metric(
+    "far_errors",
+    "share of far errors",
+    lambda t: share(t.far.sum(-1), t.images),
+    higher_is_better=False,
+    steady=False,  # It would reward an early epoch that gives a middle grade to all.
+)
+# The weight, beside the cross-entropy, of the expected squared distance from the right grade.
+DISTANCE = 1.0
+
+
+@dataclass(frozen=True)
+class GradePrediction(Prediction):
+    """`label` is the grade nearest to `expected`."""
+
+    expected: float  # The mean place on the scale, which counts the grades from 0.
+
+
+@dataclass(frozen=True)
+class Ordinal(Classification):
+    """As classification, with `classes` in order from the lowest grade."""
+
+    name: ClassVar[str] = "ordinal"
+    metrics: ClassVar[tuple[Metric, ...]] = (
+        *(KAPPA, FAR_ERRORS, MAE),
+        *(ACCURACY, BALANCED_ACCURACY, MACRO_F1, LOSS),
+    )
+    served: ClassVar[dict[str, str]] = Classification.served | {"expected": "double"}
+    meaningless: ClassVar[tuple[str, ...]] = ("costs",)
+
+    @classmethod
+    def for_labels(cls, labels: Collection[str]) -> Self:
+        names = sorted(set(labels))
+        return cls(tuple(names[place] for place in np.argsort(grades_of(names))))
+
+    @property
+    def grades(self) -> np.ndarray:
+        return np.arange(len(self.classes))
+
+    def loss(self, outputs: Array, targets: Array, smoothing: float = 0) -> Array:
+        """Cross-entropy, and the ranked probability score, which grows with a miss's distance.
+
+        Both are least at the true probabilities, so those stay honest.
+        """
+        # Made on the device, as a captured CUDA graph cannot copy from the host.
+        places = outputs.new_ones(len(self.classes)).cumsum(0) - 1
+        gaps = outputs.softmax(1).cumsum(1) - (places >= targets[:, None]).to(outputs.dtype)
+        return super().loss(outputs, targets, smoothing) + DISTANCE * gaps.square().sum(1)
+
+    def evidence(self, outputs: Array) -> Array:
+        """What speaks for a higher grade."""
+        return like(outputs, (self.grades - self.grades.mean()).tolist()) + 0 * outputs
+
+    def expected(self, values: Array) -> Array:
+        return (values * like(values, self.grades.tolist())).sum(1)
+
+    def decide(self, values: Array) -> Array:
+        """The grade of least expected squared distance, which is what kappa counts."""
+        halfway = like(values, (self.grades[1:] - 0.5).tolist())
+        return (self.expected(values)[:, None] > halfway).sum(1)
+
+    def errors(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return np.abs(answers - targets)
+
+    @property
+    def weighs_probabilities(self) -> bool:
+        return True
+
+    def shows(self, metric: Metric, targets: np.ndarray) -> bool:
+        return metric != FAR_ERRORS or len(self.classes) > 2
+
+    def answer(self, values: np.ndarray, reason: str | None) -> GradePrediction:
+        expected = float(self.expected(values[None])[0])
+        return GradePrediction(**vars(super().answer(values, reason)), expected=expected)

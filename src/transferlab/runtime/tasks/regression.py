@@ -1,0 +1,247 @@
+"""One number for each image, with an interval that holds."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from .metric import LOSS, MAE, Metric, figures
+from .sums import FIXED, TINY, Sums, by_group, effective_count, share
+from .task import Array, Columns, Task, like
+
+COVERAGE = 0.9  # Of an answer's interval.
+FEWEST_TO_COVER = 9  # With fewer independent errors, not even the largest is wide enough.
+_STRATA, _PER_STRATUM = 5, 20
+_FARTHEST = 50  # In spreads. It keeps a diverging training's answers finite.
+
+
+@dataclass(frozen=True)
+class Residuals(Sums):
+    """Sums of errors. Their last axis has one place."""
+
+    actual: np.ndarray
+    absolute_error: np.ndarray
+    squared_error: np.ndarray
+    loss: np.ndarray
+    # Of the targets, less their median.
+    deviation: np.ndarray
+    absolute_deviation: np.ndarray
+    squared_deviation: np.ndarray
+    median_loss: np.ndarray
+    # The error and the loss of a bad answer, judged by those that were seen.
+    mistake: tuple[float, float] = field(metadata=FIXED)
+
+    @property
+    def images(self) -> np.ndarray:
+        return self.actual.sum(-1)
+
+    def flawless(self) -> Self:
+        nothing = 0 * self.loss
+        return replace(self, absolute_error=nothing, squared_error=nothing, loss=nothing)
+
+    def with_mistakes(self, mistakes: np.ndarray) -> Self:
+        error, loss = self.mistake
+        return replace(
+            self,
+            absolute_error=self.absolute_error + mistakes * error,
+            squared_error=self.squared_error + mistakes * error**2,
+            loss=self.loss + mistakes * loss,
+        )
+
+    def constant_answers(self) -> Self:
+        """The sums if the median were always the answer."""
+        errors = {"absolute_error": self.absolute_deviation, "loss": self.median_loss}
+        always = replace(self, squared_error=self.squared_deviation, **errors)  # type: ignore[arg-type]
+        return always.map(lambda sums: sums[None])
+
+
+def _r2(t: Residuals) -> np.ndarray:
+    """It is 0 where the targets do not vary."""
+    variation = (t.squared_deviation - share(t.deviation**2, t.actual)).sum(-1)
+    varies = variation > 1e-12 * t.squared_deviation.sum(-1)
+    return np.where(varies, 1 - t.squared_error.sum(-1) / np.where(varies, variation, 1), 0)
+
+
+RMSE = replace(
+    MAE,
+    name="rmse",
+    label="RMSE",
+    compute=lambda t: np.sqrt(share(t.squared_error.sum(-1), t.images).clip(min=0)),
+)
+R2 = Metric("r2", "R²", _r2, bounds=(-np.inf, 1.0))
+
+
+@dataclass(frozen=True)
+class NumberPrediction:
+    value: float
+    interval: tuple[float, float]  # It holds the truth for 90% of images.
+    review: bool
+    reason: str | None
+
+
+def _huber(errors: Array) -> Array:
+    """Quadratic up to 1 and then straight, so that a mistyped label cannot pull far."""
+    near = abs(errors).clip(max=1)
+    return near * (abs(errors) - near / 2)
+
+
+def _skew(numbers: np.ndarray) -> float:
+    centred = numbers - numbers.mean()
+    return float(((centred / (centred.std() or 1)) ** 3).mean())
+
+
+def _large(amounts: np.ndarray) -> float:
+    """The size of those amounts that make up most of their variance."""
+    return float(np.average(amounts, weights=(amounts / max(amounts.max(), TINY)) ** 3 + TINY))
+
+
+@dataclass(frozen=True)
+class Regression(Task):
+    """The output is the standardised number. Values and targets are in the labels' own unit.
+
+    An answer is a row of the value and the two ends of its interval.
+    """
+
+    centre: float = 0.0
+    spread: float = 1.0
+    logarithmic: bool = False  # Whether `centre`, `spread` and `radius` are of the logarithm.
+    signed: bool = True  # Whether a number may be negative.
+    radius: float = 0.0  # Of the interval.
+
+    name: ClassVar[str] = "regression"
+    metrics: ClassVar[tuple[Metric, ...]] = (MAE, RMSE, R2, LOSS)
+    report: ClassVar[str] = "regression"
+    served: ClassVar[dict[str, str]] = {"value": "double", "interval": "doubles"}
+    meaningless: ClassVar[tuple[str, ...]] = (
+        *("costs", "class_weight", "label_smoothing"),
+        *("max_error", "calibrate"),
+    )
+
+    @classmethod
+    def for_labels(cls, labels: Collection[str]) -> Self:
+        """Positive numbers with a long upper tail, such as weights, are learnt as logarithms."""
+        numbers = cls().encode(labels)
+        lopsided = numbers.min() > 0 and abs(_skew(np.log(numbers))) < _skew(numbers) - 0.5
+        scaled = np.log(numbers) if lopsided else numbers
+        spread = scaled.clip(*np.quantile(scaled, [0.01, 0.99])).std() or scaled.std() or 1.0
+        return cls(float(np.median(scaled)), float(spread), bool(lopsided), bool(numbers.min() < 0))
+
+    @staticmethod
+    def strata(labels: Sequence[str]) -> list[str]:
+        """Ranges that hold about as many images each."""
+        numbers = np.array([*map(float, labels)])
+        count = min(_STRATA, len(numbers) // _PER_STRATUM)
+        edges = np.quantile(numbers, np.arange(1, count) / count) if count > 1 else []
+        return [f"range {place + 1}" for place in np.searchsorted(edges, numbers)]
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return ("value",)
+
+    def encode(self, labels: Iterable[str]) -> np.ndarray:
+        return np.array([*map(float, labels)], dtype=np.float64)
+
+    def decode(self, targets: np.ndarray) -> list[str]:
+        return [*map(repr, (targets if targets.ndim == 1 else targets[:, 0]).tolist())]
+
+    def shown(self, label: str) -> str:
+        """With as many figures as it takes to tell the numbers apart."""
+        size = 1 if self.logarithmic else abs(float(label)) / self.spread
+        return figures(float(label), 4 + int(math.log10(max(size, 1))))
+
+    def _scaled(self, numbers: np.ndarray) -> np.ndarray:
+        if not self.logarithmic:
+            return numbers
+        return np.log(np.maximum(numbers, math.exp(self.centre - 5 * self.spread) * (numbers <= 0)))
+
+    def for_loss(self, targets: np.ndarray) -> np.ndarray:
+        return ((self._scaled(targets) - self.centre) / self.spread).astype(np.float32)
+
+    def loss(self, outputs: Array, targets: Array, smoothing: float = 0) -> Array:
+        return _huber(outputs[:, 0] - targets)
+
+    def curvature(self, outputs: Array) -> Array:
+        return 1 + 0 * outputs
+
+    def evidence(self, outputs: Array) -> Array:
+        return 1 + 0 * outputs
+
+    def link(self, outputs: Array) -> Array:
+        # In 64 bits, as the numbers may differ only in their seventh figure.
+        in_numpy = isinstance(outputs, np.ndarray)
+        outputs = outputs.astype(np.float64) if in_numpy else outputs.double()
+        spread, centre = like(outputs, [self.spread]), like(outputs, [self.centre])
+        scaled = outputs.clip(-_FARTHEST, _FARTHEST) * spread + centre
+        if self.logarithmic:
+            return np.exp(scaled) if in_numpy else scaled.exp()
+        return scaled if self.signed else scaled.clip(min=0)
+
+    def decide(self, values: Array) -> Array:
+        steps = [0, -self.radius, self.radius]
+        if self.logarithmic:
+            return values * like(values, [*map(math.exp, steps)])
+        answers = values + like(values, steps)
+        return answers if self.signed else answers.clip(min=0)
+
+    def confidence(self, values: Array, answers: Array) -> Array:
+        return COVERAGE + 0 * values[:, 0]
+
+    def errors(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return np.abs(answers[:, 0] - targets)
+
+    def exact_values(self, targets: np.ndarray) -> np.ndarray:
+        return targets[:, None]
+
+    def fitted(self, values: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> Self:
+        """Split conformal prediction. A group is as much evidence as one image."""
+        errors = np.abs(self._scaled(values[:, 0]) - self._scaled(targets))
+        count = effective_count(np.bincount(groups))
+        level = min(1, COVERAGE * (count + 1) / count)
+        return replace(self, radius=float(np.quantile(errors, level, method="inverted_cdf")))
+
+    def statistics(
+        self,
+        targets: np.ndarray,
+        values: np.ndarray,
+        answers: np.ndarray,
+        groups: np.ndarray,
+        ranked: bool,
+    ) -> Residuals:
+        def losses(numbers: np.ndarray) -> np.ndarray:
+            return _huber((self._scaled(numbers) - self._scaled(targets)) / self.spread)
+
+        errors, median = self.errors(values, targets), np.median(targets, keepdims=True)
+        loss, deviation = losses(values[:, 0]), targets - median
+        amounts = {
+            "actual": np.ones(len(targets)),
+            "absolute_error": errors,
+            "squared_error": errors**2,
+            "loss": loss,
+            "deviation": deviation,
+            "absolute_deviation": np.abs(deviation),
+            "squared_deviation": deviation**2,
+            "median_loss": losses(median),
+        }
+        sums = {name: by_group(groups, each[:, None]) for name, each in amounts.items()}
+        return Residuals(**sums, mistake=(_large(errors), _large(loss**0.5) ** 2))
+
+    def answer(self, values: np.ndarray, reason: str | None) -> NumberPrediction:
+        value, low, high = self.decide(values[None])[0].tolist()
+        return NumberPrediction(value, (low, high), bool(reason), reason)
+
+    def to_table(self, targets: np.ndarray, values: np.ndarray, answers: np.ndarray) -> Columns:
+        columns = dict(zip(("value", "low", "high"), answers.T.tolist(), strict=True))
+        scale = {name: [getattr(self, name)] * len(targets) for name in _SCALE}
+        return {"label": targets.tolist(), **columns, **scale}
+
+    @classmethod
+    def from_table(cls, columns: Columns) -> tuple[Self, np.ndarray, np.ndarray, np.ndarray]:
+        centre, spread, logarithmic = (columns[name][0] for name in _SCALE)
+        task = cls(float(centre), float(spread), str(logarithmic) == "True")
+        answers = np.stack([task.encode(columns[name]) for name in ("value", "low", "high")], 1)
+        return task, task.encode(columns["label"]), answers[:, :1], answers
+
+
+_SCALE = ("centre", "spread", "logarithmic")  # What the loss of a stored prediction depends on.
