@@ -1,5 +1,6 @@
 """The options that several commands share. The CLI, specs and params derive from these."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,7 +26,35 @@ Auto = BeforeValidator(lambda value: None if value in ("auto", "", "None") else 
 Blank = BeforeValidator(lambda value: None if value == "" else value)
 UserPath = Annotated[Path, AfterValidator(user_path)]
 Costs = Annotated[str | None, BeforeValidator(costs.as_text)]
+Crop = Literal["whole", "center", "none"]
 M = TypeVar("M", bound=BaseModel)
+SHORTEST_SIDE, LONGEST_SIDE = 8, 2048
+
+
+def sides(size: int | str) -> tuple[int, int]:
+    """The height and width of an `img_size`."""
+    height, _, width = str(size).partition("x")
+    return int(height), int(width or height)
+
+
+def pixels_in(size: int | str) -> int:
+    return math.prod(sides(size))
+
+
+def as_size(value: Any) -> int | str | None:
+    """A square as one number, and any other size as text such as 128x256."""
+    if value is None:
+        return None
+    text = "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    if not (found := re.fullmatch(r"(\d+)(?:\.0)?(?: ?[xX] ?(\d+))?", text.strip())):
+        raise ValueError("give one number for a square, or height and width as in 128x256")
+    height, width = int(found[1]), int(found[2] or found[1])
+    if min(height, width) < SHORTEST_SIDE or max(height, width) > LONGEST_SIDE:
+        raise ValueError(f"each side must be from {SHORTEST_SIDE} to {LONGEST_SIDE}")
+    return height if height == width else f"{height}x{width}"
+
+
+Size = Annotated[int | str | None, BeforeValidator(as_size), Auto]
 
 
 def setting(default: Any, help: str, **limits: Any) -> Any:
@@ -108,6 +137,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "schedule": "constant",
         "label_smoothing": 0.0,
         "crop_scale": 0.8,
+        "crop": "center",
     },
     "lines": {
         "model_name": "linecnn",
@@ -180,8 +210,10 @@ class TrainingOptions(MethodOptions):
     weights: Annotated[str, BeforeValidator(_path_as_text)] = setting(
         "pretrained", "Starting weights: pretrained (from the hub), a FILE, a RUN, or none."
     )
-    img_size: Annotated[int | None, Auto] = setting(
-        None, "Side of the model's input. auto is the model's own.", ge=8, le=2048
+    img_size: Size = setting(
+        None,
+        "The input's side, or its height and width as in 128x256. auto is the model's own size, "
+        "in the pictures' proportions if --crop is whole.",
     )
     batch_size: int = setting(16, "Images per step.", ge=1, le=65536)
     lr: float = setting(
@@ -206,15 +238,21 @@ class TrainingOptions(MethodOptions):
     drop_path: Annotated[float | None, Auto] = setting(
         None, "Stochastic depth. auto is timm's default for the model.", ge=0, lt=1
     )
-    augment: bool = setting(True, "Crop and flip training images at random.")
+    augment: bool = setting(True, "Shrink or crop training images at random, and flip them.")
     crop_scale: float = setting(
-        0.4, "Least share of the area that a random crop keeps.", gt=0, le=1
+        0.8,
+        "Least share of the input that a whole picture is shrunk to in training. With another "
+        "--crop, the least that a random crop keeps, which in the quick recipe is 0.4.",
+        gt=0,
+        le=1,
     )
     flip: bool = setting(
         True, "Mirror half the training images. Turn it off if left and right matter."
     )
-    crop: Literal["center", "none"] = setting(
-        "center", "For scoring and prediction: crop the centre, or squeeze in the whole picture."
+    crop: Crop = setting(
+        "whole",
+        "whole keeps all of each picture, in training too. center scores its middle, and none "
+        "squeezes it to a square; both train on random crops.",
     )
     class_weight: Literal["none", "balanced"] = setting(
         "none", "balanced weights each class in the loss by the inverse of its size."
@@ -253,6 +291,8 @@ class Settings(TrainingOptions):
         rates = [lr for family, lr in FAMILY_LEARNING_RATES.items() if re.match(family, name)]
         if recipe == "quick" and rates:
             defaults = defaults | {"lr": rates[0]}
+        if (defaults | given).get("crop", "whole") != "whole":
+            defaults = {"crop_scale": 0.4} | defaults
         return defaults | monitoring_costs(given)
 
     @model_validator(mode="after")
@@ -284,13 +324,12 @@ class ProbeOptions(MethodOptions):
     weights: Annotated[str, BeforeValidator(_path_as_text)] = setting(
         "pretrained", "The backbone's weights: pretrained (from the hub), a FILE, or a RUN."
     )
-    img_size: Annotated[int | None, Auto] = setting(
+    img_size: Size = setting(
         None,
-        "Side of the input. auto is the model's own, or 224 if that is above 256.",
-        ge=8,
-        le=2048,
+        "The input's side, or its height and width as in 128x256. auto suits the backbone, in "
+        "the pictures' proportions if --crop is whole.",
     )
-    crop: Literal["center", "none"] = same_as(TrainingOptions, "crop")
+    crop: Crop = same_as(TrainingOptions, "crop")
     class_weight: Literal["none", "balanced"] = same_as(TrainingOptions, "class_weight")
     costs: Costs = same_as(TrainingOptions, "costs")
     monitor: MetricName = setting("accuracy", "The metric that reports and comparisons lead with.")
@@ -303,14 +342,14 @@ class ProbeSettings(ProbeOptions):
     """One probe of one backbone, with no `auto` left."""
 
     method: Literal["probe"] = "probe"
-    img_size: int
+    img_size: int | str
     total_epochs: ClassVar[int] = 0
 
 
 class ResolvedSettings(Settings):
     """Settings with no `auto` left, but for a device and precision that a remote worker chooses."""
 
-    img_size: int
+    img_size: int | str
 
 
 def option_names(group: type[BaseModel]) -> list[str]:

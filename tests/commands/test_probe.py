@@ -87,7 +87,7 @@ def test_only_new_images_and_new_weights_go_through_the_backbone(client, small, 
     assert images_passed() == 1
     assert images_passed(weights=shutil.copy(small["weights"], "same.safetensors")) == 0
     save_file(timm.create_model("test_resnet").state_dict(), "same.safetensors")
-    assert images_passed(weights="same.safetensors") == images_passed(crop="none") == 28
+    assert images_passed(weights="same.safetensors") == images_passed(crop="center") == 28
 
 
 def test_a_small_set_is_cross_validated_and_trained_on_whole(client, small, tmp_path):
@@ -99,7 +99,7 @@ def test_a_small_set_is_cross_validated_and_trained_on_whole(client, small, tmp_
     assert len(transferlab.load(result.run_id).config.trained_on) == 45
     with pytest.raises(InputError, match="trained on every one"):
         transferlab.evaluate(result.run_id, data_root=root, split="all")
-    other = transferlab.probe(root, **small, crop="none")
+    other = transferlab.probe(root, **small, crop="center")
     assert transferlab.compare(result.run_id, other.run_id).split == "cv"
     assert transferlab.probe(root, **small, test_fraction=0.2).scored_on == "test"
 

@@ -11,7 +11,7 @@ from transferlab.runtime.view import View
 @pytest.mark.parametrize("aspect", [0.6, 1.0, 1.5, 5.0])
 def test_crops_are_distributed_as_torchvisions(aspect):
     torch.manual_seed(0)
-    maps = augment.draw(torch.full((1500,), aspect), Settings())
+    maps = augment.draw(torch.full((1500,), aspect), Settings(crop="center"))
     image = torch.empty(1, 1000, int(1000 * aspect))
     boxes = torch.tensor(
         [RandomResizedCrop.get_params(image, (0.4, 1), (3 / 4, 4 / 3)) for _ in maps]

@@ -52,7 +52,9 @@ def run_again(command):
 
 def test_it_stops_after_its_probes_when_little_is_left_to_gain(client, photos):
     names = f"{UNAVAILABLE},{BACKBONE},resnet18.a1_in1k"
-    result = transferlab.auto(photos, model_name=names, max_error=0.4, unfamiliar_share=0.1)
+    result = transferlab.auto(
+        photos, model_name=names, crop="center", max_error=0.4, unfamiliar_share=0.1
+    )
     assert [(each.method, each.value) for each in result.candidates] == [("probe", 1.0)] * 2
     assert list(result.skipped) == [UNAVAILABLE] and f"Skipped {UNAVAILABLE}" in result.verdict
     assert result.model_name == BACKBONE and "is the cheaper" in result.verdict

@@ -60,7 +60,7 @@ def test_a_run_compares_as_equal_to_its_own_evaluation(old):
 
 
 def test_a_seeded_finetune_has_the_same_history_and_data(old):
-    again = transferlab.finetune("photos", **old["options"])
+    again = transferlab.finetune("photos", **old["options"], crop="center")
     assert curves(again.run_id) == curves(old["finetune"]["run_id"])
     assert again.dataset_digest == old["finetune"]["dataset_digest"]
     (comparison,) = transferlab.compare(again.run_id, old["finetune"]["run_id"]).comparisons

@@ -65,10 +65,11 @@ def finetune(
         settings = settings.changed(**rare_classes.defaults(dataset, given))
     opening = Opening(target, dataset, data, output, model)
     clock, method = opening.clock, opening.finetune
+    settings = opening.shaped(settings, given.img_size)
     clock.planned = method.seconds(settings)
     clock.closing += method.publishing_seconds(settings)
     console.say(
-        f"Model: {settings.model_name} at size {settings.img_size}, weights {settings.weights}, "
+        f"Model: {settings.model_name}, weights {settings.weights}, "
         f"on {settings.device} in {settings.precision}.\n{augment.describe(settings)}"
     )
     clock.announce(1, clock.total() + method.decoding_seconds(settings))
@@ -88,7 +89,9 @@ def finetune(
 
 def _name(settings: Settings) -> str:
     always = {"batch_size": settings.batch_size, "lr": settings.lr}
-    others = settings.differences(Settings(recipe=settings.recipe))
+    others = settings.differences(Settings(recipe=settings.recipe, crop=settings.crop))
+    if settings.crop != Settings(recipe=settings.recipe).crop:
+        others["crop"] = settings.crop
     for plain_fact in ("model_name", "weights", "img_size", "device", "precision", "seed"):
         others.pop(plain_fact, None)
     rest = wording.setting_name(always | others | {"seed": settings.seed})

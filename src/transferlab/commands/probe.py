@@ -39,8 +39,11 @@ def probe(
         raise InputError("--model-name names no backbone.")
     dataset = probing.load(data, [each.weights for each in backbones.values()], [target.resume])
     changes = rare_classes.defaults(dataset, options)
-    backbones = {name: each.changed(**changes) for name, each in backbones.items()}
     opening = Opening(target, dataset, data, output, model)
+    backbones = {
+        name: opening.shaped(each.changed(**changes), options.img_size)
+        for name, each in backbones.items()
+    }
     clock, method, testing = opening.clock, opening.probe, []
     # Any backbone that cannot be used is refused here. The first is left loaded.
     for settings in reversed(backbones.values()):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from transferlab.migrations import studies
 from transferlab.runtime.tasks import Metric
 
 PROMOTION_MARK = "transferlab.alias"  # A tag that only version 2's record of a promotion has.
@@ -26,11 +27,12 @@ def command_options(version: int, kind: str, options: dict[str, Any]) -> dict[st
         fractions = ("val_fraction", "test_fraction")
         if all(options[name] == 0.15 for name in fractions):
             return options | dict.fromkeys(fractions)
-    if version > 1 or kind != "sweep":
+    if version > 2 or kind != "sweep":
         return options
     name, content = options["spec"]
+    content = studies.centred(content, options)
     settings = content.get("settings", {})
-    if (options.get("recipe") or settings.get("recipe", "quick")) == "quick":
+    if version == 1 and (options.get("recipe") or settings.get("recipe", "quick")) == "quick":
         content = content | {"settings": {"lr": 1e-4} | settings}
     return options | {"spec": (name, content)}
 

@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+from transferlab.runtime.formats import FORMAT_VERSION
+
+FIRST_VERSION = "first_format_version"
 WEIGHTS_CONTENT = "weights content"
 DATA_DIGEST = "data set digest"
 Studies = dict[str, dict[str, Any]]  # The attributes of each Optuna study, by its name.
@@ -11,6 +14,21 @@ Studies = dict[str, dict[str, Any]]  # The attributes of each Optuna study, by i
 def defining(settings: dict[str, Any]) -> dict[str, Any]:
     """Version 1 had no costs, so they are part of a study's definition only if it has some."""
     return {name: value for name, value in settings.items() if (name, value) != ("costs", None)}
+
+
+def first_version(attrs: dict[str, Any]) -> int:
+    return int(attrs.get(FIRST_VERSION, attrs.get("format_version", FORMAT_VERSION)))
+
+
+def before_version_3(studies: Studies) -> Studies:
+    return {name: attrs for name, attrs in studies.items() if first_version(attrs) < 3}
+
+
+def centred(spec: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3 the `quick` recipe cropped the centre, which a spec left unsaid."""
+    settings = spec.get("settings", {})
+    quick = (settings | options).get("recipe", "quick") == "quick"
+    return spec | {"settings": {"crop": "center"} | settings} if quick else spec
 
 
 def study_definition(stored: dict[str, Any], wanted: dict[str, Any]) -> dict[str, Any]:

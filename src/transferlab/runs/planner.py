@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 from transferlab.config import (
     DeviceOptions,
@@ -14,9 +14,11 @@ from transferlab.config import (
     ResolvedSettings,
     Settings,
     as_params,
+    as_size,
     parse,
+    pixels_in,
 )
-from transferlab.data import audit, cached_rows, groups
+from transferlab.data import audit, cached_rows, groups, shapes
 from transferlab.data.cached_splits import CachedSplit
 from transferlab.data.dataset import Dataset, short_hashes
 from transferlab.data.options import DataOptions
@@ -35,6 +37,7 @@ from transferlab.training.job import Job
 from transferlab.training.methods import METHODS
 from transferlab.training.probe.method import Probe
 
+S = TypeVar("S", ResolvedSettings, ProbeSettings)
 _NO_FILE = ("pretrained", "none")
 
 
@@ -57,7 +60,7 @@ def _by_architecture(settings: Settings) -> Settings:
         return settings
     pretrained = settings.weights == "pretrained"
     folder, found = checkpoints.locate(settings.model_name, pretrained)
-    size = settings.img_size or found.get("input_size", [None])[-1]
+    size = settings.img_size or found.get("input_size", [])[1:] or None
     changes = {"model_name": found["model_name"], "img_size": size}
     changes |= {"weights": folder} if pretrained else {}
     return parse(Settings, settings.model_dump(exclude_unset=True) | changes)
@@ -67,7 +70,7 @@ def resolve_probe(options: DeviceOptions, model_name: str) -> ProbeSettings:
     """The probe of one backbone, with as many of these options as apply to it."""
     shared = set(ProbeOptions.model_fields)
     own = resolve(parse(Settings, options.model_dump(include=shared) | {"model_name": model_name}))
-    if not vars(options)["img_size"] and own.img_size > 256:
+    if not vars(options)["img_size"] and pixels_in(own.img_size) > 256**2:
         own = own.changed(img_size=224)
     return ProbeSettings(**own.model_dump(include=shared))
 
@@ -114,6 +117,25 @@ class Planner:
     @staticmethod
     def starting_file(weights: str) -> AbstractContextManager[Path | None]:
         return nullcontext() if weights in _NO_FILE else model_lookup.weights_file(weights)
+
+    @cached_property
+    def _aspect(self) -> float:
+        splits = self.dataset.splits
+        return shapes.aspect([*splits["train"], *splits.get("val", [])])
+
+    def shaped(self, settings: S, asked: int | str | None = None) -> S:
+        """With the pictures' proportions, unless a size was `asked` for or the network refuses."""
+        if asked or settings.crop != "whole":
+            return settings
+        share = shapes.PROBE_SHARE if isinstance(settings, ProbeSettings) else 1
+        budget = share * pixels_in(settings.img_size)
+        size = shapes.nearest(self._aspect, budget, settings.model_name)
+        shaped = settings.changed(img_size=as_size(size))
+        try:
+            self.network(shaped)
+        except InputError:  # Any fault but the size is met again when the network is used.
+            return settings
+        return shaped
 
     def network(self, settings: ResolvedSettings | ProbeSettings) -> tuple[ModelConfig, str | None]:
         """The model's description, and the cache key of its starting weights."""

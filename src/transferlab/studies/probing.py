@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from transferlab.config import ProbeOptions, ProbeSettings, timm_name
+from transferlab.data import shapes
 from transferlab.data.dataset import Dataset, in_order
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.predictions import Predictions
@@ -95,8 +96,8 @@ def job(method: Probe, backbone: str, settings: ProbeSettings, kind: str | None)
     """A probe that has no test images: only the chosen model is scored on them."""
     weights = "" if settings.weights == "pretrained" else f" from {settings.weights}"
     console.say(
-        f"Probing {settings.model_name}{weights} at size {settings.img_size}, "
-        f"on {settings.device} in {settings.precision}."
+        f"Probing {settings.model_name}{weights} on {settings.device} in {settings.precision}.\n"
+        + shapes.describe(settings)
     )
     made = replace(method.job(settings), name=run_name(backbone), label=f"The probe of {backbone}")
     return replace(made, key=key(backbone), kind=kind) if kind else made

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from transferlab.config import Settings
+from transferlab.config import Settings, sides
 from transferlab.data import cache
 from transferlab.host.paths import digest
 from transferlab.runtime import networks, tensorfile
@@ -33,9 +33,10 @@ def make_config(settings: Settings, task: Task, file: Path | None = None) -> Mod
         raise InvalidSettings(
             f"Those weights are for --model-name {origin['model_name']}, not {name}."
         )
-    size = settings.img_size or defaults.input_size[-1]
+    height, width = sides(settings.img_size or defaults.input_size[-1])
+    fit = "center" if settings.crop == "center" else "none"
     mean, std = tuple(origin["mean"]), tuple(origin["std"])
-    return ModelConfig(name, task, View(size, size, settings.crop, len(mean)), mean, std)
+    return ModelConfig(name, task, View(height, width, fit, len(mean)), mean, std)
 
 
 def interpolation(model_name: str, file: Path | None) -> str:

@@ -7,6 +7,7 @@ from pydantic import model_validator
 from transferlab.config import (
     Auto,
     Costs,
+    Crop,
     DeviceOptions,
     TrainingOptions,
     monitoring_costs,
@@ -26,7 +27,7 @@ class AutoOptions(DeviceOptions):
     )
     monitor: MetricName = setting("accuracy", "The validation metric that chooses the model.")
     flip: bool = same_as(TrainingOptions, "flip")
-    crop: Literal["center", "none"] = same_as(TrainingOptions, "crop")
+    crop: Crop = same_as(TrainingOptions, "crop")
     class_weight: Literal["none", "balanced"] = same_as(TrainingOptions, "class_weight")
     costs: Costs = same_as(TrainingOptions, "costs")
     seed: int = setting(42, "Seed of the folds and of any fine-tune.", ge=0, lt=2**32)
@@ -40,7 +41,7 @@ class Candidate(Record):
     run_id: str | None
     method: str
     model_name: str
-    img_size: int
+    img_size: int | str
     epochs: int | None
     value: float | None
     seconds: float

@@ -88,12 +88,16 @@ class Candidates:
         )
         self.clock.announce(trainings, self._seconds, [note])
 
+    def _probe_settings(self, backbone: str) -> ProbeSettings:
+        """Shaping loads the backbone's weights, so it waits until they are wanted."""
+        return self._planner.shaped(self._backbones[backbone])
+
     def _pass_seconds(self, backbone: str) -> float | None:
         """The time of a backbone's pass over every split, or None if it has to be skipped."""
         if backbone in self.skipped:
             return None
         try:
-            method, settings = self._planner.probe, self._backbones[backbone]
+            method, settings = self._planner.probe, self._probe_settings(backbone)
             fitting = method.seconds(settings)
             testing = method.testing_seconds(settings)
         except InputError as error:
@@ -156,7 +160,7 @@ class Candidates:
             if costly and finetune_plan.far_short(self._best_scores()):
                 reason = "Frozen features do poorly here, so its time goes to a fine-tune."
                 return self._skip(backbone, reason)
-        settings = self._backbones[backbone]
+        settings = self._probe_settings(backbone)
         self._train(backbone, probing.job(self._planner.probe, backbone, settings, "candidate"))
 
     def _plan_finetune(self, backbone: str) -> ResolvedSettings | None:
@@ -174,15 +178,15 @@ class Candidates:
             return None
 
         def at(size: int, **more: Any) -> ResolvedSettings:
-            # Small inputs and few epochs leave little room for hard crops.
             fields: dict[str, Any] = self._shared | {
                 "flip": self._options.flip,
-                "crop_scale": 0.6,
                 "compile": "never",
                 "model_name": probed.model_name,
                 "weights": probed.weights,
             }
-            return resolve(Settings(**fields, img_size=size, **more))
+            if self._options.crop != "whole":
+                fields["crop_scale"] = 0.6  # Small inputs and few epochs cannot bear hard crops.
+            return self._planner.shaped(resolve(Settings(**fields, img_size=size, **more)))
 
         profiled = min(len(self._splits["train"]), familiarity.SAMPLE)
         scored = profiled + len(val) + len(self._splits.get("test", []))
@@ -218,8 +222,7 @@ class Candidates:
 
     def _finetune(self, backbone: str, settings: ResolvedSettings) -> None:
         console.say(
-            f"Fine-tuning {backbone} at size {settings.img_size} for {settings.epochs} "
-            f"epochs.\n{augment.describe(settings)}"
+            f"Fine-tuning {backbone} for {settings.epochs} epochs.\n{augment.describe(settings)}"
         )
         self._lap, name = self.clock.spent(), f"finetune-{settings.model_name.partition('.')[0]}"
         job = replace(

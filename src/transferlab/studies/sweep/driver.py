@@ -1,7 +1,7 @@
 """The one driver of a study: it owns Optuna's ask and tell, the budget, and every write."""
 
 import math
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -24,7 +24,7 @@ from transferlab.studies.sweep.interface import SweepOptions, SweepResult
 from transferlab.studies.sweep.jobs import Jobs
 from transferlab.studies.sweep.search import Search, open_slots
 from transferlab.studies.sweep.selection import select
-from transferlab.studies.sweep.spec import Plan
+from transferlab.studies.sweep.spec import Plan, load
 from transferlab.text import console
 from transferlab.tracking import ui_links
 from transferlab.tracking.session import RunTarget, end_launcher_run, logged_result
@@ -52,21 +52,33 @@ def sweep(
     plan = replace(plan, fixed=plan.fixed | weights)
     url = storage.storage_url(options.storage, store)
     networks = [resolve(settings, here) for settings in plan.networks]
-    existing, before_data = storage.existing(url), storage.definition(plan, "", {})
-    begun = [target.resume, *studies.earlier_runs(existing, plan.name, options.study, before_data)]
+    existing = storage.existing(url)
+    old, centred = studies.before_version_3(existing), _centred(plan, options, weights)
+    begun = [target.resume]
+    for among, each in ((existing, plan), (old, centred)):
+        begun += studies.earlier_runs(
+            among, plan.name, options.study, storage.definition(each, "", {})
+        )
     dataset = load_data(plan.data, (settings.weights for settings in networks), begun=begun)
     opening = Opening(target, dataset, plan.data, output, model)
     clock, method = opening.clock, opening.finetune
     # An impossible size or absent weights are refused before the first trial.
     for settings in networks:
         method.network(settings)
-    definition = storage.definition(plan, dataset.digest, opening.weights_digests)
+    define = partial(
+        storage.definition, data_digest=dataset.digest, weights=opening.weights_digests
+    )
+    if options.study in old or (
+        not options.study and studies.name_of(old, plan.name, define(centred))
+    ):
+        plan = centred
+    definition = define(plan)
     new_name = f"{plan.name}-{digest(definition)[:8]}"
     name = options.study or studies.name_of(existing, plan.name, definition) or new_name
     again = plan.options | weights | as_params(options)
     again |= {"spec": (plan.name, plan.content), "study": name, "storage": url, "take_over": False}
 
-    jobs, test = Jobs(method, plan.spec.screen, here), dataset.splits.get("test", [])
+    jobs, test = Jobs(opening, plan.spec.screen, here), dataset.splits.get("test", [])
     at_once = side_by_side(options.workers, base.device) if here else options.workers
     method.pacer.sample = jobs.sample
     method.pacer.parallel = at_once or 1
@@ -98,7 +110,8 @@ def sweep(
             parent = target.resume
         announce()
         scorings = store.scorings(images_digest(test)) if test else 0
-        console.say(f"Study {name}, in {url}.\n{augment.describe(base)}")
+        inputs = augment.describe(jobs.resolve(plan.base, searching=False))
+        console.say(f"Study {name}, in {url}.\n{inputs}")
         device = base if here else DeviceOptions()
         opening.target = replace(target, resume=parent)
         with opening.run("sweep", name, again, device, _workers(options)) as runner:
@@ -133,6 +146,13 @@ def sweep(
             study.set_user_attr("minutes_used_up", plan.spec.minutes if search.out_of_time else 0)
             session.run.log(tags={_CONCLUDED: _extent(study, plan, model)})
             return session.finish(result)
+
+
+def _centred(plan: Plan, options: SweepOptions, weights: dict[str, str]) -> Plan:
+    """The plan as releases before format version 3 read it, if they could."""
+    with suppress(InputError):
+        plan = load((plan.name, studies.centred(plan.content, plan.options)), options, plan.options)
+    return replace(plan, fixed=plan.fixed | weights)
 
 
 def _warn_of_little_gain(dataset: Dataset, metric: Metric, accuracy: float) -> None:

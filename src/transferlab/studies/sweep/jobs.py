@@ -6,25 +6,26 @@ from dataclasses import replace
 import numpy as np
 
 from transferlab.config import ResolvedSettings, Settings
-from transferlab.runs.planner import resolve
+from transferlab.runs.planner import Planner, resolve
 from transferlab.runtime.errors import InvalidSettings
 from transferlab.studies.sweep.spec import Screen
 from transferlab.tracking.store import SCREENED
-from transferlab.training.finetune.method import Finetune
 from transferlab.training.job import Job
 
 
 class Jobs:
     """`here` is false where remote workers choose their own device."""
 
-    def __init__(self, method: Finetune, screen: Screen | None, here: bool) -> None:
-        self._method, self._screen, self._here = method, screen, here
+    def __init__(self, planner: Planner, screen: Screen | None, here: bool) -> None:
+        self._shaped, self._method = planner.shaped, planner.finetune
+        self._screen, self._here = screen, here
 
     def resolve(self, settings: Settings, searching: bool) -> ResolvedSettings:
-        full = resolve(settings, self._here)
+        own = resolve(settings, self._here)
+        full = self._shaped(own, settings.img_size)
         if not (searching and self._screen):
             return full
-        cheap = self._screen.shrink(full)
+        cheap = self._shaped(self._screen.shrink(own), settings.img_size)
         try:
             self._method.network(cheap)
         except InvalidSettings:  # This model takes only certain sizes.

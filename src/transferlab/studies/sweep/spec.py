@@ -23,7 +23,9 @@ from transferlab.config import (
     Settings,
     TrainingOptions,
     as_params,
+    as_size,
     parse,
+    sides,
 )
 from transferlab.data.files import read_text
 from transferlab.data.options import DataOptions
@@ -72,8 +74,11 @@ class Screen(Options):
     images: float = Field(1, gt=0, le=1)
 
     def shrink(self, full: ResolvedSettings) -> ResolvedSettings:
-        size = max(_SMALLEST_SCREEN, 16 * round(self.size * full.img_size / 16))
-        changes = {"img_size": min(size, full.img_size)} if self.size < 1 else {}
+        size = [
+            min(side, max(_SMALLEST_SCREEN, 16 * round(self.size * side / 16)))
+            for side in sides(full.img_size)
+        ]
+        changes: Params = {"img_size": as_size(size)} if self.size < 1 else {}
         for name in ("epochs", "freeze_epochs", "min_steps"):
             changes[name] = math.ceil(round(self.epochs * getattr(full, name), 9))
         return full.changed(**changes)
@@ -319,6 +324,8 @@ def _distribution(key: str, raw: Any, fixed: Params) -> BaseDistribution:
     ends = (float(f"{unit * end:.12g}") if span.relative else end for end in (span.low, span.high))
     low, high = map(checked, ends)
     kind = Settings.model_fields[key].annotation
+    if isinstance(low, str) or isinstance(high, str):
+        raise InputError(f"space.{key}: a range needs numbers. Give a list of choices.")
     if low >= high:
         raise InputError(f"space.{key}: low ({low}) must be below high ({high}).")
     try:

@@ -167,6 +167,7 @@ def check_same(study: optuna.Study, wanted: dict[str, Any]) -> None:
     if changed := [key for key in was | now if was.get(key) != now.get(key)]:
         lines = "".join(f"\n  {key}: was {was.get(key)}, now {now.get(key)}" for key in changed)
         raise InputError(f"The study {name} was begun differently:{lines}\nChoose another --study.")
+    study.set_user_attr(studies.FIRST_VERSION, studies.first_version(attrs))
     study.set_user_attr("format_version", FORMAT_VERSION)
     study.set_user_attr("definition", wanted)
     with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):

@@ -42,9 +42,9 @@ def transfer(
 ) -> TransferResult:
     if settings.weights == "none" or not settings.epochs:
         raise InputError("A transfer study needs pretrained --weights, and --epochs above 0.")
-    only_probes = design.methods == ("probe",)
+    only_probes, asked = design.methods == ("probe",), settings.img_size
     if only_probes and "model_name" not in settings.model_fields_set:
-        settings = settings.changed(model_name=PROBE_BACKBONE, img_size=settings.img_size or 224)
+        settings = settings.changed(model_name=PROBE_BACKBONE, img_size=asked or 224)
     if "min_steps" not in settings.model_fields_set:
         settings = settings.changed(min_steps=MIN_STEPS)
     settings = resolve(settings)
@@ -52,6 +52,7 @@ def transfer(
     _check_budget(dataset, design.budgets[-1])
     opening = Opening(target, dataset, data, output)
     clock, finetune = opening.clock, opening.finetune
+    settings = opening.shaped(settings, asked)
     strata = strata_of(dataset.splits["train"], dataset.task)
     full = finetune.job(settings, test=True)
     ways: dict[str, tuple[Method, MethodOptions]] = {

@@ -108,4 +108,6 @@ class Finetune:
 
     @staticmethod
     def defaults(settings: Settings) -> dict[str, Any]:
-        return as_params(Settings(recipe=settings.recipe, model_name=settings.model_name))
+        usual = settings.model_dump(include={"recipe", "model_name"})
+        for_crop = as_params(Settings(**usual, crop=settings.crop))
+        return for_crop | {"crop": Settings(**usual).crop}

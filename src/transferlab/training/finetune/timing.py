@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from transferlab.config import ResolvedSettings
+from transferlab.config import ResolvedSettings, pixels_in
 from transferlab.host.paths import cache_dir, digest, write_whole
 from transferlab.runtime import networks, onednn
 from transferlab.runtime.devices import Hardware
@@ -74,7 +74,7 @@ def measure(job: Job) -> Pace:
     """Train on a few of the job's images, and time the epochs after the first."""
     settings, batch = job.settings, timed_batch(job.settings)
     # A large input is slow enough to be timed on fewer steps.
-    slow = settings.device != "cuda" and settings.img_size > 128
+    slow = settings.device != "cuda" and job.model_config.view.pixels > 128**2
     count = min(len(job.train), batch if slow else _BATCHES * batch)
     brief = settings.changed(
         batch_size=batch,
@@ -142,11 +142,12 @@ class Pacer:
 
     def pace(self, settings: ResolvedSettings) -> Pace:
         """Timed for a few kinds of work; for any more, scaled from the nearest of those."""
-        name, size, batch = key = settings.model_name, settings.img_size, timed_batch(settings)
+        key = settings.model_name, pixels_in(settings.img_size), timed_batch(settings)
+        name, pixels, batch = key
         same = [known for known in self._paces if known[0] == name]
         if key not in self._paces and len(same) >= _MOST_TIMINGS:
-            near = min(same, key=lambda known: (abs(known[1] - size), abs(known[2] - batch)))
-            return self._paces[near].scaled((size / near[1]) ** 2)
+            near = min(same, key=lambda known: (abs(known[1] - pixels), abs(known[2] - batch)))
+            return self._paces[near].scaled(pixels / near[1])
         if key not in self._paces:
             with self._clock.timing():
                 try:
