@@ -230,7 +230,7 @@ def share_caught(items, model, folder, suffix):
     for item in items:
         (folder / item.label).mkdir(parents=True, exist_ok=True)
         Image.open(item.path).save(folder / item.label / f"{item.path.stem}.{suffix}")
-    met = recognition.exposure(inventory(folder), {"train": model.trained_on}, model.task.classes)
+    met = recognition.exposure(inventory(folder), {"train": model.trained_on}, same_task=True)
     return np.mean([each is not None for each in met])
 
 

@@ -50,8 +50,8 @@ def _with_data(data_root: Any = None, labels: Any = None, **options: Any) -> dic
     if labels is not None:
         from transferlab.data.reading import frames
 
-        data_root = frames.labelled(data_root, labels)
-    elif isinstance(data_root, list | tuple | np.ndarray):
+        return frames.labelled(data_root, labels, options.get("task")) | options
+    if isinstance(data_root, list | tuple | np.ndarray):
         raise InputError("A list or an array of images needs its labels as the second argument.")
     return options | {"data_root": data_root}
 

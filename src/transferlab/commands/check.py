@@ -51,6 +51,7 @@ def check(*, data: DataOptions, options: CheckOptions) -> CheckResult:
             "check",
             name=dataset.root.name,
             result=result.findings,
+            task=dataset.task,
             sets=shown,
             splits={item.name: split for split, items in dataset.splits.items() for item in items},
             left_out=dict(dataset.left_out),

@@ -4,20 +4,23 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from transferlab.data import leaks, recognition, splits
+import numpy as np
+
+from transferlab.data import balanced_splits, leaks, recognition, splits, targets
 from transferlab.data.check_result import CheckResult, note
 from transferlab.data.dataset import Dataset, Item, by_split, in_order
 from transferlab.data.files import SPLITS
 from transferlab.data.inventory import Inventory, take_inventory
 from transferlab.data.options import DataOptions
+from transferlab.data.reading import numbers
 from transferlab.data.split_csv import LoggedSplit
-from transferlab.runtime import tasks
 from transferlab.runtime.errors import InputError
 from transferlab.text import console
 from transferlab.text.console import abbreviate, count
 
 _IMBALANCED = 3
 _FEWEST_VAL = 30
+_FEW_POSITIVES = 10
 _LISTED = 20
 
 
@@ -41,29 +44,29 @@ def audit(
 
     Cross-validation can stand in for the `optional` splits, if no image has been learnt.
     """
-    found = take_inventory(options)
+    found = take_inventory(options, for_training=True)
     if earlier and options.group_pattern != "none":
         found = earlier.grouped(found)
     problems = unreadable_problems(found, options)
-    task = tasks.Classification.for_labels(
-        [item.label for item in found.items if item.split in (None, "train")]
-    )
-    classes = list(task.outputs)
-    problems += _class_problems(found, classes, options)
+    training = [item.label for item in found.items if item.split in (None, "train")]
+    if not training:
+        raise InputError(f"None of the training images in {found.root} can be read.")
+    task = targets.task_of(found.kind, options, training)
+    problems += _name_problems(found, list(task.outputs), options)
     sides = earlier.sides(found) if earlier else None
-    met = recognition.exposure(found, {"train": trained_on}, classes) if trained_on else []
+    met = recognition.exposure(found, {"train": trained_on}, same_task=False) if trained_on else []
     try:
-        chosen = _splits(found.items, task, options, need_test, sides, () if any(met) else optional)
+        chosen = _splits(found, options, need_test, sides, () if any(met) else optional)
     except InputError as error:
         alike = found.duplicates and options.duplicates != "keep"
         hint = " If some only look like duplicates, use --duplicates keep." if alike else ""
-        problems.append(f"{error}{hint}")
+        problems.append(f"{error}{hint}{_if_amounts(found)}")
         chosen = [item.split or "train" for item in found.items]
     items = [replace(item, split=split) for item, split in zip(found.items, chosen, strict=True)]
     reasons: dict[int, str] = {}
     if options.duplicates != "keep":
         reasons = leaks.find(found, chosen)
-        problems += leaks.problems(items, reasons, options)
+        problems += leaks.problems(found.kind, items, reasons, options)
         learnt = {place for place, split in enumerate(met) if split and chosen[place] != "train"}
         reasons = dict.fromkeys(sorted(learnt), leaks.LEARNT) | reasons
     kept = by_split(in_order([item for place, item in enumerate(items) if place not in reasons]))
@@ -74,6 +77,10 @@ def audit(
         for split in SPLITS
         if split in learnt_in and split not in kept
     ]
+    if found.kind not in targets.NAMED and not problems:
+        problems += _lost_in_training(found.kind, list(task.outputs), kept.get("train", []))
+    if found.kind == "regression" and "train" in kept:  # Its scale must owe nothing to test images.
+        task = targets.task_of(found.kind, options, [item.label for item in kept["train"]])
     dataset = Dataset(
         found.root,
         task,
@@ -111,8 +118,19 @@ def load(
 
 def describe(dataset: Dataset, layout: str) -> None:
     sizes = ", ".join(f"{len(items):,} {split}" for split, items in dataset.splits.items())
-    console.say(f"Data: {len(dataset.task.outputs)} classes from {layout}; {sizes}.")
-    console.say(f"Classes: {abbreviate(list(dataset.task.outputs), 30)}.")
+    task = dataset.task
+    if noun := targets.NOUNS.get(task.name):
+        console.say(f"Data: {count(len(task.outputs), noun)} from {layout}; {sizes}.")
+        title = {"class": "Classes", "grade": "Grades, from the lowest", "label": "Labels"}[noun]
+        console.say(f"{title}: {abbreviate(list(task.outputs), 30)}.")
+    else:
+        low, _, high = _spread([i for items in dataset.splits.values() for i in items]).values()
+        console.say(f"Data: numbers from {low:g} to {high:g}, from {layout}; {sizes}.")
+
+
+def _spread(items: list[Item]) -> dict[str, float]:
+    values = np.quantile([float(item.label) for item in items], [0, 0.5, 1]).tolist()
+    return dict(zip(("lowest", "median", "highest"), values, strict=True))
 
 
 def unreadable_problems(found: Inventory, options: DataOptions) -> list[str]:
@@ -127,22 +145,28 @@ def unreadable_problems(found: Inventory, options: DataOptions) -> list[str]:
     ]
 
 
-def _class_problems(found: Inventory, classes: list[str], options: DataOptions) -> list[str]:
-    if not classes:
-        return [f"{found.root} has no training images: its splits include no train."]
-    problems = []
-    if len(classes) == 1:
+def _if_amounts(found: Inventory) -> str:
+    are_numbers = found.kind in targets.NAMED and numbers.among(i.label for i in found.items)
+    return " If the labels are amounts, give --task regression." if are_numbers else ""
+
+
+def _name_problems(found: Inventory, classes: list[str], options: DataOptions) -> list[str]:
+    problems, kind, noun = [], found.kind, targets.NOUNS.get(found.kind)
+    if len(classes) == 1 and kind in targets.NAMED:
         problems.append(
-            f"{found.root} has only one class, {classes[0]!r}. Two or more are needed. "
+            f"{found.root} has only one {noun}, {classes[0]!r}. Two or more are needed. "
             "If the labels are in the files' names, give --label-pattern."
         )
     for split in SPLITS[1:]:
-        if strangers := {i.label for i in found.items if i.split == split} - set(classes):
+        held = {n for i in found.items if i.split == split for n in targets.names_of(kind, i.label)}
+        if strangers := held - set(classes):
             names = abbreviate(sorted(map(repr, strangers)), _LISTED)
             problems.append(
-                f"In {split} but not in train: class {names}. "
-                "Correct the name, add training images, or remove the class."
+                f"In {split} but not in train: {noun} {names}. Correct the name, add training "
+                f"images, or remove the {noun}.{_if_amounts(found)}"
             )
+    if kind not in targets.NAMED:
+        return problems
     sizes = Counter(item.label for item in found.items)
     doubled = Counter(found.items[place].label for each in found.conflicting for place in each)
     versions = sorted(label for label, part in doubled.items() if part > max(2, sizes[label] / 2))
@@ -154,15 +178,29 @@ def _class_problems(found: Inventory, classes: list[str], options: DataOptions) 
     return problems
 
 
+def _lost_in_training(kind: str, names: list[str], train: list[Item]) -> list[str]:
+    """What the labels had, and the training split lacks now that others are held out."""
+    if kind == "regression":
+        same = len({item.label for item in train}) < 2
+        return ["The training images all have one value. Add images with others."] if same else []
+    sizes = Counter(name for item in train for name in targets.names_of(kind, item.label))
+    if lost := [repr(name) for name in names if sizes[name] in (0, len(train))]:
+        return [
+            f"The label {abbreviate(lost, _LISTED)} is on all the training images or on none. "
+            "Add images, or remove the label."
+        ]
+    return []
+
+
 def _splits(
-    items: list[Item],
-    task: tasks.Task,
+    found: Inventory,
     options: DataOptions,
     need_test: bool,
     sides: list[str | None] | None,
     optional: Collection[str],
 ) -> list[str]:
     """Each image's split. Those that were not given are taken from the training images."""
+    items = found.items
     given = {item.split for item in items}
     shares = {} if "val" in given else {"val": options.fractions["val"]}
     if "test" not in given and (need_test or "val" not in given) and options.fractions["test"]:
@@ -174,14 +212,19 @@ def _splits(
     free = [p for p, i in enumerate(items) if i.split in (None, "train") and i.group not in held]
     if shares and not free:
         raise InputError("Every training image shares a group with a held-out one.")
-    labels, units = task.strata([items[p].label for p in free]), [items[p].unit for p in free]
+    labels, units = [items[p].label for p in free], [items[p].unit for p in free]
     chosen = [item.split or "train" for item in items]
-    if sides:
-        made = splits.extend(labels, units, shares, [sides[place] for place in free], optional)
-    elif shares:
-        made = splits.assign(labels, units, shares)
-    else:
+    known = [sides[place] for place in free] if sides else None
+    if not known and not shares:
         return chosen
+    if found.kind == "regression":
+        made = balanced_splits.of_numbers(labels, units, shares, known, optional)
+    elif found.kind == "multilabel":
+        made = balanced_splits.of_label_sets(labels, units, shares, known, optional)
+    elif known:
+        made = splits.extend(labels, units, shares, known, optional)
+    else:
+        made = splits.assign(labels, units, shares)
     for place, split in zip(free, made, strict=True):
         chosen[place] = split
     return chosen
@@ -194,13 +237,21 @@ def _findings(
     notes: list[str],
     problems: list[str],
 ) -> CheckResult:
-    classes = list(dataset.task.outputs)
-    tallies = {split: Counter(i.label for i in items) for split, items in dataset.splits.items()}
+    kind = found.kind
+    classes = list(dataset.task.outputs) if kind in targets.NOUNS else []
+    tallies = {
+        split: Counter(name for item in items for name in targets.names_of(kind, item.label))
+        for split, items in dataset.splits.items()
+    }
     train = tallies.get("train", Counter()).values()
     imbalance = max(train, default=1) / min(train, default=1)
     notes = notes + note("Left out as unreadable", [] if problems else list(found.unreadable))
+    plural = {"ordinal": "Grades", "multilabel": "Labels"}.get(kind, "Classes")
     for split, tally in tallies.items():
-        notes += note(f"Classes with no {split} image", [c for c in classes if not tally[c]])
+        notes += note(f"{plural} with no {split} image", [c for c in classes if not tally[c]])
+    if kind == "multilabel":
+        few = [c for c in classes if sum(tally[c] for tally in tallies.values()) < _FEW_POSITIVES]
+        notes += note(f"Labels on under {_FEW_POSITIVES} images, whose scores tell little", few)
     if found.look_alikes and not found.groups:
         notes.append(
             f"{count(found.look_alikes, 'image')} look like others but differ in detail, and count "
@@ -212,11 +263,12 @@ def _findings(
             if "val" in dataset.given
             else "Add images, or raise --val-fraction"
         )
+        step = f": each moves its accuracy by {100 / val:.0f} points"
         notes.append(
-            f"The val split has only {count(val, 'image')}, too few to choose an epoch: "
-            f"each moves its accuracy by {100 / val:.0f} points. {remedy}."
+            f"The val split has only {count(val, 'image')}, too few to choose an epoch"
+            f"{step if kind in targets.NAMED else ''}. {remedy}."
         )
-    if imbalance >= _IMBALANCED:
+    if imbalance >= _IMBALANCED and kind == "classification":
         notes.append(
             f"The largest class has {imbalance:.1f} times the training images of the smallest. "
             "If the rare ones matter most, give --costs or --monitor balanced_accuracy."
@@ -230,9 +282,16 @@ def _findings(
     ]
     return CheckResult(
         layout=found.layout,
+        task=kind,
         classes=classes,
         counts={split: len(items) for split, items in dataset.splits.items()},
         class_counts={split: {c: t[c] for c in classes} for split, t in tallies.items()},
+        values={s: _spread(items) for s, items in dataset.splits.items() if kind == "regression"},
+        without_labels={
+            split: sum(not targets.names_of(kind, item.label) for item in items)
+            for split, items in dataset.splits.items()
+            if kind == "multilabel"
+        },
         imbalance=imbalance,
         digest=dataset.digest,
         duplicates=names(found.duplicates),

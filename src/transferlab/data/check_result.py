@@ -17,9 +17,12 @@ class CheckResult(Result):
     """How a data set was read, and what is wrong with it."""
 
     layout: str
-    classes: list[str]
+    task: str
+    classes: list[str]  # Or the grades in order, or the labels. Numbers have none.
     counts: dict[str, int]
     class_counts: dict[str, dict[str, int]]
+    values: dict[str, dict[str, float]]  # Of numbers: each split's lowest, median and highest.
+    without_labels: dict[str, int]  # Of multilabel: each split's images that have none.
     imbalance: float
     digest: str
     duplicates: list[list[str]]
@@ -34,9 +37,23 @@ class CheckResult(Result):
     def blockers(self) -> list[str]:
         return self.problems
 
+    @property
+    def noun(self) -> str:
+        return {"classification": "class", "ordinal": "grade", "multilabel": "label"}.get(
+            self.task, "value"
+        )
+
+    def _target(self) -> str:
+        if self.task == "regression":
+            low = min(each["lowest"] for each in self.values.values())
+            high = max(each["highest"] for each in self.values.values())
+            return f"with a number each, from {low:g} to {high:g}"
+        names = count(len(self.classes), self.noun)
+        return f"with any of {names}" if self.task == "multilabel" else f"in {names}"
+
     def headline(self) -> str:
         images = count(sum(self.counts.values()), "image")
-        found = f"Found {images} in {count(len(self.classes), 'class')}, read from {self.layout}."
+        found = f"Found {images} {self._target()}, read from {self.layout}."
         if self.problems:
             return (
                 f"{found}\nThey cannot be trained on as they are.\n"
@@ -46,25 +63,42 @@ class CheckResult(Result):
         leaks = (
             f", and {dropped} that would flatter scores will be left out" if self.dropped else ""
         )
+        meant = {
+            "classification": "classes below are the ones",
+            "ordinal": "grades below rise in the order",
+            "regression": "numbers below are the ones",
+            "multilabel": "labels below are the ones",
+        }[self.task]
         return (
             f"{found}\nNothing stands in the way of training{leaks}.\n"
-            "If the classes below are the ones that you meant, go on with `transferlab auto`."
+            f"If the {meant} that you meant, go on with `transferlab auto`."
         )
 
     def rows(self) -> list[dict[str, Any]]:
-        splits = self.class_counts.items()
-        return [{"class": name} | {s: sizes[name] for s, sizes in splits} for name in self.classes]
+        """A row for each class, grade or label, or for each end and the middle of the numbers."""
+        by_split = self.values or self.class_counts
+        rows = [
+            {self.noun: name} | {split: cells[name] for split, cells in by_split.items()}
+            for name in next(iter(by_split.values()))
+        ]
+        if any(self.without_labels.values()):
+            rows.append({self.noun: "(no label)", **self.without_labels})
+        return rows
+
+    def table(self) -> list[list[str]]:
+        """`rows` as text, between a header and the numbers of images."""
+        form = "g" if self.values else "d"
+        body = [[row[self.noun], *(f"{row[s]:{form}}" for s in self.counts)] for row in self.rows()]
+        total = "images" if self.values or self.without_labels else "in all"
+        return [[self.noun, *self.counts], *body, [total, *map(str, self.counts.values())]]
 
     def details(self) -> list[str]:
-        rows = [[*self.counts, "class"]]
-        rows += [
-            [*(str(c[name]) for c in self.class_counts.values()), name] for name in self.classes
-        ]
-        rows.append([*map(str, self.counts.values()), "in all"])
+        rows = self.table()
+        width = max(7, *(len(cell) + 1 for row in rows for cell in row[1:]))
         sets = list(zip(self.likeness, self.duplicates, strict=True))
         more = len(sets) - _SETS_SHOWN
         return [
-            *("".join(f"{cell:>7}" for cell in row[:-1]) + f"  {row[-1]}" for row in rows),
+            *("".join(cell.rjust(width) for cell in row[1:]) + f"  {row[0]}" for row in rows),
             f"Sets of duplicates: {len(self.duplicates)}",
             *(f"  {kind}: {abbreviate(names, 4)}" for kind, names in sets[:_SETS_SHOWN]),
             *([f"  and {more:,} more, which --json and --save-dir show"] if more > 0 else []),

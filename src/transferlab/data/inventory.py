@@ -1,26 +1,24 @@
 """What is in a data folder: each image read, labelled, and tied to its duplicates and its group."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from transferlab.data import duplicates, fingerprints, groups, lines, scan
+from transferlab.data import duplicates, fingerprints, groups, label_marks, lines, scan, targets
 from transferlab.data.dataset import Item
 from transferlab.data.files import as_text
 from transferlab.data.options import BUILT_IN_LINES, DataOptions
-from transferlab.data.reading import layouts
-from transferlab.data.reading.layouts import Listing
-from transferlab.data.reading.tree import Entry
+from transferlab.data.reading import kinds, layouts
+from transferlab.data.reading.manifests import Manifest
 from transferlab.runtime.errors import InputError
 from transferlab.text.console import abbreviate, count
 
 _BLACK = 17  # The most that 12 bits of 16 can reach, in 255.
+_SLIGHT = 0.25  # Numbers this many standard deviations apart are one thing measured twice.
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class Inventory:
 
     root: Path
     layout: str
+    kind: str  # Of target.
     items: list[Item]
     duplicates: list[list[int]]
     identical: list[bool]  # For each set of duplicates: the same pixels, or only the same picture.
@@ -37,6 +36,7 @@ class Inventory:
     look_alikes: int  # How many images resemble another, and differ from it in detail.
     unreadable: dict[str, str]
     notes: list[str]
+    manifests: Sequence[Manifest] = ()
 
     @cached_property
     def groups(self) -> dict[str, list[int]]:
@@ -70,20 +70,29 @@ class Inventory:
 
     @property
     def conflicting(self) -> list[list[int]]:
-        """The sets of duplicates whose labels differ."""
+        """The sets of duplicates whose labels differ, and for numbers more than slightly."""
+        if self.kind == "regression":
+            values = np.array([float(item.label) for item in self.items])
+            slight = _SLIGHT * values.std()
+            return [each for each in self.duplicates if np.ptp(values[each]) > slight]
         return [each for each in self.duplicates if len({self.items[p].label for p in each}) > 1]
 
 
-def take_inventory(options: DataOptions, classes: Collection[str] = ()) -> Inventory:
-    """`classes` are those of the model that the images are meant for, if there is one."""
+def take_inventory(
+    options: DataOptions, classes: Collection[str] = (), for_training: bool = False
+) -> Inventory:
+    """`classes` are the outputs of the model that the images are meant for, if there is one."""
     if options.data_root is None:
         raise InputError("Say where the images are, with --data-root.")
     root = lines.folder() if str(options.data_root) == BUILT_IN_LINES else options.data_root
     listing = layouts.discover(root, options, classes)
     tree, root = listing.tree, listing.tree.shown
-    entries = _distinct(listing)
-    if not entries:
+    if not listing.entries:
         raise InputError(f"{root} holds no labelled images.")
+    listing = kinds.settle(listing, classes)
+    if for_training:
+        targets.check(listing)
+    entries = listing.entries
     paths = [tree.path(entry.name) for entry in entries]
     scanned = scan.scan(paths)
     unreadable = {
@@ -97,12 +106,14 @@ def take_inventory(options: DataOptions, classes: Collection[str] = ()) -> Inven
         )
     entries, paths = [entries[p] for p in scanned.places], [paths[p] for p in scanned.places]
     hashes, thumbnails, rows = scanned.hashes, scanned.thumbnails, scanned.rows
+    entries = label_marks.checked(listing.manifests, entries, hashes)
     black = np.flatnonzero(thumbnails.max((1, 2, 3))[rows] < _BLACK)
     tree.notes += _nearly_black(
         [as_text(entries[p].name) for p in black], [paths[p] for p in black], len(paths)
     )
 
-    labels = [entry.label for entry in entries]
+    # Copies are sought within a class. Numbers and sets of labels would make classes of one image.
+    labels = [entry.label if listing.kind in targets.NAMED else "" for entry in entries]
     found = scan.duplicates_among(scanned, paths, labels)
     columns = zip(paths, entries, hashes, fingerprints.of(thumbnails, rows), strict=True)
     items = [
@@ -114,6 +125,7 @@ def take_inventory(options: DataOptions, classes: Collection[str] = ()) -> Inven
     inventory = Inventory(
         root,
         listing.layout,
+        listing.kind,
         items,
         sets,
         identical,
@@ -121,6 +133,7 @@ def take_inventory(options: DataOptions, classes: Collection[str] = ()) -> Inven
         found.look_alikes,
         unreadable,
         tree.notes,
+        listing.manifests,
     )
     cells = groups.in_column([e.group for e in entries], hashes, "split.csv" in listing.layout)
     return _grouped(inventory, [entry.name for entry in entries], cells, options)
@@ -160,40 +173,6 @@ def _sets(numbers: np.ndarray) -> list[list[int]]:
     for place in np.flatnonzero(np.bincount(numbers)[numbers] > 1).tolist():
         places[numbers[place]].append(place)
     return list(places.values())
-
-
-def _spellings(texts: Iterable[str]) -> dict[str, str]:
-    """One spelling for each name, whose accents may be written in two ways, and for 3 and 3.0."""
-    written, first = dict.fromkeys(texts), dict[str, str]()
-    spellings = {}
-    for text in written:
-        whole = re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
-        plain = whole if whole in written else text
-        spellings[text] = first.setdefault(unicodedata.normalize("NFC", plain), as_text(plain))
-    return spellings
-
-
-def _distinct(listing: Listing) -> list[Entry]:
-    """Each file once in a split, and each class and group under one spelling."""
-    labels = _spellings(entry.label for entry in listing.entries)
-    groups = _spellings(entry.group for entry in listing.entries)
-    entries: dict[tuple[str, str | None], Entry] = {}
-    for name, label, split, group in listing.entries:
-        known = entries.setdefault((name, split), Entry(name, labels[label], split, groups[group]))
-        if known.label != labels[label]:
-            raise InputError(
-                f"{name} is listed as both {known.label!r} and {labels[label]!r} in the "
-                f"{listing.layout}, but an image cannot have several labels. Keep one."
-            )
-    by_letters = defaultdict(list)
-    for label in dict.fromkeys(labels.values()):
-        by_letters[label.casefold().strip()].append(repr(label))
-    listing.tree.notes += [
-        f"{' and '.join(alike)} are separate classes. If they are one, spell them alike."
-        for alike in by_letters.values()
-        if len(alike) > 1
-    ]
-    return list(entries.values())
 
 
 def _grouped(

@@ -7,6 +7,7 @@ from transferlab.data.dataset import Item
 from transferlab.data.files import SPLITS
 from transferlab.data.inventory import Inventory, is_much_of
 from transferlab.data.options import DataOptions
+from transferlab.data.targets import names_of
 from transferlab.text.console import abbreviate
 
 # Why an image is left out.
@@ -24,12 +25,19 @@ def find(found: Inventory, chosen: list[str]) -> dict[int, str]:
     return reasons
 
 
-def problems(items: list[Item], leaks: dict[int, str], options: DataOptions) -> list[str]:
-    sizes = Counter((item.split, item.label) for item in items)
+def problems(
+    kind: str, items: list[Item], leaks: dict[int, str], options: DataOptions
+) -> list[str]:
+    def parts(item: Item) -> list[str]:
+        if kind == "regression":
+            return ["all"]
+        return [*map(repr, names_of(kind, item.label))] or ["those with no label"]
+
+    sizes = Counter((item.split, part) for item in items for part in parts(item))
     found = []
     for split, kind in (("train", "training"), ("val", "validation")):
         lost = [place for place in leaks if items[place].split == split]
-        losses = Counter(items[place].label for place in lost)
+        losses = Counter(part for place in lost for part in parts(items[place]))
         whole = [label for label, number in losses.items() if number == sizes[split, label]]
         if split == "val" and len(lost) < sum(item.split == "val" for item in items):
             whole = []  # Validation can do without a class.
@@ -40,7 +48,7 @@ def problems(items: list[Item], leaks: dict[int, str], options: DataOptions) -> 
             hit = whole
             remedy = "Dropping them leaves nothing. Add other images, or use --duplicates keep."
         if hit:
-            shares = [f"{losses[c]} of {sizes[split, c]} in {c!r}" for c in sorted(hit)]
+            shares = [f"{losses[c]} of {sizes[split, c]} in {c}" for c in sorted(hit)]
             how = "share a group with" if GROUP in map(leaks.get, lost) else "duplicate"
             found.append(
                 f"Many {kind} images, such as {items[lost[0]].name}, {how} "

@@ -2,9 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, field_validator
+from pydantic import AfterValidator, BeforeValidator, field_validator, model_validator
 
 from transferlab.config import Auto, Blank, Options, setting
 from transferlab.host.paths import user_path
@@ -55,6 +55,12 @@ class DataOptions(Options):
     data_root: Annotated[
         Annotated[Path, AfterValidator(_data_root)] | None, Blank, BeforeValidator(_saved)
     ] = setting(None, "Folder of images, a zip archive, or a table such as a CSV manifest.")
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = setting(
+        "auto", "What is predicted: a class, a grade, a number, or any number of labels."
+    )
+    grades: Annotated[str | None, Auto, BeforeValidator(_text)] = setting(
+        None, "The grades from lowest to highest, as mild,moderate,severe. It implies ordinal."
+    )
     include: Globs = setting(None, "Use only the images that match these globs, such as 'color/*'.")
     exclude: Globs = setting(None, "Leave out what matches these globs, such as 'masks,*_gt.png'.")
     label_pattern: Annotated[str | None, Auto] = setting(
@@ -83,7 +89,7 @@ class DataOptions(Options):
     )
     path_column: Annotated[str | None, Auto] = setting(None, "The manifest's column of paths.")
     label_column: Annotated[str | None, Auto] = setting(
-        None, "The manifest's column of labels, or its one-hot columns, as a,b,c."
+        None, "The manifest's column of labels, or its columns of 0 and 1, as a,b,c."
     )
     split_column: Annotated[str | None, Auto] = setting(
         None, "The manifest's column of splits, or none."
@@ -91,6 +97,19 @@ class DataOptions(Options):
     group_column: Annotated[str | None, Auto] = setting(
         None, "The manifest's column of groups, or none."
     )
+
+    @property
+    def kind(self) -> str:
+        """The task that is asked for, or auto."""
+        return "ordinal" if self.grades else self.task
+
+    @property
+    def order(self) -> list[str]:
+        return [grade.strip() for grade in self.grades.split(",")] if self.grades else []
+
+    def read_as(self, kind: str) -> Self:
+        """For images whose kind of target a model or a stored run has settled."""
+        return self.model_copy(update={"task": kind, "grades": None})
 
     @property
     def fractions(self) -> dict[str, float]:
@@ -105,6 +124,14 @@ class DataOptions(Options):
 
     def given(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_unset=True)
+
+    @model_validator(mode="after")
+    def _grades_are_ordinal(self) -> Self:
+        if self.grades and self.task not in ("auto", "ordinal"):
+            raise ValueError(f"--grades has no meaning for --task {self.task}. Leave one out")
+        if self.grades and not 1 < len(set(self.order) - {""}) == len(self.order):
+            raise ValueError("--grades must name two or more grades, each once, as mild,severe")
+        return self
 
     @field_validator("group_pattern", "label_pattern")
     @classmethod

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from transferlab.data import duplicates, fingerprints
 from transferlab.data.dataset import Item, Mark, in_order, name_digest
 from transferlab.data.inventory import Inventory
+from transferlab.data.targets import NAMED
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import SHORT_HASH, ModelConfig
 from transferlab.text.console import abbreviate, count
@@ -39,15 +40,21 @@ def originals(items: Sequence[Item], marks: Sequence[Mark]) -> list[int]:
     return places
 
 
-def exposure(found: Inventory, marks: Marks, classes: Collection[str]) -> list[Met | None]:
+def exposure(found: Inventory, marks: Marks, same_task: bool) -> list[Met | None]:
     """Where each image, its group or a duplicate was met. Of several splits, the first in `marks`.
 
-    Only the groups of these classes count, since another task may number its patients alike.
+    Another task may number its patients alike, so there a group counts only if its label is here.
     """
     splits = [split for split in marks for _ in marks[split]]
     parsed = [Mark.parse(mark) for split in marks for mark in sorted(marks[split])]
-    labels, order = set(map(name_digest, classes)), [*marks]
-    by_group = {m.group: splits[p] for p, m in reversed([*enumerate(parsed)]) if m.label in labels}
+    labels, order = {name_digest(item.label) for item in found.items}, [*marks]
+    if found.kind not in NAMED:  # A group's next image seldom has the very same number or labels.
+        same_task = same_task or any(mark.label in labels for mark in parsed)
+    by_group = {
+        mark.group: splits[place]
+        for place, mark in reversed([*enumerate(parsed)])
+        if same_task or mark.label in labels
+    }
     named = [item.own_group for item in found.items]
     # Among look-alikes, what passes for a duplicate may well be another part.
     ties = range(len(named)) if found.look_alikes else found.without_crowds().ties
@@ -171,7 +178,7 @@ def _met(found: Inventory, models: Sequence[ModelConfig], split: str) -> list[Me
         }
         # A duplicate that the run itself scored stays, so that its figures can be repeated.
         own = {mark[:SHORT_HASH] for mark in seen.get(split, ())} if split != "train" else set()
-        for place, met in enumerate(exposure(found, marks, config.task.outputs)):
+        for place, met in enumerate(exposure(found, marks, same_task=True)):
             item = found.items[place]
             if not met or (item.split == split and item.short_hash in own):
                 continue

@@ -21,6 +21,8 @@ def as_begun(logged: LoggedSplit, config: dict[str, Any], data: DataOptions) -> 
     # Earlier versions stored the usual fractions as numbers, whether or not they were given.
     wanted = as_params(data) | {f"{name}_fraction": share for name, share in data.fractions.items()}
     del wanted["data_root"]
+    if data.kind == "classification":  # They knew no other kind, and so no such option.
+        del wanted["task"]
     same = wanted.items() <= (as_params(DataOptions()) | config).items()
     return as_it_was(logged, data) if same else None
 
@@ -42,7 +44,7 @@ def as_it_was(logged: LoggedSplit, options: DataOptions) -> Dataset | None:
     if len(logged.items[0].fingerprint) > fingerprints.COARSE or not options.data_root:
         return None
     try:
-        found = take_inventory(options)
+        found = take_inventory(options.read_as("classification"), {i.label for i in logged.items})
     except InputError:
         root, located = options.data_root, _by_path(logged, options.data_root)
     else:

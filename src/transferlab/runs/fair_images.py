@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from transferlab.config import parse
-from transferlab.data import audit, fingerprints, groups, recognition
+from transferlab.data import audit, fingerprints, groups, recognition, targets
 from transferlab.data.check_result import note
 from transferlab.data.dataset import Mark
 from transferlab.data.inventory import Inventory, take_inventory
@@ -23,13 +23,15 @@ from transferlab.tracking.store import Store
 def new_images(data: DataOptions, models: Sequence[ModelConfig], split: str | None) -> FairImages:
     """Those in `data` that none of these models has learnt."""
     classes = list(dict.fromkeys(name for config in models for name in config.task.outputs))
-    found = _inventory(data, classes)
+    found = _inventory(data, models)
     if not found.groups and data.group_pattern != "none":
         found = _with_models_groups(found, models)
     selection = recognition.select(found, models, split)
-    if strangers := sorted({item.label for item in selection.items} - set(classes)):
+    met = {name for item in selection.items for name in targets.names_of(found.kind, item.label)}
+    if strangers := sorted(met - set(classes)):
+        noun = targets.NOUNS[models[0].task.name]
         raise InputError(
-            f"The model does not know class {abbreviate([repr(name) for name in strangers], 20)}. "
+            f"The model does not know {noun} {abbreviate([*map(repr, strangers)], 20)}. "
             f"It knows {abbreviate(classes, 20)}."
         )
     learnt = [p for config in models for m in config.trained_on if (p := Mark.parse(m).fingerprint)]
@@ -91,7 +93,7 @@ def own_images(
         raise InputError(f"This model has no {split} split. Give --data-root, or another --split.")
     then = earlier_splits.of_run(store, run)
     dataset = then and splits.as_it_was(then, data)
-    now = dataset.splits.get(split, []) if dataset else _inventory(data, config.task.outputs).items
+    now = dataset.splits.get(split, []) if dataset else _inventory(data, [config]).items
     own = recognition.held_out(now, config, split)
     labels = {(item.hash, item.label) for item in (then.items if then else now)}
     if own:  # Of the files with one content, those that the run had.
@@ -111,8 +113,19 @@ def own_images(
     return data, FairImages(split, own)
 
 
-def _inventory(data: DataOptions, classes: Sequence[str]) -> Inventory:
-    found = take_inventory(data, classes)
+def _inventory(data: DataOptions, models: Sequence[ModelConfig]) -> Inventory:
+    """Read as the models' kind of target. Grades are read as classes, as a model has its order."""
+    kinds = list(dict.fromkeys(config.task.name for config in models))
+    readings = {
+        "classification" if k in targets.NAMED else k for k in {*kinds, data.kind} - {"auto"}
+    }
+    if len(readings) > 1 and len(kinds) > 1:
+        raise InputError(f"Models for {' and '.join(kinds)} cannot be scored on the same labels.")
+    if len(readings) > 1:
+        option = "--grades" if data.grades else f"--task {data.task}"
+        raise InputError(f"The model is for {kinds[0]}, so leave out {option}.")
+    outputs = [name for config in models for name in config.task.outputs]
+    found = take_inventory(data.read_as(readings.pop()), outputs)
     if problems := audit.unreadable_problems(found, data):
         raise InputError(problems[0])
     return found

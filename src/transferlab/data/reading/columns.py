@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 
 from transferlab.data.options import DataOptions
-from transferlab.data.reading import names
-from transferlab.data.reading.label_cells import NO, YES
+from transferlab.data.reading import names, numbers
+from transferlab.data.reading.label_cells import YES, is_binary
 from transferlab.data.reading.preferences import best
 from transferlab.data.reading.tables import Table
 from transferlab.runtime.errors import InputError
@@ -23,7 +23,8 @@ _OPPOSITE = {"train": "test", "val": "train", "test": "train"}
 _NEVER_LABELS = re.compile(
     r"(image|img|file)?(width|height|size|bytes|format|hash|fingerprint|url|channels)|[whxy]\d?|[xy](min|max)"
     r"|roi.*|bbox.*|md5|sha\d*|.*(date|time|timestamp)|(created|updated)at|licen[cs]e|author"
-    r"|pred(icted|iction)?|photographer|annotator|annotationid|notes?|comments?|unnamed\d*|index|k?fold|"
+    r"|pred(icted|iction)?|photographer|annotator|annotationid|notes?|comments?|unnamed\d*|index|k?fold"
+    r"|suggested|transferlabcheck|"
 )
 MAYBE_GROUPS = re.compile(
     r"(lesion|case|study|series|slide|video|session|person|user|site)id|k?fold"
@@ -46,13 +47,9 @@ def _flagged_split(table: Table, column: int) -> str | None:
     split = names.split_named("_".join(rest))
     # Alone, a header such as 'train' may be a class of a one-hot table.
     unmistakable = rest != words or _usual(table, "label")
-    if split in _OPPOSITE and unmistakable and _is_binary(table.column(column)):
+    if split in _OPPOSITE and unmistakable and is_binary(table.column(column)):
         return split
     return None
-
-
-def _is_binary(cells: list[str]) -> bool:
-    return any(cells) and {cell.lower() for cell in set(cells)} <= YES | NO
 
 
 def _holds_splits(table: Table, column: int) -> bool:
@@ -115,7 +112,17 @@ def label_choices(
     free = [column for column in range(len(table.header)) if column not in taken]
     cells = {column: [row[column] for each in tables for row in each.rows] for column in free}
     possible = [c for c in free if _could_be_labels(table.keys[c], cells[c])]
-    if usual := [column for column in _usual(table, "label") if column in free]:
+    usual = [column for column in _usual(table, "label") if column in free]
+    binary = [c for c in free if table.has_header and is_binary(cells[c])]
+    if options.kind == "regression" and table.has_header:
+        numeric = [c for c in free if numbers.among(cells[c]) and _could_be_amounts(table.keys[c])]
+        if numeric and set(usual).isdisjoint(numeric):
+            return [[c] for c in best(numeric, lambda c: c not in binary)], False
+        usual = [column for column in usual if column in numeric] or usual
+    if options.kind == "multilabel" and len(ticks := [c for c in binary if c not in usual]) > 1:
+        # A column of classes beside them, as of each image's main label, is a second reading.
+        return [ticks, *([column] for column in usual)], False
+    if usual:
         same = [c for c in {*usual, *possible} if one_to_one(cells[usual[0]], cells[c])]
         others = [column for column in possible if column not in same]
         rivals = [column for column in usual if column in others]
@@ -128,13 +135,28 @@ def label_choices(
     familiar = [c for c in free if any(cells[c]) and set(cells[c]) <= set(known)]
     if len(familiar) == 1:
         return [familiar], False
-    binary = [c for c in free if table.has_header and _is_binary(cells[c])]
     others = [column for column in possible if column not in binary]
     if len(binary) > 1 and (not others or _are_one_hot([cells[c] for c in binary])):
         return [binary, *([column] for column in others)], False
     if len(possible) == 2 and one_to_one(cells[possible[0]], cells[possible[1]]):
         possible = _worded(possible, cells)
-    return [[column] for column in possible], False
+    if not possible and len(known) < 2 and _in_one_folder(table):
+        measured = [c for c in free if numbers.are_measurements(cells[c])]
+        possible = [column for column in measured if _could_be_amounts(table.keys[column])]
+    choices = [[column] for column in possible]
+    return choices + ([binary] if len(binary) > 1 and len(choices) > 1 else []), False
+
+
+def _in_one_folder(table: Table) -> bool:
+    """Whether the paths' folders, apart from those of splits, cannot be the classes."""
+    folders = {names.folder_of(path.replace("\\", "/")) for path in table.column(table.path)}
+    trails = {tuple(p for p in each.split("/") if not names.split_in(p)) for each in folders}
+    return len(trails) == 1
+
+
+def _could_be_amounts(key: str) -> bool:
+    is_id = re.fullmatch(r"(image|img|photo|file|row|sample)?(id|n[or]|number)", key)
+    return not (is_id or _NEVER_LABELS.fullmatch(key) or MAYBE_GROUPS.fullmatch(key))
 
 
 def _could_be_labels(key: str, cells: list[str]) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from transferlab.data.reading import names
+from transferlab.data.reading import names, numbers
 from transferlab.data.reading.names import UNLABELLED
 from transferlab.data.reading.tree import Entry, Tree
 from transferlab.runtime.errors import InputError
@@ -132,7 +132,7 @@ def entries(layout: Layout) -> list[Entry]:
     return found
 
 
-def split_by_folders(found: list[Entry]) -> list[Entry]:
+def split_by_folders(tree: Tree, found: list[Entry]) -> list[Entry]:
     """Images whose labels come from elsewhere, with the splits that their folders give, if any."""
     top = Folder.of(entry.name for entry in found if not entry.name.startswith("/")).unwrapped()
     by_folder: dict[str, str | None] = {}
@@ -145,6 +145,8 @@ def split_by_folders(found: list[Entry]) -> list[Entry]:
     splits = [by_folder.get(names.folder_of(entry.name)) for entry in found]
     labels = [entry.label for entry in found]
     are_classes = len(set(zip(splits, labels, strict=True))) == len(set(labels))
+    if tree.options.kind in ("regression", "multilabel") or numbers.are_measurements(labels):
+        are_classes = False  # Each value may well stand in one split alone.
     if are_classes or len({split or "train" for split in splits}) < 2:
         return [Entry(entry.name, entry.label, None, entry.group) for entry in found]
     return [e._replace(split=split or "train") for e, split in zip(found, splits, strict=True)]
@@ -167,4 +169,4 @@ def by_pattern(tree: Tree, pattern: str, images: list[str]) -> list[Entry]:
                 f"--label-pattern {pattern} finds no label in {image}. Correct the pattern, or "
                 f"leave that out with {tree.excluding([odd])}."
             )
-    return split_by_folders([Entry(image, label) for image, label in labels.items()])
+    return split_by_folders(tree, [Entry(image, label) for image, label in labels.items()])

@@ -2,28 +2,73 @@
 
 import hashlib
 import io
+import json
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from transferlab.data import in_memory
+from transferlab.data.reading.tables import FRAME
 from transferlab.host.paths import data_dir, digest, replacing, write_whole
 from transferlab.runtime.errors import InputError, UnreadableImage
 from transferlab.runtime.images import decode, map_threads
 
 
-def labelled(images: in_memory.Images, labels: Any) -> Any:
-    """A DataFrame of scikit-learn's X and y."""
+def labelled(images: in_memory.Images, labels: Any, task: Any = None) -> dict[str, Any]:
+    """The data options for scikit-learn's X and y."""
     import pandas as pd
 
-    given = in_memory.listed(images)
-    if isinstance(labels, str) or getattr(labels, "ndim", 1) != 1:
-        raise InputError("The labels must be a list or a column, with one class for each image.")
-    if len(given) != len(names := list(labels)):
-        raise InputError(f"There are {len(given):,} images but {len(names):,} labels.")
-    return pd.DataFrame({"path": pd.Series(given, dtype=object), "label": names})
+    given, options = in_memory.listed(images), {}
+    if hasattr(labels, "columns") and labels.shape[1] > 1:
+        table = pd.DataFrame({str(name): _cells(labels[name]) for name in labels.columns})
+        options["label_column"] = ",".join(name.replace(",", "") for name in table.columns)
+    else:
+        table = pd.DataFrame({"label": _cells(labels)})
+    if len(given) != len(table):
+        raise InputError(f"There are {len(given):,} images but {len(table):,} labels.")
+    if task == "ordinal" and getattr(dtype := getattr(labels, "dtype", None), "ordered", False):
+        options["grades"] = [grade for grade in dtype.categories if (labels == grade).any()]
+    table.insert(0, "path", pd.Series(given, dtype=object))
+    return options | {"data_root": table}
+
+
+def _cells(labels: Any) -> list[Any]:
+    """One for each image, from a list, a column, an array or a tensor."""
+    if hasattr(labels, "__array__") and not hasattr(labels, "isna"):
+        labels = _array(labels)
+    if getattr(labels, "ndim", 1) == 2 and labels.shape[1] == 1:
+        labels = np.asarray(labels)[:, 0]
+    unfit = isinstance(labels, str | bytes | Mapping | set) or not isinstance(labels, Iterable)
+    if unfit or getattr(labels, "ndim", 1) not in (1, 2):
+        raise InputError("The labels must be a list, a column or an array, in the images' order.")
+    is_matrix = getattr(labels, "ndim", 1) == 2 and labels.dtype.kind in "biuf"
+    if is_matrix and not np.isin(labels, (0, 1)).all():
+        raise InputError(
+            f"Labels of shape {labels.shape} must be 0 or 1, with a column for each label. "
+            "For regression, give one number for each image."
+        )
+    return [_array(cell)[()] if hasattr(cell, "__array__") else cell for cell in labels]
+
+
+def _array(values: Any) -> np.ndarray:
+    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+
+
+def _is_collection(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | set | frozenset) or getattr(cell, "ndim", 0) == 1
+
+
+def _as_list(cell: Any) -> Any:
+    """As JSON, since pandas would write a long array with lines broken and items left out."""
+    if not _is_collection(cell):
+        return cell
+    items = cell.tolist() if hasattr(cell, "tolist") else cell
+    names = [str(item) for item in items]
+    return json.dumps(sorted(names) if isinstance(cell, set | frozenset) else names)
 
 
 def save(frame: Any) -> Path:
@@ -36,6 +81,8 @@ def save(frame: Any) -> Path:
         if any(map(in_memory.is_picture, cells)):
             frame.isetitem(place, list(map_threads(_as_file, enumerate(cells))))
             cells = frame.iloc[:, place]
+        elif any(map(_is_collection, cells)):
+            frame.isetitem(place, [*map(_as_list, cells)])
         sample = cells.iloc[:: len(cells) // 50 + 1]
         if any(isinstance(cell, str | os.PathLike) and os.path.isfile(cell) for cell in sample):
             frame.isetitem(place, cells.map(os.path.abspath, na_action="ignore"))
@@ -46,7 +93,7 @@ def save(frame: Any) -> Path:
             f"either absolute or relative to {Path.cwd()}"
         )
     text = frame.to_csv(index=False, lineterminator="\n")
-    file = data_dir() / "frames" / digest(text) / "DataFrame.csv"
+    file = data_dir() / "frames" / digest(text) / FRAME
     write_whole(file, text)
     return file
 

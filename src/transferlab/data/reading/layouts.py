@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from transferlab.data import files
@@ -13,6 +14,7 @@ from transferlab.data.reading import (
     folder_doubts,
     folders,
     names,
+    numbers,
     table_entries,
     table_formats,
     table_roles,
@@ -35,6 +37,16 @@ class Listing:
     tree: Tree
     layout: str
     entries: list[Entry]
+    manifests: Sequence[Manifest] = ()  # The tables that gave labels, splits or groups.
+    kind: str = "auto"  # Until kinds.py has settled it.
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [entry.label for entry in self.entries]
+
+    def place(self, label: str) -> str:
+        """The first row, or else the first image, with this label."""
+        return self.tree.places.get(label) or self.entries[self.labels.index(label)].name
 
 
 def discover(root: Path, options: DataOptions, known: Collection[str] = ()) -> Listing:
@@ -74,7 +86,7 @@ def _read_table(file: Path, options: DataOptions) -> Listing:
     if options.label_pattern:
         images = [row.image for each in rest for row in each.rows]
         entries = folders.by_pattern(tree, options.label_pattern, images)
-        return Listing(tree, "--label-pattern", table_entries.with_side_tables(entries, rest))
+        return Listing(tree, "--label-pattern", table_entries.with_side_tables(entries, rest), rest)
     labelled = table_roles.label_tables(tree, trusted)
     sides = [] if labelled else rest
     if sides:  # With no column of labels, the folders of its images may give them.
@@ -86,7 +98,12 @@ def _read_table(file: Path, options: DataOptions) -> Listing:
             f"{file} gives no labels. If a column holds them, name it with --label-column. "
             + folder_doubts.labels_remedy([row.image for row in manifests[0].rows])
         )
-    return Listing(tree, _title(labelled or sides), table_entries.as_a_whole(entries, labelled))
+    return Listing(
+        tree,
+        _title(labelled or sides),
+        table_entries.as_a_whole(entries, labelled),
+        labelled + sides,
+    )
 
 
 def _folder_of_images(table: Path) -> Path:
@@ -119,6 +136,9 @@ def _read_folder(tree: Tree, known: Collection[str]) -> Listing:
         by_folder = [] if doubt else folders.entries(layout)
     classes = {entry.label for entry in by_folder if entry.split in (None, "train")}
     labels = {e.name: e.label for e in by_folder if e.label in classes and len(classes) > 1}
+    kind = tree.options.kind
+    if kind == "multilabel" or (kind == "regression" and not numbers.among(classes)):
+        labels = {}  # Such folders are no rival to a table.
     trusted, rest = table_roles.by_labels(
         tree, table_roles.manifests(locator, found, classes), labels
     )
@@ -142,7 +162,7 @@ def _read_folder(tree: Tree, known: Collection[str]) -> Listing:
     if not entries:
         raise InputError("\n".join([doubt or folder_doubts.no_classes(tree, layout), *notes]))
     tree.notes += notes + unused_files.image_notes(tree, entries, title)
-    return Listing(tree, title, entries)
+    return Listing(tree, title, entries, labelled + sides)
 
 
 def _are_split_lists(sides: list[Manifest]) -> bool:

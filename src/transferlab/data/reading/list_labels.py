@@ -4,6 +4,7 @@ import re
 
 from transferlab.data.files import read_text
 from transferlab.data.reading import names
+from transferlab.data.reading.numbers import are_measurements
 from transferlab.data.reading.manifests import Row
 from transferlab.data.reading.tree import Tree
 from transferlab.runtime.errors import InputError
@@ -17,12 +18,14 @@ def names_classes(name: str) -> bool:
 
 def complete(tree: Tree, rows: list[Row]) -> None:
     """Name the class numbers of lists, and label what has no label by its folder, in place."""
+    if tree.options.kind in ("regression", "multilabel") and any(row.label for row in rows):
+        return
     lists = not any(row.table.has_header for row in rows if row.label)
     if not lists and all(row.label for row in rows):
         return
     folders = _class_folders(rows)
     labelled = [(row, folder) for row, folder in zip(rows, folders, strict=True) if row.label]
-    if lists:
+    if lists and not are_measurements([row.label for row, _ in labelled]):
         _name_class_numbers(tree, rows, labelled)
     of_folder = {folder: row.label for row, folder in labelled}
     if "" in of_folder or any(of_folder[folder] != row.label for row, folder in labelled):

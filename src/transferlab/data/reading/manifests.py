@@ -64,8 +64,8 @@ class Manifest:
     @cached_property
     def labels(self) -> list[str]:
         """For each of `rows`, by the first choice."""
-        numbers = range(len(self.table.rows))
-        given = [label_cells.label(self.table, number, self.choices[0]) for number in numbers]
+        multilabel = self.locator.tree.options.kind == "multilabel"
+        given = label_cells.labels(self.table, self.choices[0], multilabel)
         return [given[row.number] for row in self.rows]
 
     @cached_property

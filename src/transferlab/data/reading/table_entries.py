@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from transferlab.data.reading import columns, folders, label_cells, list_labels, names
+from transferlab.data.reading import columns, folders, list_labels, names
 from transferlab.data.reading.manifests import Manifest, Row
 from transferlab.data.reading.tree import Entry, Tree, has_held_out
 from transferlab.runtime.errors import InputError
@@ -15,13 +15,13 @@ def read(
 ) -> list[Entry]:
     """Of the images that the tables label, and of those that side tables list in class folders."""
     rows = _labelled_rows(tree, labelled, sides)
-    _check_single_labels(tree, rows)
     if labelled:
+        tree.label_columns = [labelled[0].table.header[c] for c in labelled[0].choices[0]]
         _note_columns(tree, labelled[0])
     has_split_column = any(each.split_column is not None for each in labelled)
     entries = [Entry(row.image, row.label, row.split or "train", row.group) for row in rows]
     if not has_split_column and not has_held_out(entries):
-        entries = folders.split_by_folders(entries)
+        entries = folders.split_by_folders(tree, entries)
     return _with_split_folders(entries, by_folder)
 
 
@@ -42,30 +42,15 @@ def _labelled_rows(tree: Tree, labelled: list[Manifest], sides: list[Manifest]) 
     for row in blank:  # An empty cell is a mistake, even in a class folder.
         row.label = ""
     rows += [row for row in bare if row.label or not labelled]
-    labelled_splits = {row.split for row in rows if row.label}
+    labelled_splits = {row.split for row in rows if row.label not in ("", "[]")}
     if not labelled_splits and not labelled:
         return []
     if "test" not in labelled_splits:
         rows = [row for row in rows if row.split != "test"]
     rows = [row for row in rows if row.split != names.UNLABELLED]
-    for row in rows:
-        if not row.label:
-            raise InputError(
-                f"{row.place} has no label: {row.written[:80]!r}. Fill it in or remove it."
-            )
+    firsts = {row.label: row for row in reversed(rows)}
+    tree.places = {label: row.place for label, row in firsts.items()}
     return rows
-
-
-def _check_single_labels(tree: Tree, rows: list[Row]) -> None:
-    if joined := label_cells.joined({row.label for row in rows}):
-        place = next(row.place for row in rows if row.label == joined)
-        if not tree.options.label_column:
-            raise InputError(
-                f"{place}: {joined!r} looks like several labels, but an image can have only one "
-                "class. Give each image one label. To train on each combination as a class of "
-                "its own, name the column with --label-column."
-            )
-        tree.notes.append(f"{joined!r} is one class, though it may be several labels.")
 
 
 def _note_columns(tree: Tree, manifest: Manifest) -> None:

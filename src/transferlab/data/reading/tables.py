@@ -1,5 +1,6 @@
 """Telling whether a file is a table of this set's images, by its column of paths and its header."""
 
+import os
 import re
 import statistics
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _PATH_HEADERS = (
 _IDENTIFIES = re.compile(r"id|name|im(a?)g|file|path|photo|pic|num|^n[or]$|code")
 _LABELLED = re.compile("label|class|categor|target", re.IGNORECASE)
 _SAMPLE = 300
+FRAME = "DataFrame.csv"  # What a table from Python is saved as.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,8 @@ class Table:
         return [row[number] for row in self.rows]
 
     def place(self, row: int) -> str:
+        if self.name == FRAME:
+            return f"Row {row} (counting from 0)"
         return f"{self.title}, line {self.lines[row]}"
 
     def find(self, wanted: str | None) -> int | None:
@@ -204,7 +208,10 @@ def _table(name: str, grid: Grid, paths: _PathColumn, sheet: str) -> Table:
         raise InputError(f"{name} lists no images.")
     width = len(given) or max(len(line.cells) for line in body)
     for line in body:
-        if any("\n" in cell and _has_row_inside(cell) for cell in line.cells):
+        if any(
+            "\n" in cell and _has_row_inside(cell) and not os.path.isfile(cell)
+            for cell in line.cells
+        ):
             raise InputError(
                 f"{name}, line {line.number}: a cell holds other rows. Is a quote left open?"
             )

@@ -42,6 +42,8 @@ class Tree:
         self.notes: list[str] = []
         self.unused: dict[str, str] = {}  # The tables that were set aside, each with the reason.
         self.embedded: dict[str, Path] = {}  # The files taken out of Parquet tables.
+        self.label_columns: list[str] = []  # The headers above the labels, if a table gives them.
+        self.places: dict[str, str] = {}  # The row in which each label first stands.
         self._include, self._exclude = _globs(options.include), _globs(options.exclude)
 
     @cached_property

@@ -1,0 +1,105 @@
+"""The task that a set's labels make, and what in them would leave nothing to learn or judge."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from transferlab.data.options import DataOptions
+from transferlab.data.reading import numbers, spellings
+from transferlab.data.reading.layouts import Listing
+from transferlab.runtime.errors import InputError
+from transferlab.runtime.tasks import KINDS, Task
+from transferlab.runtime.tasks.multilabel import names_in
+from transferlab.runtime.tasks.ordinal import Ordinal
+from transferlab.text.console import abbreviate
+
+# The kinds that give each image one of a few names, with what those are called.
+NAMED = {"classification": "class", "ordinal": "grade"}
+NOUNS = NAMED | {"multilabel": "label"}
+_FEWEST = 3  # One for each split.
+
+
+def names_of(kind: str, label: str) -> list[str]:
+    """The class, the grade or the labels of an image. A number has no name."""
+    if kind == "multilabel":
+        return list(names_in(label))
+    return [label] if kind in NAMED else []
+
+
+def task_of(kind: str, options: DataOptions, labels: list[str]) -> Task:
+    """The task of these training labels."""
+    if kind == "ordinal":
+        return Ordinal(tuple(_in_order(set(labels), options)))
+    return KINDS[kind].for_labels(labels)
+
+
+def _in_order(grades: set[str], options: DataOptions) -> list[str]:
+    if options.grades:
+        spelt = spellings.unified([*grades, *options.order])
+        places = {spelt[grade]: place for place, grade in enumerate(options.order)}
+        if unlisted := sorted(grade for grade in grades if spelt[grade] not in places):
+            raise InputError(
+                f"--grades lacks {abbreviate([*map(repr, unlisted)], 20)}. "
+                "List every grade, as the labels spell it."
+            )
+        return sorted(grades, key=lambda grade: places[spelt[grade]])
+    if numbers.among(grades).keys() == grades:
+        keys = {grade: (value,) for grade, value in numbers.read([*grades], repr).items()}
+    else:
+        keys = {g: tuple(map(float, re.findall(r"(?:^-)?\d+(?:\.\d+)?", g))) for g in grades}
+    if not all(keys.values()) or len(set(keys.values())) < len(grades):
+        raise InputError(
+            f"The names of the grades do not tell their order: {abbreviate(sorted(grades), 20)}. "
+            "List them from the lowest to the highest, as in --grades mild,moderate,severe."
+        )
+    return sorted(grades, key=keys.__getitem__)
+
+
+def check(listing: Listing) -> None:
+    """Refuse what the labels alone show to be unfit for training, before any image is read."""
+    training = [entry.label for entry in listing.entries if entry.split in (None, "train")]
+    if not training:
+        raise InputError(
+            f"{listing.tree.shown} has no training images: its splits include no train."
+        )
+    if listing.kind == "regression" and len(set(training)) == 1:
+        raise InputError(
+            f"Every training image of the {listing.layout} has the value {float(training[0]):g}, "
+            "so there is nothing to learn. Check --label-column, or add other images."
+        )
+    if listing.kind == "ordinal":
+        options = listing.tree.options
+        _in_order(set(listing.labels), options)
+        spelt = spellings.unified([*training, *options.order])
+        trained = {spelt[grade] for grade in training}
+        if absent := [repr(grade) for grade in options.order if spelt[grade] not in trained]:
+            raise InputError(
+                f"No training image is of grade {abbreviate(absent)}. "
+                "Add some, or leave it out of --grades."
+            )
+    if listing.kind == "multilabel":
+        columns = listing.tree.label_columns
+        _check_labels(listing.labels, training, columns if columns[1:] else ())
+
+
+def _check_labels(labels: list[str], training: list[str], columns: Collection[str]) -> None:
+    sizes = Counter(name for label in labels for name in names_in(label))
+    trained = Counter(name for label in training for name in names_in(label))
+    names = sorted({*sizes, *spellings.unified(columns).values()})
+    remedy = "leave it out of --label-column" if columns else "remove the label"
+    if not names:
+        raise InputError("No image has any label. Check --label-column.")
+    if rare := [f"{name!r} is on {sizes[name]}" for name in names if sizes[name] < _FEWEST]:
+        raise InputError(
+            f"Too rare to judge: of {len(labels):,} images, the label {abbreviate(rare, 20)}. "
+            f"A label needs {_FEWEST} or more. Add images, or {remedy}."
+        )
+    if common := [
+        repr(name)
+        for name in names
+        if len(labels) - sizes[name] < _FEWEST or trained[name] == len(training)
+    ]:
+        raise InputError(
+            f"Too few images lack the label {abbreviate(common, 20)} to learn or judge it. "
+            f"Add images without it, or {remedy}."
+        )
