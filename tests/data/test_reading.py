@@ -374,7 +374,8 @@ def an_id_that_fits_two_extensions(w):
 
 @refused("l.csv, line 3", "several labels (fig, kiwi)")
 def two_ones_in_a_row(w):
-    w.text("l.csv", "id,fig,kiwi", "{s},1,{odd}", w.images("x{n}.png"))
+    w.text("l.csv", "id,fig,kiwi,plum", "{s},{hot}", w.images("x{n}.png"))
+    w.file("l.csv").write_text(w.file("l.csv").read_text().replace(",0,1,0", ",1,1,0", 1))
 
 
 @refused("'fig|kiwi'", "several labels")

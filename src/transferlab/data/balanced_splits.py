@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
+from functools import partial
+from itertools import product
 from statistics import fmean
 
 from transferlab.host.paths import digest
@@ -10,6 +12,8 @@ from transferlab.runtime.tasks.multilabel import names_in
 from transferlab.text.console import abbreviate
 
 _MOST_BINS, _UNITS_IN_A_BIN = 10, 4
+_ATTEMPTS = 30
+_COMMON = 0.1  # A small split could by chance lack images without a label that is on this share.
 Known = Sequence[str | None]  # The splits that --split-from fixes.
 
 
@@ -42,9 +46,9 @@ def of_label_sets(
     """A split for each image, such that each split has images with and without every label."""
     sets = [set(names_in(label)) for label in labels]
     sizes = Counter(name for names in sets for name in names)
-    common = {name for name, size in sizes.items() if 2 * size > len(sets)}
+    common = {name for name, size in sizes.items() if size > _COMMON * len(sets)}
     strata = [
-        [*map(repr, names), *(f"not {name!r}" for name in common - names)] or ["none"]
+        ([*map(repr, names)] or ["none"]) + [f"not {name!r}" for name in common - names]
         for names in sets
     ]
     dealer = _Dealer(strata, units, shares, known, optional)
@@ -92,13 +96,33 @@ class _Dealer:
                 if side == split and unit not in self.placed:
                     self._put(unit, split)
 
+    def _cover(self, strata: list[Hashable]) -> None:
+        """One unit of each stratum for each split.
+
+        Rare labels that share their images can block each other. The stratum that went short then
+        chooses first, and the last attempt stands.
+        """
+        known = set(self.placed)
+        for _ in range(_ATTEMPTS):
+            for unit in self.placed.keys() - known:
+                self.filled[self.placed.pop(unit)].subtract(self.contents[unit])
+                self.unplaced.update(self.contents[unit].keys())
+            short = []
+            for stratum, split in product(strata, ("train", *self.shares)):
+                if self.filled[split][stratum]:
+                    continue
+                if free := self._free(stratum, split):
+                    self._put(min(free, key=partial(self._harm, stratum, split)), split)
+                else:
+                    short.append(stratum)
+            if set(short) <= set(strata[: len(set(short))]):
+                return
+            strata = sorted(strata, key=lambda stratum: stratum not in short)
+
     def deal(self, everywhere: Collection[Hashable]) -> list[str]:
-        """First one unit of each of these strata for each split, and then the shares."""
+        """Each split gets some of these strata, and then its share of all."""
         rarest_first = sorted(self.holders, key=lambda each: (len(self.holders[each]), str(each)))
-        for stratum in filter(everywhere.__contains__, rarest_first):
-            for split in ("train", *self.shares):
-                if not self.filled[split][stratum] and (free := self._free(stratum, split)):
-                    self._put(min(free, key=lambda u: self._harm(u, stratum, split)), split)
+        self._cover([stratum for stratum in rarest_first if stratum in everywhere])
         for stratum in rarest_first:
             for split, share in self.shares.items():
                 for unit in self._free(stratum, split):
@@ -129,7 +153,7 @@ class _Dealer:
         start = len(line) // 2 if split == "train" else 0
         return line[::-1] if split == "val" else line[start:] + line[:start]
 
-    def _harm(self, unit: str, stratum: Hashable, split: str) -> tuple[int, float]:
+    def _harm(self, stratum: Hashable, split: str, unit: str) -> tuple[int, float]:
         """How many strata would run out before each split has one, and how badly the size fits."""
         starved = sum(
             self.unplaced[other] <= sum(not self.filled[s][other] for s in ("train", *self.shares))

@@ -76,7 +76,7 @@ class CheckResult(Result):
 
     def rows(self) -> list[dict[str, Any]]:
         """A row for each class, grade or label, or for each end and the middle of the numbers."""
-        by_split = self.values or self.class_counts
+        by_split: dict[str, Any] = self.values or self.class_counts
         rows = [
             {self.noun: name} | {split: cells[name] for split, cells in by_split.items()}
             for name in next(iter(by_split.values()))

@@ -35,7 +35,7 @@ def problems(
 
     sizes = Counter((item.split, part) for item in items for part in parts(item))
     found = []
-    for split, kind in (("train", "training"), ("val", "validation")):
+    for split, title in (("train", "training"), ("val", "validation")):
         lost = [place for place in leaks if items[place].split == split]
         losses = Counter(part for place in lost for part in parts(items[place]))
         whole = [label for label, number in losses.items() if number == sizes[split, label]]
@@ -51,7 +51,7 @@ def problems(
             shares = [f"{losses[c]} of {sizes[split, c]} in {c}" for c in sorted(hit)]
             how = "share a group with" if GROUP in map(leaks.get, lost) else "duplicate"
             found.append(
-                f"Many {kind} images, such as {items[lost[0]].name}, {how} "
+                f"Many {title} images, such as {items[lost[0]].name}, {how} "
                 f"{'test' if split == 'val' else 'held-out'} ones: "
                 f"{abbreviate(shares, 20)}. {remedy}"
             )

@@ -43,6 +43,7 @@ def _in_order(grades: set[str], options: DataOptions) -> list[str]:
                 "List every grade, as the labels spell it."
             )
         return sorted(grades, key=lambda grade: places[spelt[grade]])
+    keys: dict[str, tuple[float, ...]]
     if numbers.among(grades).keys() == grades:
         keys = {grade: (value,) for grade, value in numbers.read([*grades], repr).items()}
     else:

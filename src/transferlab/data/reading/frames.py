@@ -22,7 +22,7 @@ def labelled(images: in_memory.Images, labels: Any, task: Any = None) -> dict[st
     """The data options for scikit-learn's X and y."""
     import pandas as pd
 
-    given, options = in_memory.listed(images), {}
+    given, options = in_memory.listed(images), dict[str, Any]()
     if hasattr(labels, "columns") and labels.shape[1] > 1:
         table = pd.DataFrame({str(name): _cells(labels[name]) for name in labels.columns})
         options["label_column"] = ",".join(name.replace(",", "") for name in table.columns)
@@ -30,8 +30,8 @@ def labelled(images: in_memory.Images, labels: Any, task: Any = None) -> dict[st
         table = pd.DataFrame({"label": _cells(labels)})
     if len(given) != len(table):
         raise InputError(f"There are {len(given):,} images but {len(table):,} labels.")
-    if task == "ordinal" and getattr(dtype := getattr(labels, "dtype", None), "ordered", False):
-        options["grades"] = [grade for grade in dtype.categories if (labels == grade).any()]
+    if task == "ordinal" and getattr(getattr(labels, "dtype", None), "ordered", False):
+        options["grades"] = [grade for grade in labels.dtype.categories if (labels == grade).any()]
     table.insert(0, "path", pd.Series(given, dtype=object))
     return options | {"data_root": table}
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from transferlab.data.reading import label_cells, names, numbers, separators, spellings
 from transferlab.data.reading.layouts import Listing
+from transferlab.data.reading.tree import Entry
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.tasks.multilabel import as_label
 from transferlab.text.console import abbreviate, count
@@ -28,7 +29,7 @@ def settle(listing: Listing, known: Collection[str]) -> Listing:
         _check_one_each(listing, kind)
         labels = _numbers(listing) if kind == "regression" else _classes(listing)
     groups = spellings.unified(entry.group for entry in listing.entries)
-    entries = {}
+    entries: dict[tuple[str, str | None], Entry] = {}
     for entry, label in zip(listing.entries, labels, strict=True):
         made = entry._replace(label=label, group=groups[entry.group])
         first = entries.setdefault((entry.name, entry.split), made)
@@ -177,7 +178,7 @@ def _sets(listing: Listing, known: Collection[str]) -> list[str]:
         notes.append(f"Labels are parted at {' and '.join(map(repr, marks))}.")
     spelt = spellings.unified(name for label in listing.labels for name in given[label])
     notes += spellings.notes(spelt.values())
-    by_image = defaultdict(set)
+    by_image: dict[str, set[str]] = defaultdict(set)
     for entry in listing.entries:
         by_image[entry.name].update(spelt[name] for name in given[entry.label])
     return [as_label(by_image[entry.name]) for entry in listing.entries]

@@ -4,8 +4,8 @@ import re
 
 from transferlab.data.files import read_text
 from transferlab.data.reading import names
-from transferlab.data.reading.numbers import are_measurements
 from transferlab.data.reading.manifests import Row
+from transferlab.data.reading.numbers import are_measurements
 from transferlab.data.reading.tree import Tree
 from transferlab.runtime.errors import InputError
 

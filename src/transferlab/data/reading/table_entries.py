@@ -48,6 +48,8 @@ def _labelled_rows(tree: Tree, labelled: list[Manifest], sides: list[Manifest]) 
     if "test" not in labelled_splits:
         rows = [row for row in rows if row.split != "test"]
     rows = [row for row in rows if row.split != names.UNLABELLED]
+    if rows and not any(row.label for row in rows):
+        raise InputError(f"{rows[0].place} has no label, nor has any other. Fill them in.")
     firsts = {row.label: row for row in reversed(rows)}
     tree.places = {label: row.place for label, row in firsts.items()}
     return rows
