@@ -45,7 +45,7 @@ class EvaluateResult(Assessed):
     accuracy_interval: Interval | None = None
     loss: float
     uncalibrated_loss: float
-    calibration_error: float
+    calibration_error: float | None  # Of a model that gives probabilities.
 
     def details(self) -> list[str]:
         others = [
@@ -74,6 +74,7 @@ def evaluate(
     from transferlab.tracking.session import Invocation, record
 
     predictor = model_lookup.load(run, options.device, options.precision)
+    options.check_for(predictor.config.task)
     prices = costs.by_class(options.costs, predictor.config.task.outputs)
     config = fair_images.with_logged_groups(target.store, run, predictor.config)
     if data.data_root is None:
@@ -95,7 +96,7 @@ def evaluate(
         before = scores.tempered(1 / temperature)
         report = ModelReport(f"Evaluation of {console.redact(run)}", {split: scores}, params)
         report.model_config = predictor.config
-        report.otherwise = "The report shows each mistake, and how each class does."
+        report.otherwise = "The report shows its mistakes, and its other scores."
         report.calibration = Calibration.of(split, temperature, before, scores)
         session.run.log(scores.metrics, origin.get("tags"), params)
         run_files.log_scores(session.run, split, scores, items)
@@ -126,20 +127,19 @@ def evaluate(
             **report.fields(),
             accuracy_interval=model_interval(scores, ACCURACY) if ACCURACY.name in told else None,
             uncalibrated_loss=before.metrics["loss"],
-            calibration_error=report.calibration.after,
+            calibration_error=report.calibration.after if report.calibration else None,
         )
         return session.finish(result)
 
 
 def _sheet(scores: Predictions, pixels: np.ndarray) -> bytes:
-    """Mistakes first, and then the least confident."""
+    """The largest mistakes first, and then the least confident."""
     from transferlab.reports import contact_sheets
 
-    rows = np.lexsort((scores.confidence, scores.correct))[:_DRAWN]
-    answers = scores.task.decode(scores.predicted)
-    captions = [
-        f"{answers[row]} {scores.confidence[row]:.0%}\n"
-        + ("right" if scores.correct[row] else f"labelled {scores.labels[row]}")
-        for row in rows
-    ]
+    task, captions = scores.task, []
+    rows, answers = np.lexsort((scores.confidence, -scores.errors))[:_DRAWN], task.decode(scores.predicted)
+    for row in rows:
+        sure = f" {scores.confidence[row]:.0%}" if "confidence" in task.served else ""
+        truth = "right" if scores.correct[row] else f"labelled {task.shown(scores.labels[row])}"
+        captions.append(f"{task.shown(answers[row])}{sure}\n{truth}")
     return contact_sheets.contact_sheet(list(pixels[rows]), captions)

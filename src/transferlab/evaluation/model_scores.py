@@ -16,11 +16,31 @@ class Score(Record):
     interval: Interval
 
 
+class LabelScore(Record):
+    """How a model does on one of several labels."""
+
+    name: str
+    images: int  # That have it.
+    given: int  # The images that the model gives it to.
+    expected: float  # The sum of its probabilities.
+    threshold: float
+    precision: float
+    recall: float
+    f1: float
+    average_precision: float
+
+
 class Assessed(Tracked, Judged):
     """The result of scoring one model. The last of `scores` is the best evidence."""
 
+    task: str = "classification"
     monitor: str = "accuracy"
     scores: dict[str, Score] = {}  # By split.
+    metrics: dict[str, dict[str, float]] = {}  # All that mean something, by split.
+    # These are on the last split.
+    constant: float | None = None  # The score of giving every image the same answer.
+    coverage: Score | None = None  # For numbers: the share of truths inside their interval.
+    labels: list[LabelScore] | None = None
     advice: list[str] = []
     decisions: Decisions | None = None
 

@@ -1,18 +1,18 @@
-"""What a model's report says only of classes. templates/classification.html shows it."""
+"""What a model's report says only of classes and grades. templates/classification.html shows it."""
 
 from collections import defaultdict
 from itertools import chain, islice, zip_longest
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.ticker import PercentFormatter
 from scipy import stats
 
 from transferlab.evaluation.predictions import Predictions
-from transferlab.evaluation.statistics import ALPHA
+from transferlab.evaluation.statistics import ALPHA, model_interval
 from transferlab.reports.canvas import grid, literal, png, shorten
-from transferlab.runtime.tasks import Metric
-from transferlab.runtime.tasks.classification.tally import grades_of
+from transferlab.runtime.tasks import Classification, Metric
+from transferlab.runtime.tasks.ordinal import FAR_ERRORS
 from transferlab.text.console import abbreviate
 from transferlab.text.wording import images_of
 
@@ -31,16 +31,25 @@ def sections(scores: Predictions) -> dict[str, Any]:
     }
 
 
-def remarks(scores: Predictions, metric: Metric) -> list[str]:
-    if metric.needs != "grades":
-        return []
-    order = scores.task.decode(np.argsort(grades_of(scores.task.outputs)))
-    return [f"Kappa takes the classes in this order: {abbreviate(order, 20)}."]
+def facts(scores: Predictions, split: str) -> dict[str, Any]:
+    """Further fields of a result, from one split."""
+    return {}
+
+
+def remarks(scores: Predictions, split: str, metric: Metric) -> list[str]:
+    task, lines = cast(Classification, scores.task), []
+    if FAR_ERRORS in scores.telling_metrics(metric):
+        far = FAR_ERRORS.with_interval(scores.metrics[FAR_ERRORS.name], model_interval(scores, FAR_ERRORS))
+        lines.append(f"Its answer is two or more grades off for {far} of the {images_of(split, len(scores))}.")
+    if lines or metric.needs == "grades":
+        order = task.decode(np.argsort(task.grades))
+        lines.append(f"Kappa takes the classes in this order: {abbreviate(order, 20)}.")
+    return lines
 
 
 def advice(scores: Predictions, split: str) -> list[str]:
     """Advice on a class that does worse than the rest by more than chance, among so many."""
-    if scores.task.costs:  # They trade one class's recall for another's on purpose.
+    if scores.task.weighs_probabilities:  # It trades one class's recall for another's on purpose.
         return []
     tally = scores.tally()
     others = (tally.hits.sum() - tally.hits) / np.maximum(len(scores) - tally.actual, 1)
@@ -65,12 +74,15 @@ def confusion(scores: Predictions) -> np.ndarray:
 
 
 def confused_pairs(scores: Predictions) -> list[tuple[str, str, list[int]]]:
-    """Label, answer and rows. The commonest pair is first, and in each the most confident row."""
+    """Label, answer and rows. The farthest and then the commonest pair is first.
+
+    Within a pair, the most confident row is first.
+    """
     pairs = defaultdict(list)
     for row in np.argsort(-scores.confidence, kind="stable").tolist():
         if scores.targets[row] != scores.predicted[row]:
             pairs[scores.targets[row], scores.predicted[row]].append(row)
-    ranked = sorted(pairs.items(), key=lambda pair: (-len(pair[1]), pair[0]))
+    ranked = sorted(pairs.items(), key=lambda pair: (-scores.errors[pair[1][0]], -len(pair[1]), pair[0]))
     names = scores.task.outputs
     return [(names[label], names[said], rows) for (label, said), rows in ranked]
 

@@ -25,8 +25,12 @@ def write(
     """`items` are the images behind the rows, where they are at hand."""
     metric, first = sides[0].metric, sides[0].first
     answers = np.array([each.first.task.decode(each.first.predicted) for each in sides])
+    errors = np.array([each.first.errors for each in sides])
     rows = np.flatnonzero((answers != answers[0]).any(0))
-    shown = rows[:: len(rows) // _PICTURED + 1] if items else rows[:0]
+    # Evenly through the set, among those where the errors differ alike.
+    turns = np.arange(len(rows)) % (len(rows) // _PICTURED + 1)
+    shown = rows[np.lexsort((turns, -np.ptp(errors[:, rows], axis=0)))][: _PICTURED if items else 0]
+    nearest = (errors == errors.min(0)) & ((errors == 0) | (errors < errors.max(0)))
     pages.write(
         file,
         "compare",
@@ -38,5 +42,8 @@ def write(
         cost=decision_scores.cost_of(first) if metric == COST else None,
         comparisons=comparisons,
         disagreements=len(rows),
-        disputed=[(items[row], answers[:, row].tolist()) for row in shown],
+        shown=first.task.shown,
+        disputed=[
+            (items[row], [*zip(answers[:, row].tolist(), nearest[:, row], strict=True)]) for row in shown
+        ],
     )

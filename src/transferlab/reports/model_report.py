@@ -35,7 +35,12 @@ class Calibration:
     figure: bytes
 
     @classmethod
-    def of(cls, split: str, temperature: float, before: Predictions, after: Predictions) -> Self:
+    def of(
+        cls, split: str, temperature: float, before: Predictions, after: Predictions
+    ) -> Self | None:
+        """Nothing for a task that gives no probabilities."""
+        if "calibrate" in before.task.meaningless:
+            return None
         errors = calibration_error(before), calibration_error(after)
         figure = figures.calibration({"before": before, "after": after})
         return cls(_FITTED_ON.get(split, "these images"), temperature, *errors, figure)
@@ -78,7 +83,13 @@ class ModelReport:
 
     @property
     def metric(self) -> Metric:
-        return METRICS[self.params.get("monitor", next(iter(METRICS)))]
+        monitor = self.params.get("monitor")
+        return METRICS[monitor] if monitor else self._final.task.metrics[0]
+
+    @property
+    def _final(self) -> Predictions:
+        """On the last split, which is the best evidence."""
+        return list(self.scores.values())[-1]
 
     def rule_metrics(self) -> dict[str, float]:
         """How its calibration and its marks for a person turned out."""
@@ -94,15 +105,22 @@ class ModelReport:
             split: statistics.score_of(each, self.metric) for split, each in self.scores.items()
         }
 
+    @property
+    def standing(self) -> str:
+        """A clause on its score. An error in the labels' unit says nothing without a yardstick."""
+        (split, score), metric = list(self.summary.items())[-1], self.metric
+        said = f"{metric.label} is {metric.format(score.value)} on the {images_of(split, score.images)}"
+        if not metric.in_units:
+            return said
+        constant = metric.format(statistics.best_constant(self._final, metric))
+        return f"{said}, against {constant} for always answering the median"
+
     @cached_property
     def verdict(self) -> Verdict:
         """The score on the last split, how sure it is, and what to do next."""
         (split, score), metric = list(self.summary.items())[-1], self.metric
         low, high = map(metric.format, score.interval)
-        found = (
-            f"The model's {metric.label} is {metric.format(score.value)} on the "
-            f"{images_of(split, score.images)}."
-        )
+        found = f"The model's {self.standing}."
         sure = f"On new images of the same kind, expect {low} to {high} (the 95% interval)"
         if split == "val":
             chosen = "epoch" if self.training and self.training.history else "model"
@@ -117,12 +135,19 @@ class ModelReport:
 
     def fields(self) -> dict[str, Any]:
         """Those of an `Assessed` result."""
-        detail = next(iter(self.scores.values()))
-        return {
+        final, metric = self._final, self.metric
+        kind, split = pages.detail_of(final), list(self.scores)[-1]
+        return kind.facts(final, split) | {
             "conclusion": self.verdict,
-            "monitor": self.metric.name,
+            "task": final.task.name,
+            "monitor": metric.name,
             "scores": self.summary,
-            "advice": self._steps + pages.detail_of(detail).remarks(detail, self.metric),
+            "metrics": {
+                name: {m.name: each.metrics[m.name] for m in each.telling_metrics(metric)}
+                for name, each in self.scores.items()
+            },
+            "constant": statistics.best_constant(final, metric),
+            "advice": self._steps + kind.remarks(final, split, metric),
             "decisions": self.decisions,
         }
 
@@ -131,8 +156,8 @@ class ModelReport:
         """What would improve the model, the most pressing first. Each is one sentence."""
         if self.in_study:
             return []
-        (split, detail), final = next(iter(self.scores.items())), list(self.scores.values())[-1]
-        constant = statistics.guessing(statistics.SeedRuns("", {0: final}, self.metric))
+        split, detail = next(iter(self.scores.items()))
+        constant = statistics.guessing(statistics.SeedRuns("", {0: self._final}, self.metric))
         steps = comparisons.like_guessing(self.metric, constant)
         steps += self.decisions.warnings() if self.decisions else []
         if split != "test":
@@ -175,5 +200,5 @@ def augmented(job: Job) -> bytes:
     torch.manual_seed(job.settings.seed)
     maps = augment.draw(images.aspects[rows], job.settings)
     pixels = augment.apply(images.take(rows), maps, job.model_config.view)
-    captions = [job.train.items[place].label for place in places]
+    captions = [job.train.task.shown(job.train.items[place].label) for place in places]
     return contact_sheet(list((pixels * 255).byte().numpy()), captions)

@@ -39,7 +39,7 @@ def model_name(job: Job, dataset: Dataset) -> str:
 
 
 def how_to_predict(run_id: str) -> str:
-    return f"To classify new images, run `transferlab predict {run_id[:8]} FOLDER`."
+    return f"For its answers on new images, run `transferlab predict {run_id[:8]} FOLDER`."
 
 
 def publish(opening: Opening, runner: Runner, job: Job, test: bool = True) -> ModelReport:

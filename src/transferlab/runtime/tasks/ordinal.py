@@ -11,7 +11,7 @@ from .classification.metrics import ACCURACY, BALANCED_ACCURACY, KAPPA
 from .classification.tally import grades_of
 from .metric import LOSS, MACRO_F1, MAE, Metric
 from .sums import share
-from .task import Array, like
+from .task import Array
 
 FAR_ERRORS = Metric(
     "far_errors",
@@ -20,8 +20,12 @@ FAR_ERRORS = Metric(
     higher_is_better=False,
     steady=False,  # It would reward an early epoch that gives a middle grade to all.
 )
-# The weight, beside the cross-entropy, of the expected squared distance from the right grade.
-DISTANCE = 1.0
+_DISTANCE = 4.0  # The weight of the ranked probability score, beside the cross-entropy.
+
+
+def _places(rows: Array) -> Array:
+    """0, 1, 2 and so on in each row. Made in place, as a CUDA graph cannot copy from the host."""
+    return (0 * rows + 1).cumsum(1) - 1
 
 
 @dataclass(frozen=True)
@@ -57,22 +61,23 @@ class Ordinal(Classification):
 
         Both are least at the true probabilities, so those stay honest.
         """
-        # Made on the device, as a captured CUDA graph cannot copy from the host.
-        places = outputs.new_ones(len(self.classes)).cumsum(0) - 1
-        gaps = outputs.softmax(1).cumsum(1) - (places >= targets[:, None]).to(outputs.dtype)
-        return super().loss(outputs, targets, smoothing) + DISTANCE * gaps.square().sum(1)
+        at_most = (_places(outputs) >= targets[:, None]).to(outputs.dtype)
+        gaps = outputs.softmax(1).cumsum(1) - at_most
+        return super().loss(outputs, targets, smoothing) + _DISTANCE * gaps.square().sum(1)
+
+    def running_scores(self, outputs: Array, targets: Array) -> dict[str, Array]:
+        return {"accuracy": (self.decide(outputs.softmax(1)) == targets).sum()}
 
     def evidence(self, outputs: Array) -> Array:
         """What speaks for a higher grade."""
-        return like(outputs, (self.grades - self.grades.mean()).tolist()) + 0 * outputs
+        return _places(outputs) - (len(self.classes) - 1) / 2
 
     def expected(self, values: Array) -> Array:
-        return (values * like(values, self.grades.tolist())).sum(1)
+        return (values * _places(values)).sum(1)
 
     def decide(self, values: Array) -> Array:
         """The grade of least expected squared distance, which is what kappa counts."""
-        halfway = like(values, (self.grades[1:] - 0.5).tolist())
-        return (self.expected(values)[:, None] > halfway).sum(1)
+        return (self.expected(values)[:, None] > _places(values) + 0.5).sum(1)
 
     def errors(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return np.abs(answers - targets)
