@@ -93,7 +93,7 @@ def compare(
     *runs: str, target: Target, options: CompareOptions, data: DataOptions
 ) -> CompareResult:
     """Say which differences are real: between runs, or between models on your images."""
-    from transferlab.evaluation import common_metric, statistics
+    from transferlab.evaluation import common_metric, common_task, statistics
 
     store, items = target.store, []
     scored, stored_runs = {}, {}
@@ -122,8 +122,10 @@ def compare(
     else:
         split = _split(store, list(stored_runs.values()), options.split)
         stored = {run_id: _predictions(store, run, split) for run_id, run in stored_runs.items()}
+        task = common_task.covering([each.task for each in stored.values()])
         shared, selection = _on_shared_images(stored)
-        scores, remarks, left_out = list(shared.values()), [selection], {}
+        scores = [common_task.recast(each, task, each.labels) for each in shared.values()]
+        remarks, left_out = [selection], {}
         settings = [{**each.settings, **each.tags} for each in described]
     metric, scores = common_metric.on_equal_terms(scores, settings, options.monitor, options.costs)
     predictions = dict(zip(scored, scores, strict=True))

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 from transferlab.commands.base import Target, command
 from transferlab.config import Costs, DeviceOptions, RunOptions, UserPath, as_params, setting
 from transferlab.data.options import DataOptions
-from transferlab.evaluation import costs
+from transferlab.evaluation import costs, task_options
 from transferlab.evaluation.model_scores import Assessed
 from transferlab.evaluation.predictions import Predictions
 from transferlab.host.paths import writable_folder
@@ -74,7 +74,7 @@ def evaluate(
     from transferlab.tracking.session import Invocation, record
 
     predictor = model_lookup.load(run, options.device, options.precision)
-    options.check_for(predictor.config.task)
+    task_options.check(predictor.config.task, dict(options))
     prices = costs.by_class(options.costs, predictor.config.task.outputs)
     config = fair_images.with_logged_groups(target.store, run, predictor.config)
     if data.data_root is None:
@@ -137,7 +137,10 @@ def _sheet(scores: Predictions, pixels: np.ndarray) -> bytes:
     from transferlab.reports import contact_sheets
 
     task, captions = scores.task, []
-    rows, answers = np.lexsort((scores.confidence, -scores.errors))[:_DRAWN], task.decode(scores.predicted)
+    rows, answers = (
+        np.lexsort((scores.confidence, -scores.errors))[:_DRAWN],
+        task.decode(scores.predicted),
+    )
     for row in rows:
         sure = f" {scores.confidence[row]:.0%}" if "confidence" in task.served else ""
         truth = "right" if scores.correct[row] else f"labelled {task.shown(scores.labels[row])}"

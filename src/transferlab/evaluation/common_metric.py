@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from transferlab.evaluation import costs
+from transferlab.evaluation import costs, task_options
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.tasks import METRICS, Metric
@@ -24,12 +24,16 @@ def on_equal_terms(
     given_costs: str | None,
 ) -> tuple[Metric, list[Predictions]]:
     """What is not given comes from the models' own settings. Their answers stay as they are."""
+    task = scores[0].task
+    task_options.check(task, {"costs": given_costs, "monitor": monitor})
     own_costs = {text for each in settings if (text := costs.as_text(each.get("costs")))}
     monitors = {each.get("monitor") or ACCURACY.name for each in settings}
     if given_costs or (own_costs and len(monitors) > 1):
         monitors = {COST.name}
-    # Accuracy is only the default, so a model that was given another metric knows better.
-    chosen = sorted(monitors - {ACCURACY.name}) or [ACCURACY.name]
+    chosen = sorted(monitors & {metric.name for metric in task.metrics}) or [task.metrics[0].name]
+    # A model that was given another metric knows better than one that has a default.
+    for default in (ACCURACY.name, task.metrics[0].name):
+        chosen = [name for name in chosen if name != default] or chosen
     if chosen[1:] and not monitor:
         raise InputError(
             f"These models were trained for different metrics ({', '.join(chosen)}). "
@@ -42,6 +46,8 @@ def on_equal_terms(
             "Say which to judge them by, with --costs."
         )
     text = given_costs or (own_costs.pop() if len(own_costs) == 1 else None)
+    if "costs" in task.meaningless:
+        return metric, list(scores)
     return metric, [each.priced(costs.by_class(text, each.task.outputs)) for each in scores]
 
 

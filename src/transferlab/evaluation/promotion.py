@@ -5,7 +5,7 @@ import numpy as np
 from transferlab.evaluation import statistics
 from transferlab.evaluation.comparisons import ClassScore, Comparison, Promotion
 from transferlab.evaluation.predictions import Predictions
-from transferlab.runtime.tasks import METRICS, Metric
+from transferlab.runtime.tasks import METRICS, Metric, Ordinal, Regression
 from transferlab.runtime.tasks.classification.metrics import ACCURACY, COST
 from transferlab.text.console import abbreviate
 
@@ -22,6 +22,8 @@ def verdict_on(comparison: Comparison, margin: float | None) -> Promotion:
 
 
 def by_class(new: Predictions, holder: Predictions) -> list[ClassScore]:
+    if isinstance(new.task, Regression):
+        return []
     ours, theirs = new.tally(), holder.tally()
     return [
         ClassScore(name=name, images=ours.actual[c], new=ours.hits[c], holder=theirs.hits[c])
@@ -47,18 +49,25 @@ def objections(new: Predictions, holder: Predictions, metric: Metric) -> list[st
             f"its {metric.label} is not clearly better than the {metric.format(constant)} of one "
             "constant answer"
         )
-    # Costs say what each class is worth, so there one class may pay for another.
-    if metric != COST and (classes := _clearly_worse_classes(new, holder)):
+    # Costs say what each class is worth, and on a scale a near miss is no loss of a class.
+    apart = metric != COST and not isinstance(new.task, Ordinal | Regression)
+    if apart and (classes := _clearly_worse_classes(new, holder)):
         found.append(f"it clearly finds fewer of the images of {abbreviate(classes)}")
     return found
 
 
 def _clearly_worse_classes(new: Predictions, holder: Predictions) -> list[str]:
-    present, worse = np.unique(new.targets), []
-    for label in present:
-        rows = np.flatnonzero(new.targets == label)
-        if new.correct[rows].sum() < holder.correct[rows].sum():
-            a, b = (statistics.SeedRuns("", {0: s.subset(rows)}, ACCURACY) for s in (new, holder))
-            if statistics.compare([(a, b)], family=len(present))[0].verdict == "worse":
-                worse.append(new.task.outputs[label])
+    task, worse = new.task, []
+    present = task.exact_values(new.targets) > 0
+    given = [task.exact_values(each.predicted) > 0 for each in (new, holder)]
+    for place, name in enumerate(task.outputs):
+        rows = np.flatnonzero(present[:, place])
+        ours, theirs = (each[rows, place] for each in given)
+        if ours.sum() < theirs.sum():
+            a, b = (
+                statistics.SeedRuns("", {0: statistics.as_answers(s.subset(rows), found)}, ACCURACY)
+                for s, found in ((new, ours), (holder, theirs))
+            )
+            if statistics.compare([(a, b)], family=present.any(0).sum())[0].verdict == "worse":
+                worse.append(name)
     return worse

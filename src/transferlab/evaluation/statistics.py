@@ -161,12 +161,15 @@ def model_interval(predictions: Predictions, metric: Metric) -> Interval:
     return interval(SeedRuns("", {0: predictions}, metric))
 
 
-def share_of(predictions: Predictions, holds: np.ndarray) -> Score:
-    """The share of these images of which something holds, with an interval as for accuracy."""
+def as_answers(predictions: Predictions, holds: np.ndarray) -> Predictions:
+    """The same images, with an accuracy that is the share of which something holds."""
     task, everywhere = Classification(("no", "yes")), np.ones(len(holds), int)
     values = task.exact_values(holds.astype(int))
-    as_answers = replace(predictions, task=task, targets=everywhere, values=values, answers=None)
-    return score_of(as_answers, ACCURACY)
+    return replace(predictions, task=task, targets=everywhere, values=values, answers=None)
+
+
+def share_of(predictions: Predictions, holds: np.ndarray) -> Score:
+    return score_of(as_answers(predictions, holds), ACCURACY)
 
 
 def score_of(predictions: Predictions, metric: Metric) -> Score:

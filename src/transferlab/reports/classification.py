@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from scipy import stats
 
 from transferlab.evaluation.predictions import Predictions
-from transferlab.evaluation.statistics import ALPHA, model_interval
+from transferlab.evaluation.statistics import ALPHA, score_of
 from transferlab.reports.canvas import grid, literal, png, shorten
 from transferlab.runtime.tasks import Classification, Metric
 from transferlab.runtime.tasks.ordinal import FAR_ERRORS
@@ -39,8 +39,9 @@ def facts(scores: Predictions, split: str) -> dict[str, Any]:
 def remarks(scores: Predictions, split: str, metric: Metric) -> list[str]:
     task, lines = cast(Classification, scores.task), []
     if FAR_ERRORS in scores.telling_metrics(metric):
-        far = FAR_ERRORS.with_interval(scores.metrics[FAR_ERRORS.name], model_interval(scores, FAR_ERRORS))
-        lines.append(f"Its answer is two or more grades off for {far} of the {images_of(split, len(scores))}.")
+        far, images = score_of(scores, FAR_ERRORS), images_of(split, len(scores))
+        share = FAR_ERRORS.with_interval(far.value, far.interval)
+        lines.append(f"Its answer is two or more grades off for {share} of the {images}.")
     if lines or metric.needs == "grades":
         order = task.decode(np.argsort(task.grades))
         lines.append(f"Kappa takes the classes in this order: {abbreviate(order, 20)}.")
@@ -82,7 +83,9 @@ def confused_pairs(scores: Predictions) -> list[tuple[str, str, list[int]]]:
     for row in np.argsort(-scores.confidence, kind="stable").tolist():
         if scores.targets[row] != scores.predicted[row]:
             pairs[scores.targets[row], scores.predicted[row]].append(row)
-    ranked = sorted(pairs.items(), key=lambda pair: (-scores.errors[pair[1][0]], -len(pair[1]), pair[0]))
+    ranked = sorted(
+        pairs.items(), key=lambda pair: (-scores.errors[pair[1][0]], -len(pair[1]), pair[0])
+    )
     names = scores.task.outputs
     return [(names[label], names[said], rows) for (label, said), rows in ranked]
 

@@ -44,6 +44,7 @@ def write(
         disagreements=len(rows),
         shown=first.task.shown,
         disputed=[
-            (items[row], [*zip(answers[:, row].tolist(), nearest[:, row], strict=True)]) for row in shown
+            (items[row], [*zip(answers[:, row].tolist(), nearest[:, row], strict=True)])
+            for row in shown
         ],
     )

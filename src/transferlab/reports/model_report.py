@@ -109,7 +109,8 @@ class ModelReport:
     def standing(self) -> str:
         """A clause on its score. An error in the labels' unit says nothing without a yardstick."""
         (split, score), metric = list(self.summary.items())[-1], self.metric
-        said = f"{metric.label} is {metric.format(score.value)} on the {images_of(split, score.images)}"
+        images = images_of(split, score.images)
+        said = f"{metric.label} is {metric.format(score.value)} on the {images}"
         if not metric.in_units:
             return said
         constant = metric.format(statistics.best_constant(self._final, metric))

@@ -12,7 +12,7 @@ import numpy as np
 from transferlab.config import DeviceOptions
 from transferlab.data.dataset import Item
 from transferlab.data.options import DataOptions
-from transferlab.evaluation import costs
+from transferlab.evaluation import common_task, costs
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runs import fair_images, model_answers, model_lookup, run_files
 from transferlab.runtime.errors import InputError
@@ -52,7 +52,8 @@ class _Entrant:
     def answer(self, items: list[Item], device: DeviceOptions, folds: bool) -> Predictions:
         """Its targets mean nothing, as the images' classes may not be the model's own."""
         task, known = self.config.task, self.rows if folds else {}
-        unseen = [replace(item, label=task.outputs[0]) for item in items if item.hash not in known]
+        (any_label,) = task.decode(task.decide(task.link(np.zeros((1, len(task.outputs))))))
+        unseen = [replace(item, label=any_label) for item in items if item.hash not in known]
         parts = [self.out_of_fold] if self.out_of_fold and folds else []
         if unseen:
             model = model_lookup.load(self.reference, device.device, device.precision)
@@ -79,6 +80,7 @@ def score(
     """On images that none has learnt. The split `auto` is test, where there is one."""
     entrants = [_entrant(store, reference) for reference in models]
     configs = [each.config for each in entrants]
+    common_task.covering([config.task for config in configs])  # It refuses different kinds.
     items: list[Item] = []
     for name in ("test", None) if split == "auto" else (split,):
         try:
@@ -108,33 +110,22 @@ def score(
         found = entrant.answer(items, device, folds=used == "cv")
         renamed = _renamed(found, items, known)
         notes += [f"The class {old} is taken to be {new} now." for old, new in renamed.items()]
-        scores.append(
-            replace(
-                found, task=Classification(tuple(renamed.get(c, c) for c in found.task.outputs))
-            )
-        )
+        if isinstance(found.task, Classification):
+            classes = tuple(renamed.get(name, name) for name in found.task.classes)
+            found = replace(found, task=replace(found.task, classes=classes))
+        scores.append(found)
         own = entrant.config.origin.get("settings", {}) | entrant.config.origin.get("tags", {})
         prices = costs.entries_of(own.get("costs") or "")
         settings.append(
             own | {"costs": costs.as_text({renamed.get(c, c): p for c, p in prices.items()})}
         )
-    classes = tuple(sorted({name for each in scores for name in each.task.outputs}))
-    if odd := [name for name in classes if not all(name in each.task.outputs for each in scores)]:
+    task = common_task.covering([each.task for each in scores])
+    if odd := [name for name in task.outputs if any(name not in s.task.outputs for s in scores)]:
         notes.append(
             f"Not every model knows {abbreviate(odd)}. One that does not, misses those images."
         )
-    scores = [_among(each, Classification(classes), items) for each in scores]
+    scores = [common_task.recast(each, task, [item.label for item in items]) for each in scores]
     return Contest(used, items, scores, settings, left_out, notes)
-
-
-def _among(found: Predictions, task: Classification, items: list[Item]) -> Predictions:
-    """The same answers on a longer list of classes, against these images' labels."""
-    places, values = task.encode(found.task.outputs), np.zeros((len(found), len(task.classes)))
-    values[:, places] = found.values
-    targets = task.encode(item.label for item in items)
-    return replace(
-        found, task=task, targets=targets, values=values, answers=places[found.predicted]
-    )
 
 
 def _entrant(store: Store, reference: str) -> _Entrant:
@@ -162,7 +153,7 @@ def _cross_validated(
         chosen_on = {mark[:SHORT_HASH] for mark in entrant.config.seen.get("val", ())}
         usable &= {i.hash for i in new if i.hash[:SHORT_HASH] not in chosen_on} | set(entrant.rows)
         if entrant.out_of_fold:
-            added |= {item.hash for item in new if item.label in entrant.config.task.outputs}
+            added |= {item.hash for item in new if _knows(entrant.config, item.label)}
     # Images that only the later model has were probably picked by `select` for stumping the
     # earlier one, so they would count against it unfairly.
     added &= {content for each in entrants for content in each.rows}
@@ -173,11 +164,21 @@ def _cross_validated(
     return [item for item in everything if item.hash in usable], left_out
 
 
+def _knows(config: ModelConfig, label: str) -> bool:
+    try:
+        config.task.encode([label])
+    except KeyError:
+        return False
+    return True
+
+
 def _renamed(found: Predictions, items: list[Item], known: list[set[str]]) -> dict[str, str]:
     """A model's classes that no image has, and whose answers mostly meet one label that it lacks.
 
     Counted as mistakes, those answers would make any model with the new name look better.
     """
+    if not isinstance(found.task, Classification):
+        return {}
     labels, renamed = {item.label for item in items}, dict[str, str]()
     for place, name in enumerate(found.task.outputs):
         met = Counter(items[row].label for row in np.flatnonzero(found.predicted == place))

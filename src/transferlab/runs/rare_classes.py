@@ -1,17 +1,23 @@
 """The defaults for a data set on which accuracy would reward ignoring a class."""
 
 from collections import Counter
+from typing import Any
 
 from transferlab.config import Options
 from transferlab.data.dataset import Dataset
+from transferlab.evaluation import task_options
+from transferlab.runtime.tasks import Classification
 from transferlab.text import console
 
 # Either the largest class holds this share of the images, or this many times the smallest's.
 _MOST_SHARE, _MOST_RATIO = 0.8, 15
 
 
-def defaults(dataset: Dataset, options: Options) -> dict[str, str]:
+def defaults(dataset: Dataset, options: Options) -> dict[str, Any]:
     """The options to change. Whoever gives --monitor or --costs has said what matters already."""
+    changes = task_options.defaults(dataset.task, options.model_dump(exclude_unset=True))
+    if dataset.task.name != Classification.name:
+        return {name: value for name, value in changes.items() if hasattr(options, name)}
     sizes = Counter(item.label for item in dataset.splits["train"])
     (_, most), *_, (rarest, fewest) = sizes.most_common()
     skewed = most >= _MOST_SHARE * sizes.total() or most >= _MOST_RATIO * fewest

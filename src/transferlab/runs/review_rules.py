@@ -9,7 +9,7 @@ import torch
 
 from transferlab.config import ModelOptions
 from transferlab.data.dataset import Dataset
-from transferlab.evaluation import error_threshold
+from transferlab.evaluation import error_threshold, task_options
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runs import model_answers
 from transferlab.runtime.errors import InputError
@@ -29,6 +29,7 @@ _ENOUGH = 100
 
 def check(dataset: Dataset, options: ModelOptions) -> None:
     """Refuse, before any training, a promise that these images are too few to keep."""
+    task_options.check(dataset.task, dict(options))
     items = dataset.splits.get("val") or dataset.splits["train"]
     sizes = Counter(item.unit for item in items)
     have = int(effective_count(np.array(list(sizes.values()))))

@@ -11,7 +11,7 @@ from .classification.metrics import ACCURACY, BALANCED_ACCURACY, KAPPA
 from .classification.tally import grades_of
 from .metric import LOSS, MACRO_F1, MAE, Metric
 from .sums import share
-from .task import Array
+from .task import Array, places_in
 
 FAR_ERRORS = Metric(
     "far_errors",
@@ -21,11 +21,6 @@ FAR_ERRORS = Metric(
     steady=False,  # It would reward an early epoch that gives a middle grade to all.
 )
 _DISTANCE = 4.0  # The weight of the ranked probability score, beside the cross-entropy.
-
-
-def _places(rows: Array) -> Array:
-    """0, 1, 2 and so on in each row. Made in place, as a CUDA graph cannot copy from the host."""
-    return (0 * rows + 1).cumsum(1) - 1
 
 
 @dataclass(frozen=True)
@@ -61,7 +56,7 @@ class Ordinal(Classification):
 
         Both are least at the true probabilities, so those stay honest.
         """
-        at_most = (_places(outputs) >= targets[:, None]).to(outputs.dtype)
+        at_most = (places_in(outputs) >= targets[:, None]).to(outputs.dtype)
         gaps = outputs.softmax(1).cumsum(1) - at_most
         return super().loss(outputs, targets, smoothing) + _DISTANCE * gaps.square().sum(1)
 
@@ -70,14 +65,14 @@ class Ordinal(Classification):
 
     def evidence(self, outputs: Array) -> Array:
         """What speaks for a higher grade."""
-        return _places(outputs) - (len(self.classes) - 1) / 2
+        return places_in(outputs) - (len(self.classes) - 1) / 2
 
     def expected(self, values: Array) -> Array:
-        return (values * _places(values)).sum(1)
+        return (values * places_in(values)).sum(1)
 
     def decide(self, values: Array) -> Array:
         """The grade of least expected squared distance, which is what kappa counts."""
-        return (self.expected(values)[:, None] > _places(values) + 0.5).sum(1)
+        return (self.expected(values)[:, None] > places_in(values) + 0.5).sum(1)
 
     def errors(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return np.abs(answers - targets)

@@ -22,6 +22,11 @@ def like(values: Array, numbers: Sequence[float]) -> Array:
     return np.array(numbers) if isinstance(values, np.ndarray) else values.new_tensor(numbers)
 
 
+def places_in(rows: Array) -> Array:
+    """0, 1, 2 and so on in each row. Made in place, as a CUDA graph cannot copy from the host."""
+    return (0 * rows + 1).cumsum(1) - 1
+
+
 class Statistics(Protocol):
     """Sums over images, with a row for each group, from which every metric follows.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..metric import Metric
 from ..sums import TINY
-from ..task import Array, Columns, Task, like
+from ..task import Array, Columns, Task, like, places_in
 from .metrics import METRICS
 from .tally import Tally, are_graded, grades_of
 
@@ -85,8 +85,8 @@ class Classification(Task):
 
     def evidence(self, outputs: Array) -> Array:
         # Against the other classes, as evidence for all of them alike explains nothing.
-        highest = outputs == outputs.amax(1, keepdim=True)
-        return highest.to(outputs.dtype) - 1 / len(self.classes)
+        chosen = places_in(outputs) == self.decide(outputs.softmax(1))[:, None]
+        return chosen.to(outputs.dtype) - 1 / len(self.classes)
 
     def link(self, outputs: Array) -> Array:
         return softmax(outputs) if isinstance(outputs, np.ndarray) else outputs.softmax(1)
