@@ -11,7 +11,7 @@ from transferlab.data.files import SPLITS
 from transferlab.evaluation.predictions import Predictions
 from transferlab.host.paths import digest
 from transferlab.runtime.model_config import SHORT_HASH
-from transferlab.runtime.tasks import Task
+from transferlab.runtime.tasks import Classification, Task
 
 SPLIT_HEADER = ("path", "label", "split", "group", "hash", "fingerprint")
 
@@ -110,4 +110,7 @@ class Dataset:
 
     @cached_property
     def digest(self) -> str:
-        return digest({split: images_digest(items) for split, items in self.splits.items()})
+        images = {split: images_digest(items) for split, items in self.splits.items()}
+        if self.task.name == Classification.name:
+            return digest(images)
+        return digest(images, self.task.name, self.task.outputs)

@@ -97,11 +97,12 @@ def _unseen_mistakes(a: SeedRuns, b: SeedRuns, groups: np.ndarray) -> list[float
         return 1 / (1 + len(np.unique(groups[mistakes]))) ** 2
 
     harms = [unseen_mistakes.Harm.of(side.counts(groups), side.metric) for side in (a, b)]
-    differ = a.first.errors != b.first.errors
-    either = max(max(each.worst, each.of_a_group * fading(differ)) for each in harms)
+    gaps = a.first.errors - b.first.errors
+    differ = (gaps != 0) & (np.abs(gaps) >= np.abs(gaps).max() / 2)  # Small ones prove nothing.
+    either = max(max(each.worst, each.scarce, each.of_a_group * fading(differ)) for each in harms)
     return [
-        max(either, _TOGETHER * harm.of_a_group * fading(side.first.errors > other.first.errors))
-        for side, other, harm in zip((a, b), (b, a), harms, strict=True)
+        max(either, _TOGETHER * harm.of_a_group * fading(differ & worse))
+        for worse, harm in zip((gaps > 0, gaps < 0), harms, strict=True)
     ]
 
 
@@ -131,14 +132,16 @@ def interval(side: SeedRuns) -> Interval:
     """
     metric, groups, inflation = side.metric, side.first.group_numbers, _inflation(side)
     variance, freedom = _over_images(side.jackknife(groups), groups)
-    error, freedom = _combine([(inflation * variance, freedom), _over_seeds(side.values)])
+    counts = side.counts(groups)
+    harm = unseen_mistakes.Harm.of(counts, metric)
+    over_images = inflation * max(variance, harm.scarce**2), freedom
+    error, freedom = _combine([over_images, _over_seeds(side.values)])
     critical = float(stats.t.isf(ALPHA / 2, freedom))
     worst, best = sorted(map(metric.signed, metric.bounds))
     span, shortfall = best - worst, best - metric.signed(side.mean)
 
     # Each further mistake adds a step to the variance: a likely one, or the mean of those seen.
-    counts, spread = side.counts(groups), shortfall * (1 - shortfall / span)
-    harm = unseen_mistakes.Harm.of(counts, metric)
+    spread = shortfall * (1 - shortfall / span)
     step = harm.typical + _TOGETHER * (harm.of_a_group - harm.typical)
     steps = inflation * np.array([step, min(step, variance / spread) if spread > 0 else step])
     growth = 1 - 2 * shortfall / span

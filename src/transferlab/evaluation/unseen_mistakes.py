@@ -20,6 +20,7 @@ class Harm:
     typical: float
     worst: float
     of_a_group: float
+    scarce: float  # Of a class that so few groups hold that they cannot show how it varies.
 
     @classmethod
     def of(cls, by_group: Statistics, metric: Metric) -> Self:
@@ -30,10 +31,13 @@ class Harm:
 
         images, groups = harms(np.diag(total.actual > 0).astype(float)), harms(by_group.actual)
         if not (images.any() and groups.any()):
-            return cls(0, 0, 0)
+            return cls(0, 0, 0, 0)
         # Weighted by themselves, as it is the larger harms that make up a variance.
         typical = np.average(images, weights=images * total.actual)
-        return cls(typical, images.max(), max(typical, np.average(groups, weights=groups)))
+        of_a_group = max(typical, np.average(groups, weights=groups))
+        holding = np.maximum((by_group.actual > 0).sum(0), 1)
+        scarce = harms(np.diag(total.actual / holding)) / holding**2
+        return cls(typical, images.max(), of_a_group, scarce.max())
 
 
 def worst_if_flawless(by_group: Statistics, metric: Metric, z_squared: float) -> float:

@@ -1,14 +1,14 @@
 """One grade for each image, on a scale where a near miss is better than a far one."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from .classification import Classification, Prediction
 from .classification.metrics import ACCURACY, BALANCED_ACCURACY, KAPPA
-from .classification.tally import grades_of
+from .classification.tally import Tally, grades_of
 from .metric import LOSS, MACRO_F1, MAE, Metric
 from .sums import share
 from .task import Array, places_in
@@ -80,6 +80,17 @@ class Ordinal(Classification):
     @property
     def weighs_probabilities(self) -> bool:
         return True
+
+    def statistics(
+        self,
+        targets: np.ndarray,
+        values: np.ndarray,
+        answers: np.ndarray,
+        groups: np.ndarray,
+        ranked: bool,
+    ) -> Tally:
+        tally = super().statistics(targets, values, answers, groups, ranked)
+        return replace(tally, reach=max(2, self.errors(answers, targets).max()))
 
     def shows(self, metric: Metric, targets: np.ndarray) -> bool:
         return metric != FAR_ERRORS or len(self.classes) > 2

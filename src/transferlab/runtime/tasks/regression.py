@@ -14,6 +14,7 @@ from .task import Array, Columns, Task, like
 COVERAGE = 0.9  # Of an answer's interval.
 FEWEST_TO_COVER = 9  # With fewer independent errors, not even the largest is wide enough.
 _STRATA, _PER_STRATUM = 5, 20
+_TAIL = 9.0  # Set by tests/kinds_simulation.py.
 _FARTHEST = 50  # In spreads. It keeps a diverging training's answers finite.
 
 
@@ -94,7 +95,7 @@ def _skew(numbers: np.ndarray) -> float:
 
 def _large(amounts: np.ndarray) -> float:
     """The size of those amounts that make up most of their variance."""
-    return float(np.average(amounts, weights=(amounts / max(amounts.max(), TINY)) ** 3 + TINY))
+    return float(np.average(amounts, weights=(amounts / max(amounts.max(), TINY)) ** 2 + TINY))
 
 
 @dataclass(frozen=True)
@@ -225,7 +226,12 @@ class Regression(Task):
             "median_loss": losses(median),
         }
         sums = {name: by_group(groups, each[:, None]) for name, each in amounts.items()}
-        return Residuals(**sums, mistake=(_large(errors), _large(loss**0.5) ** 2))
+        # The fewer the groups, the more of the errors' tail is still unseen.
+        tail = 1 + _TAIL / len(sums["actual"]) ** 0.5
+        error, root = (
+            tail * _large((sums[n] / sums["actual"]) ** 0.5) for n in ("squared_error", "loss")
+        )
+        return Residuals(**sums, mistake=(error, root**2))
 
     def answer(self, values: np.ndarray, reason: str | None) -> NumberPrediction:
         value, low, high = self.decide(values[None])[0].tolist()

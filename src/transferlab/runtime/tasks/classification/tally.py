@@ -35,6 +35,7 @@ class Tally(Counts):
     ordered: np.ndarray  # Counted in the group of the first image.
     ordered_across: np.ndarray  # Counted in that of the second, where the groups differ.
     grades: np.ndarray = field(metadata=FIXED)  # Each class's place in order.
+    reach: float = field(default=np.inf, metadata=FIXED)  # How far off a bad answer can be.
 
     @classmethod
     def of(
@@ -99,10 +100,11 @@ class Tally(Counts):
     def with_mistakes(self, mistakes: np.ndarray) -> "Tally":
         """The counts if more images were answered badly. Each row says how many of each class.
 
-        Such an image gets the farthest grade, and a probability of one over the root of the number
-        of images. It is ranked behind a quarter of the others, and behind the other mistakes.
+        Such an image gets the farthest grade within reach, and a probability of one over the root of
+        the number of images. It is ranked behind a quarter of the others, and the other mistakes.
         """
         images, steps = self.actual.sum(), np.abs(self.grades - self.grades[:, None])
+        steps = np.where(steps <= self.reach, steps, 0)
         farthest, wrong = steps.argmax(1), np.zeros(mistakes.shape)
         for answer in np.unique(farthest):
             wrong[:, answer] = mistakes[:, farthest == answer].sum(1)
