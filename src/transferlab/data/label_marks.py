@@ -1,5 +1,6 @@
-"""The column that ties each row of a table from `review` or `select` to its image's content.
+"""The column that ties a table from `review` or `select` to the set that it was made from.
 
+Its header is such as `transferlab_check task=regression&label_column=grams`, for how that was read.
 A cell is such as `sha256:0f3a9c51d2e87b64 label=007`. After the start of the file's hash come the
 row's label and group, if a spreadsheet would take them for numbers and spell them otherwise.
 """
@@ -7,15 +8,48 @@ row's label and group, if a spreadsheet would take them for numbers and spell th
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from urllib.parse import parse_qsl, urlencode
 
 from transferlab.data.dataset import Item
+from transferlab.data.options import DataOptions
 from transferlab.data.reading.manifests import Manifest
-from transferlab.data.reading.tree import Entry
+from transferlab.data.reading.tables import Table
+from transferlab.data.reading.tree import Entry, Tree
 from transferlab.runtime.errors import InputError
+from transferlab.runtime.tasks import KINDS
 from transferlab.text.console import abbreviate, count
 
 COLUMN = "transferlab_check"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+# What these options found in the set is in the table's columns path, label, split and group.
+_SPENT = ("path_column", "label_column", "split_column", "group_column", "label_pattern")
+
+
+def header(kind: str, options: DataOptions) -> str:
+    given = {
+        name: value for name in _SPENT if (value := getattr(options, name) or "none") != "none"
+    }
+    return f"{COLUMN} {urlencode({'task': kind} | given)}"
+
+
+def column_of(table: Table) -> int | None:
+    return next((n for n, title in enumerate(table.header) if title.split(" ")[0] == COLUMN), None)
+
+
+def options_for(tree: Tree, table: Table) -> DataOptions:
+    """Such a table reads as its set did, with the options that the set needed or without them."""
+    if (column := column_of(table)) is None or table.find("label") is None:
+        return tree.options
+    noted = dict(parse_qsl(table.header[column].partition(" ")[2]))
+    spent = [name for name in _SPENT if noted.get(name) == getattr(tree.options, name)]
+    options = tree.options.model_copy(update=dict.fromkeys(spent))
+    if options.label_pattern or options.label_column not in (None, "label"):
+        return options
+    if options.kind == "auto" and (kind := noted.get("task")) in KINDS:
+        options = options.model_copy(update={"task": kind})
+        if kind != "classification":
+            tree.notes.append(f"The task is {kind}, as it was when {table.title} was made.")
+    return options.model_copy(update={"label_column": "label"})
 
 
 def respelled(name: str) -> str:
@@ -53,7 +87,7 @@ def checked(manifests: Sequence[Manifest], entries: list[Entry], hashes: list[st
     spellings: dict[tuple[str, str], str] = {}
     for manifest in manifests:
         table, strangers = manifest.table, []
-        if (column := table.find(COLUMN)) is None:
+        if (column := column_of(table)) is None:
             continue
         for row in manifest.rows:
             content, *names = table.rows[row.number][column].split(" ")
@@ -66,7 +100,7 @@ def checked(manifests: Sequence[Manifest], entries: list[Entry], hashes: list[st
                 f"{table.title} does not belong to these images: it was made for other pictures "
                 f"than those in {count(len(strangers), 'file')} ({abbreviate(strangers, 3)}). Put "
                 f"back the files that were labelled. If you only resized or converted them, "
-                f"delete the column {COLUMN}."
+                f"empty the cells of the column {COLUMN}."
             )
     if not spellings:
         return entries
