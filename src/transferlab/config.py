@@ -263,7 +263,9 @@ class TrainingOptions(MethodOptions):
         "with the least expected cost, and --monitor defaults to cost.",
     )
     monitor: MetricName = setting(
-        "accuracy", "Validation metric behind checkpoints, early stopping, pruning and verdicts."
+        "accuracy",
+        "Validation metric behind checkpoints, early stopping, pruning and verdicts. For grades "
+        "the default is kappa, for numbers mae, and for several labels mean_ap.",
     )
     patience: int = setting(
         0, "Stop after this many epochs of the last phase with no new best. 0 never does.", ge=0
@@ -332,7 +334,10 @@ class ProbeOptions(MethodOptions):
     crop: Crop = same_as(TrainingOptions, "crop")
     class_weight: Literal["none", "balanced"] = same_as(TrainingOptions, "class_weight")
     costs: Costs = same_as(TrainingOptions, "costs")
-    monitor: MetricName = setting("accuracy", "The metric that reports and comparisons lead with.")
+    monitor: MetricName = setting(
+        "accuracy",
+        "The metric that reports and comparisons lead with. Each --task has its own default.",
+    )
     seed: int = setting(42, "Seed of the cross-validation folds.", ge=0, lt=2**32)
 
     _monitor = model_validator(mode="before")(monitoring_costs)

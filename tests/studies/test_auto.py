@@ -58,7 +58,7 @@ def test_it_stops_after_its_probes_when_little_is_left_to_gain(client, photos):
     assert [(each.method, each.value) for each in result.candidates] == [("probe", 1.0)] * 2
     assert list(result.skipped) == [UNAVAILABLE] and f"Skipped {UNAVAILABLE}" in result.verdict
     assert result.model_name == BACKBONE and "is the cheaper" in result.verdict
-    assert "No fine-tune was tried: the probe gets 0 of 18" in result.verdict
+    assert "No fine-tune was tried: the probe errs too little on the 18" in result.verdict
     study = optuna.load_study(study_name=result.study, storage="sqlite:///optuna.db")
     assert [t.user_attrs["mlflow_run_id"] for t in study.trials] == [
         c.run_id for c in result.candidates

@@ -55,14 +55,13 @@ def finetune(
     """Fine-tune one model, and log it."""
     from transferlab.data import augment
     from transferlab.reports.model_report import augmented
-    from transferlab.runs import publishing, rare_classes
+    from transferlab.runs import data_defaults, publishing
     from transferlab.runs.opening import Opening
     from transferlab.runs.planner import load_data, resolve
 
     given, settings = settings, resolve(settings)
     dataset = load_data(data, [settings.weights], begun=[target.resume])
-    if settings.recipe == "quick":
-        settings = settings.changed(**rare_classes.defaults(dataset, given))
+    settings = settings.changed(**data_defaults.defaults(dataset, given))
     opening = Opening(target, dataset, data, output, model)
     clock, method = opening.clock, opening.finetune
     settings = opening.shaped(settings, given.img_size)

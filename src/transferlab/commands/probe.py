@@ -30,7 +30,7 @@ def probe(
     model: ModelOptions,
 ) -> ProbeResult:
     """Fit a classifier on a frozen backbone's features. This is the quickest way to a model."""
-    from transferlab.runs import publishing, rare_classes
+    from transferlab.runs import data_defaults, publishing
     from transferlab.runs.opening import Opening
     from transferlab.studies import probing
 
@@ -38,7 +38,7 @@ def probe(
     if not backbones:
         raise InputError("--model-name names no backbone.")
     dataset = probing.load(data, [each.weights for each in backbones.values()], [target.resume])
-    changes = rare_classes.defaults(dataset, options)
+    changes = data_defaults.defaults(dataset, options)
     opening = Opening(target, dataset, data, output, model)
     backbones = {
         name: opening.shaped(each.changed(**changes), options.img_size)

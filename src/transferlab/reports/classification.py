@@ -12,7 +12,7 @@ from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.statistics import ALPHA, score_of
 from transferlab.reports.canvas import grid, literal, png, shorten
 from transferlab.runtime.tasks import Classification, Metric
-from transferlab.runtime.tasks.ordinal import FAR_ERRORS
+from transferlab.runtime.tasks.ordinal import FAR_ERRORS, Ordinal
 from transferlab.text.console import abbreviate
 from transferlab.text.wording import images_of
 
@@ -45,6 +45,8 @@ def remarks(scores: Predictions, split: str, metric: Metric) -> list[str]:
     if lines or metric.needs == "grades":
         order = task.decode(np.argsort(task.grades))
         lines.append(f"Kappa takes the classes in this order: {abbreviate(order, 20)}.")
+    if metric.needs == "grades" and task.name != Ordinal.name and task.classes[2:]:
+        lines.append("For a model that prefers a near miss to a far one, give --task ordinal.")
     return lines
 
 

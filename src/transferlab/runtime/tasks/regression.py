@@ -53,8 +53,12 @@ class Residuals(Sums):
 
     def constant_answers(self) -> Self:
         """The sums if the median were always the answer."""
-        errors = {"absolute_error": self.absolute_deviation, "loss": self.median_loss}
-        always = replace(self, squared_error=self.squared_deviation, **errors)  # type: ignore[arg-type]
+        always = replace(
+            self,
+            absolute_error=self.absolute_deviation,
+            squared_error=self.squared_deviation,
+            loss=self.median_loss,
+        )
         return always.map(lambda sums: sums[None])
 
 

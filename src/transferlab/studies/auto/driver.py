@@ -8,13 +8,13 @@ from transferlab.evaluation.comparisons import Comparison
 from transferlab.reports import pages
 from transferlab.reports.model_report import ModelReport
 from transferlab.results import Verdict
-from transferlab.runs import publishing, rare_classes, run_files
+from transferlab.runs import data_defaults, publishing, run_files
 from transferlab.runs.opening import Opening
 from transferlab.studies import probing
 from transferlab.studies.auto.interface import AutoOptions, AutoResult, Candidate
 from transferlab.studies.auto.search import Candidates, backbone_names
 from transferlab.studies.sweep import storage
-from transferlab.text.wording import SPLIT_NAMES, images_of
+from transferlab.text.wording import SPLIT_NAMES
 from transferlab.tracking.session import RunTarget
 from transferlab.training.checkpoints import is_location
 
@@ -30,7 +30,7 @@ def auto(
     # A model folder may hold weights that have trained on some of these images.
     folders = probing.backbones(ProbeOptions(), filter(is_location, backbone_names(options)))
     dataset = probing.load(data, [each.weights for each in folders.values()], [target.resume])
-    options = options.model_copy(update=rare_classes.defaults(dataset, options))
+    options = options.model_copy(update=data_defaults.defaults(dataset, options))
     opening = Opening(target, dataset, data, output, model)
     search = Candidates(opening, options)
     if not target.resume:
@@ -142,12 +142,8 @@ def _verdict(
     split_of_lead: str,
     notes: list[str],
 ) -> Verdict:
-    (split, score), metric = list(report.summary.items())[-1], report.metric
-    sure = report.verdict.sure
-    found = (
-        f"The best model is {winner.name}, whose {metric.label} is {metric.format(score.value)} "
-        f"on the {images_of(split, score.images)}."
-    )
+    metric, sure = report.metric, report.verdict.sure
+    found = f"The best model is {winner.name}, whose {report.standing}."
     if lead:
         chance = "is real" if lead.verdict == "better" else "may be chance"
         standing = f"its lead over {lead.b} {chance}"

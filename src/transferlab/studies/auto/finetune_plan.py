@@ -8,7 +8,6 @@ import numpy as np
 from transferlab.evaluation import statistics
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runtime.tasks import LOSS, Metric
-from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.training.finetune.timing import Pace
 
 SIZES = (224, 192, 160, 128, 112, 96, 64)
@@ -20,24 +19,24 @@ FIRST_TIMED = 112
 def could_show_a_gain(val: Predictions, metric: Metric) -> bool:
     """Whether these images would show a model that mends half the mistakes to be better."""
     mended = np.flatnonzero(~val.correct)[::2]
-    answers = val.predicted.copy()
-    answers[mended] = val.targets[mended]
-    values = val.values.copy()
-    values[mended] = np.eye(len(val.task.outputs))[val.targets[mended]]
+    values, answers = val.values.copy(), val.predicted.copy()
+    values[mended] = val.task.exact_values(val.targets[mended])
+    answers[mended] = val.task.decide(values[mended])
     better = replace(val, values=values, answers=answers)
-    metric = ACCURACY if metric == LOSS else metric
+    metric = val.task.metrics[0] if metric == LOSS else metric
     sides = [statistics.SeedRuns("", {0: each}, metric) for each in (better, val)]
     return statistics.compare([(sides[0], sides[1])])[0].verdict == "better"
 
 
 def far_short(scores: Predictions) -> bool:
-    """Whether a probe is left with a third of the mistakes of the best constant answer, or more.
+    """Whether a probe is left with a third of the best constant answer's shortfall, or more.
 
     The images are then unlike what backbones were trained on, so another frozen one will not help.
     """
-    sizes = scores.tally().actual
-    mistakes = np.mean(~scores.decided(costs=()).correct)
-    return bool(mistakes > (1 - sizes.max() / sizes.sum()) / 3)
+    metric = scores.task.metrics[0]
+    best = max(metric.bounds, key=metric.signed)
+    own = scores.decided(costs=()).metrics[metric.name]
+    return abs(best - own) > abs(best - statistics.best_constant(scores, metric)) / 3
 
 
 def size_and_epochs(

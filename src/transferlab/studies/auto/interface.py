@@ -25,7 +25,9 @@ class AutoOptions(DeviceOptions):
     model_name: Annotated[str | None, Auto] = setting(
         None, "The backbones to try, cheapest first and separated by commas. auto is a short list."
     )
-    monitor: MetricName = setting("accuracy", "The validation metric that chooses the model.")
+    monitor: MetricName = setting(
+        "accuracy", "The validation metric that chooses the model. Each --task has its own default."
+    )
     flip: bool = same_as(TrainingOptions, "flip")
     crop: Crop = same_as(TrainingOptions, "crop")
     class_weight: Literal["none", "balanced"] = same_as(TrainingOptions, "class_weight")

@@ -10,6 +10,7 @@ from optuna.trial import TrialState
 
 from transferlab.config import ProbeOptions, ProbeSettings, ResolvedSettings, Settings, listed
 from transferlab.data import augment
+from transferlab.evaluation import task_options
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runs.planner import Planner, resolve
 from transferlab.runs.runner import Runner, always
@@ -172,8 +173,8 @@ class Candidates:
         val, probed = self._best_scores(), self._backbones[backbone]
         if not finetune_plan.could_show_a_gain(val, self.first_probe.metric):
             self.notes.append(
-                f"No fine-tune was tried: the probe gets {(~val.correct).sum()} of "
-                f"{len(val):,} validation images wrong, too few to show another model to be better."
+                f"No fine-tune was tried: the probe errs too little on the {len(val):,} validation "
+                "images for them to show another model to be better."
             )
             return None
 
@@ -184,6 +185,7 @@ class Candidates:
                 "model_name": probed.model_name,
                 "weights": probed.weights,
             }
+            fields |= task_options.defaults(self._planner.dataset.task, fields)
             if self._options.crop != "whole":
                 fields["crop_scale"] = 0.6  # Small inputs and few epochs cannot bear hard crops.
             return self._planner.shaped(resolve(Settings(**fields, img_size=size, **more)))

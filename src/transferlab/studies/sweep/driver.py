@@ -11,13 +11,14 @@ import optuna
 from transferlab.config import DeviceOptions, ModelOptions, TrainingRunOptions, as_params
 from transferlab.data import augment
 from transferlab.data.dataset import Dataset, images_digest
+from transferlab.evaluation import task_options
 from transferlab.host.paths import digest
 from transferlab.migrations import studies
 from transferlab.runs import publishing
 from transferlab.runs.opening import Opening
 from transferlab.runs.planner import load_data, resolve
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.tasks import Metric
+from transferlab.runtime.tasks import Metric, Task
 from transferlab.studies.sweep import power, report, storage
 from transferlab.studies.sweep.budget import Budget
 from transferlab.studies.sweep.interface import SweepOptions, SweepResult
@@ -60,6 +61,8 @@ def sweep(
             among, plan.name, options.study, storage.definition(each, "", {})
         )
     dataset = load_data(plan.data, (settings.weights for settings in networks), begun=begun)
+    plan = _for_task(plan, dataset.task)
+    base = resolve(plan.base, here)
     opening = Opening(target, dataset, plan.data, output, model)
     clock, method = opening.clock, opening.finetune
     # An impossible size or absent weights are refused before the first trial.
@@ -153,6 +156,16 @@ def _centred(plan: Plan, options: SweepOptions, weights: dict[str, str]) -> Plan
     with suppress(InputError):
         plan = load((plan.name, studies.centred(plan.content, plan.options)), options, plan.options)
     return replace(plan, fixed=plan.fixed | weights)
+
+
+def _for_task(plan: Plan, task: Task) -> Plan:
+    if useless := [name for name in task.meaningless if name in plan.distributions]:
+        raise InputError(
+            f"The spec {plan.name} searches {', '.join(useless)}, which has no meaning for --task "
+            f"{task.name}. Use the spec quick, or a copy of this one without it."
+        )
+    changes = task_options.defaults(task, plan.base.model_dump(exclude_unset=True))
+    return replace(plan, fixed=plan.fixed | changes)
 
 
 def _warn_of_little_gain(dataset: Dataset, metric: Metric, accuracy: float) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from transferlab.data.dataset import Dataset
+from transferlab.data.targets import NOUNS, names_of
 from transferlab.evaluation.statistics import detectable
 from transferlab.runtime.tasks import Metric
 from transferlab.runtime.tasks.classification.metrics import ACCURACY
@@ -24,13 +25,14 @@ def can_show(dataset: Dataset, metric: Metric, accuracy: float | None) -> list[s
     untested = [] if "test" in dataset.splits else ["With no test split, nothing can be confirmed."]
     if metric != ACCURACY:
         split = "test" if "test" in dataset.splits else "val"
-        rarest, size = Counter(item.label for item in dataset.splits[split]).most_common()[-1]
+        items, kind = dataset.splits[split], dataset.task.name
         evidence = (
-            f"A difference in {metric.label} will be judged on "
-            f"{images_of(split, len(dataset.splits[split]))}, whose smallest class, {rarest}, "
-            f"has {size:,}."
+            f"A difference in {metric.label} will be judged on {images_of(split, len(items))}"
         )
-        return [evidence, *untested]
+        if sizes := Counter(name for item in items for name in names_of(kind, item.label)):
+            rarest, size = sizes.most_common()[-1]
+            evidence += f", whose smallest {NOUNS[kind]}, {rarest}, has {size:,}"
+        return [f"{evidence}.", *untested]
     gaps = " and ".join(
         f"{100 * gap:.1f} points on the {images_of(split, len(dataset.splits[split]))}"
         for split, gap in _gaps(dataset, accuracy).items()

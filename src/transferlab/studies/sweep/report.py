@@ -15,6 +15,7 @@ from transferlab.evaluation import statistics
 from transferlab.reports import pages, tables
 from transferlab.runs.opening import Opening
 from transferlab.runs.run_files import command_line
+from transferlab.runtime.tasks import Task
 from transferlab.studies.sweep import batch_sizes, figures, power, verdict
 from transferlab.studies.sweep.interface import Ranked, SweepResult, TrialRow, Winner
 from transferlab.studies.sweep.search import Search, Setting, trial_key
@@ -71,7 +72,7 @@ def conclude(
         batch_size_comparisons=by_batch,
     )
     with session.run.artifacts() as folder:
-        _write_trials(folder / "trials.csv", result, search)
+        _write_trials(folder / "trials.csv", result, search, dataset.task)
         _write_page(folder, result, search, dataset)
     return result
 
@@ -124,9 +125,12 @@ def _rows(search: Search) -> list[TrialRow]:
     return rows
 
 
-def _write_trials(file: Path, result: SweepResult, search: Search) -> None:
+def _write_trials(file: Path, result: SweepResult, search: Search, task: Task) -> None:
     fields = ["number", "run_id", "state", "value", "seed"]
-    keys, bests = list(search.plan.distributions), ["epoch", "val_accuracy", "val_loss"]
+    keys, bests = (
+        list(search.plan.distributions),
+        ["epoch", f"val_{task.metrics[0].name}", "val_loss"],
+    )
     rows = (
         [
             *(getattr(trial, name) for name in fields),

@@ -35,6 +35,7 @@ class Arms:
     finished: dict[Arm, TrainingResult]
     failed: dict[Arm, str]
     metric: Metric  # What they are judged by.
+    per: str = "class"  # What a budget counts the images of.
 
     @property
     def cells(self) -> dict[tuple[int, str], list[TrainingResult]]:
@@ -53,17 +54,20 @@ def settings_of(method: str, finetune: ResolvedSettings) -> ResolvedSettings:
     return finetune.changed(freeze_epochs=epochs, epochs=0) if method == "frozen" else finetune
 
 
-def first_of_each(strata: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
-    """The first of each stratum in `order`, so that smaller budgets nest in larger ones."""
-    return np.concatenate([order[strata[order] == each][:count] for each in np.unique(strata)])
+def first_of_each(pools: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
+    """The first of each pool in `order`, so that smaller budgets nest in larger ones.
+
+    `pools` has a row for each, which is true for its images. They may overlap.
+    """
+    return np.array([*dict.fromkeys(row for pool in pools for row in order[pool[order]][:count])])
 
 
-def _as_arm(job: Job, arm: Arm) -> Job:
+def _as_arm(job: Job, arm: Arm, per: str) -> Job:
     return replace(
         job,
         key=arm.name,
         name=arm.name,
-        label=f"{capital(arm.method)} with {arm.per_class} per class, replicate {arm.replicate}",
+        label=f"{capital(arm.method)} with {arm.per_class} per {per}, replicate {arm.replicate}",
         kind="arm",
         tags=job.tags | {f"transferlab.{name}": value for name, value in arm._asdict().items()},
     )
@@ -74,18 +78,24 @@ def design_of(options: BudgetOptions, methods: Sequence[str]) -> list[Arm]:
 
 
 def train(
-    runner: Runner, arms: list[Arm], job_for: Callable[[Arm], Job], keep: int, metric: Metric
+    runner: Runner,
+    arms: list[Arm],
+    job_for: Callable[[Arm], Job],
+    keep: int,
+    metric: Metric,
+    per: str = "class",
 ) -> Arms:
     """Train every arm. The first `keep` replicates keep their weights."""
     runner.session.link_children("Trainings, ranked", "arm", metric, "test")
     kept = {arm.name for arm in arms if arm.replicate < keep}
-    jobs = (_as_arm(job_for(arm), arm) for arm in arms)
+    jobs = (_as_arm(job_for(arm), arm, per) for arm in arms)
     ended = runner.run(jobs, "Trainings", len(arms), keep=lambda job, _: job.key in kept)
     errors = {job.key: first_line(end) for job, end in ended if isinstance(end, Exception)}
     result = Arms(
         finished={arm: runner.results[arm.name] for arm in arms if arm.name not in errors},
         failed={arm: errors[arm.name] for arm in arms if arm.name in errors},
         metric=metric,
+        per=per,
     )
     if not result.cells:
         raise TrainingFailed(f"Every method failed. {errors.popitem()[1]}")

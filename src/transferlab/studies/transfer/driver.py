@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from transferlab.config import (
     as_params,
 )
 from transferlab.data import augment
-from transferlab.data.dataset import Dataset, strata_of
+from transferlab.data.dataset import Dataset
 from transferlab.data.options import DataOptions
+from transferlab.data.targets import NOUNS, names_of
+from transferlab.evaluation import task_options
 from transferlab.runs.opening import Opening
 from transferlab.runs.planner import load_data, resolve, resolve_probe
 from transferlab.runtime import networks
@@ -43,17 +46,18 @@ def transfer(
     if settings.weights == "none" or not settings.epochs:
         raise InputError("A transfer study needs pretrained --weights, and --epochs above 0.")
     only_probes, asked = design.methods == ("probe",), settings.img_size
+    given = settings.model_dump(exclude_unset=True)
     if only_probes and "model_name" not in settings.model_fields_set:
         settings = settings.changed(model_name=PROBE_BACKBONE, img_size=asked or 224)
     if "min_steps" not in settings.model_fields_set:
         settings = settings.changed(min_steps=MIN_STEPS)
     settings = resolve(settings)
     dataset = load_data(data, [settings.weights], need_test=True, begun=[target.resume])
-    _check_budget(dataset, design.budgets[-1])
+    settings = settings.changed(**task_options.defaults(dataset.task, given))
+    pools, per = _pools(dataset, design.budgets[-1])
     opening = Opening(target, dataset, data, output)
     clock, finetune = opening.clock, opening.finetune
     settings = opening.shaped(settings, asked)
-    strata = strata_of(dataset.splits["train"], dataset.task)
     full = finetune.job(settings, test=True)
     ways: dict[str, tuple[Method, MethodOptions]] = {
         "scratch": (finetune, arms.settings_of("scratch", _from_scratch(full, design))),
@@ -63,7 +67,7 @@ def transfer(
     }
     planned = arms.design_of(design, design.methods)
     finetune.pacer.parallel = side_by_side(design.workers, settings.device)
-    sizes = [budget * len(dataset.task.outputs) for budget in design.budgets] * design.seeds
+    sizes = [budget * len(pools) for budget in design.budgets] * design.seeds
     for method, own in (ways[name] for name in design.methods):
         clock.planned += method.seconds(own, sizes) + method.testing_seconds(own, len(sizes))
     clock.announce(len(planned), clock.total())
@@ -72,8 +76,8 @@ def transfer(
         # Within a replicate, the methods have the same images and start from the same classifier.
         method, own = ways[arm.method]
         seed = settings.seed + arm.replicate
-        order = np.random.default_rng(seed).permutation(len(strata))
-        rows = arms.first_of_each(strata, order, arm.per_class)
+        order = np.random.default_rng(seed).permutation(pools.shape[1])
+        rows = arms.first_of_each(pools, order, arm.per_class)
         return replace(method.job(own.changed(seed=seed), rows, test=True), repeats=design.seeds)
 
     params = full.params | design.model_dump(mode="json", exclude={"workers"})
@@ -82,24 +86,31 @@ def transfer(
     name, workers = f"transfer-{settings.model_name}", handles.local(design.workers or 1)
     with opening.run("transfer", name, as_params(settings, design), settings, workers) as runner:
         opening.log_start(runner.session, params)
-        ended = arms.train(runner, planned, job_for, keep=1, metric=settings.metric)
+        ended = arms.train(runner, planned, job_for, keep=1, metric=settings.metric, per=per)
         title = f"How many labels does {dataset.root.name} need?"
         task = (
-            f"{settings.model_name} learnt the {len(dataset.task.outputs)} classes from only a "
-            f"few of the training images. Each score is the mean over {design.seeds} replicates, "
-            "which drew different training images."
+            f"{settings.model_name} learnt from only a few training images of each {per}. Each "
+            f"score is the mean over {design.seeds} replicates, which drew different ones."
         )
         pixels = full.val.array if output.report_images else None
         return report.conclude(runner, ended, title, task, params, "val", pixels, {})
 
 
-def _check_budget(dataset: Dataset, budget: int) -> None:
-    sizes = Counter(item.label for item in dataset.splits["train"])
+def _pools(dataset: Dataset, budget: int) -> tuple[np.ndarray, str]:
+    """Which training images each class, grade, label or range has, and which of those they are."""
+    task, labels = dataset.task, [item.label for item in dataset.splits["train"]]
+    per = NOUNS.get(task.name, "range of values")
+    names = [names_of(task.name, label) for label in labels]
+    if task.name not in NOUNS:
+        names = [[stratum] for stratum in task.strata(labels)]
+    sizes = Counter(chain.from_iterable(names))
     if small := [f"{name!r} has {size}" for name, size in sorted(sizes.items()) if size < budget]:
         raise InputError(
-            f"The budget {budget} is above a class's training images: "
+            f"The budget {budget} is above the training images of a {per}: "
             f"{console.abbreviate(small, 20)}. Keep --budgets to {min(sizes.values())} or less."
         )
+    pools = [[name in each for each in names] for name in sorted(sizes)]
+    return np.array(pools if all(names) else [*pools, [not each for each in names]]), per
 
 
 def _from_scratch(job: Job, design: TransferOptions) -> ResolvedSettings:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from transferlab.reports.canvas import grid, literal, png, shorten
+from transferlab.runtime.tasks import METRICS
 from transferlab.studies.transfer.arms import Arms
 from transferlab.studies.transfer.interface import METHODS, Cell
 from transferlab.training.job import TrainingResult
@@ -33,7 +34,7 @@ def scores(cells: Sequence[Cell], arms: Arms) -> bytes:
         ]
         plot.scatter(*zip(*points, strict=True), s=9, alpha=0.35, color=_COLOURS[method])
     ticks = sorted({cell.per_class for cell in cells})
-    plot.set(xscale="log", xlabel="labelled images per class", ylabel=f"test {metric.label}")
+    plot.set(xscale="log", xlabel=f"labelled images per {arms.per}", ylabel=f"test {metric.label}")
     plot.set_title("Means with 95% intervals; dots are replicates", size=10)
     plot.set_xticks(ticks, map(str, ticks))
     plot.minorticks_off()
@@ -43,21 +44,24 @@ def scores(cells: Sequence[Cell], arms: Arms) -> bytes:
     return png(figure)
 
 
-def curves(results: Mapping[tuple[int, str], Sequence[TrainingResult]]) -> bytes:
+def curves(results: Mapping[tuple[int, str], Sequence[TrainingResult]], arms: Arms) -> bytes:
+    first = next(iter(results.values()))[0].history[0]
+    names = ("loss", "accuracy" if "accuracy" in first.train else arms.metric.name)
     budgets = sorted({budget for budget, _ in results})
     figure, axes = grid(2, len(budgets), 4.4, 2.7, sharex=True, sharey="row")
     for (budget, method), replicates in results.items():
         # Only as far as the shortest replicate went.
         epochs = list(zip(*(each.history for each in replicates), strict=False))
         numbers, colour = range(1, len(epochs) + 1), _COLOURS[method]
-        for plot, metric in zip(axes[:, budgets.index(budget)], ("loss", "accuracy"), strict=True):
-            for split, style in (("val", ".-"), ("train", ".:")):
+        for plot, metric in zip(axes[:, budgets.index(budget)], names, strict=True):
+            styles = {"val": ".-", "train": ".:"} if metric in first.train else {"val": ".-"}
+            for split, style in styles.items():
                 means = [np.mean([getattr(e, split)[metric] for e in each]) for each in epochs]
                 plot.plot(numbers, means, style, color=colour, label=f"{method}, {split}")
-            plot.set(ylabel=f"mean {metric}")
+            plot.set(ylabel=METRICS[metric].label)
             plot.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     for column, budget in enumerate(budgets):
-        axes[0, column].set_title(f"{budget} images per class", size=10)
+        axes[0, column].set_title(f"{budget} images per {arms.per}", size=10)
         axes[1, column].set_xlabel("epoch")
     axes[0, 0].legend(frameon=False, fontsize=7)
     return png(figure)

@@ -26,7 +26,11 @@ class BudgetOptions(WorkerOptions):
         tuple[Annotated[int, Field(ge=1)], ...],
         BeforeValidator(listed),
         AfterValidator(lambda budgets: tuple(sorted(set(budgets)))),
-    ] = setting((8, 32), "Labelled images per class, separated by commas.", min_length=1)
+    ] = setting(
+        (8, 32),
+        "Labelled images per class, label or range of values, separated by commas.",
+        min_length=1,
+    )
     seeds: int = setting(3, "Replicates of the whole design.", ge=1, le=10_000)
 
 
@@ -58,8 +62,9 @@ class ArmResult(Record):
     method: str
     train_size: int
     best_epoch: int | None
-    validation: float
-    test_accuracy: float
+    validation: float  # By accuracy or, where the task has none, by the monitored metric.
+    test_accuracy: float | None
+    test_score: float | None = None  # By the monitored metric.
     test_loss: float
     seconds: float
     trainable_parameters: int
@@ -71,14 +76,15 @@ class Cell(Record):
 
     per_class: int
     method: str
-    test_accuracy: float
-    interval: Interval
+    test_accuracy: float | None = None  # These two are there if the task has an accuracy.
+    interval: Interval | None = None
     monitored: Score | None = None  # On the test split, if the verdict is not by accuracy.
 
     def judged(self) -> tuple[float, Interval]:
         """The mean and the interval that the verdict is on."""
         if self.monitored:
             return self.monitored.value, self.monitored.interval
+        assert self.test_accuracy is not None and self.interval
         return self.test_accuracy, self.interval
 
 

@@ -8,9 +8,10 @@ import torch
 
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import contact_sheets, pages, tables
-from transferlab.reports.classification import confusion, varied_mistakes
+from transferlab.reports.classification import confusion
 from transferlab.runs.runner import Runner
 from transferlab.runtime.formats import stored_text
+from transferlab.runtime.tasks import Classification, Metric
 from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.studies.transfer import figures
 from transferlab.studies.transfer.arms import Arm, Arms
@@ -22,6 +23,7 @@ _DOMAINS = {"source": "for pretraining", "target": "for the task"}
 _CSV = (
     *("per_class", "method", "train_size", "best_epoch", "validation", "test_accuracy"),
     *("test_loss", "seconds", "trainable_parameters", "feature_change", "replicate", "run_id"),
+    "test_score",
 )
 
 
@@ -43,7 +45,9 @@ def conclude(
     session.settle()
     summary, comparisons, verdict = judge(arms)
     metric = arms.metric
-    rows = {arm: _row(arm, each, runner.run_id(arm.name)) for arm, each in arms.finished.items()}
+    rows = {
+        arm: _row(arm, each, runner.run_id(arm.name), metric) for arm, each in arms.finished.items()
+    }
     result = TransferResult(
         run_id=session.run_id,
         runs=list(rows.values()),
@@ -55,15 +59,14 @@ def conclude(
     )
     first = next(iter(arms.finished.values()))
     test = first.scores["test"]
-    confusions = {
-        k: np.sum([confusion(r.scores[shown]) for r in v], 0) for k, v in arms.cells.items()
-    }
-    drawn = {
-        "accuracy.png": figures.scores(summary, arms),
-        "confusion.png": figures.confusions(confusions, test.task.outputs),
-    }
+    drawn = {"accuracy.png": figures.scores(summary, arms)}
+    if isinstance(test.task, Classification):
+        matrices = {
+            k: np.sum([confusion(r.scores[shown]) for r in v], 0) for k, v in arms.cells.items()
+        }
+        drawn["confusion.png"] = figures.confusions(matrices, test.task.outputs)
     if trained := {cell: runs for cell, runs in arms.cells.items() if runs[0].history}:
-        drawn["curves.png"] = figures.curves(trained)
+        drawn["curves.png"] = figures.curves(trained, arms)
     if pixels is not None:
         drawn["samples.png"] = _gallery(arms, shown, pixels, extra.get("samples", []))
     details = {
@@ -77,7 +80,8 @@ def conclude(
     for cell in summary:
         means = {ACCURACY.name: cell.test_accuracy, metric.name: cell.judged()[0]}
         suffix = f"{cell.method}_k{cell.per_class}"
-        session.run.log({f"mean_test_{name}_{suffix}": mean for name, mean in means.items()})
+        known = {name: mean for name, mean in means.items() if mean is not None}
+        session.run.log({f"mean_test_{name}_{suffix}": mean for name, mean in known.items()})
     with session.run.artifacts() as folder:
         for name, content in drawn.items():
             (folder / name).write_bytes(content)
@@ -85,19 +89,23 @@ def conclude(
         cells = ([getattr(row, column) for column in _CSV] for row in result.runs)
         tables.write(folder / "comparison.csv", _CSV, cells)
         values = {"title": title, "task": task, "metric": metric, "shown": shown, "config": params}
-        pages.write(folder / "report.html", "transfer", result=result, figures=drawn, **values)
+        pages.write(
+            folder / "report.html", "transfer", result=result, figures=drawn, per=arms.per, **values
+        )
     return session.finish(result)
 
 
-def _row(arm: Arm, result: TrainingResult, run_id: str | None) -> ArmResult:
+def _row(arm: Arm, result: TrainingResult, run_id: str | None, metric: Metric) -> ArmResult:
+    test = result.scores["test"].metrics
     return ArmResult(
         run_id=run_id,
         **arm._asdict(),
         **result.model_dump(include=set(ArmResult.model_fields)),
         best_epoch=result.best.epoch if result.best else None,
-        validation=result.held_out[ACCURACY.name],
-        test_accuracy=result.scores["test"].metrics["accuracy"],
-        test_loss=result.scores["test"].metrics["loss"],
+        validation=result.held_out.get(ACCURACY.name, result.held_out[metric.name]),
+        test_accuracy=test.get(ACCURACY.name),
+        test_score=test[metric.name],
+        test_loss=test["loss"],
     )
 
 
@@ -106,7 +114,9 @@ def _details(row: ArmResult, result: TrainingResult) -> dict[str, Any]:
     return {
         **result.model_dump(),
         **row.model_dump(),
-        "confusion_matrix": confusion(test).tolist(),
+        "confusion_matrix": confusion(test).tolist()
+        if isinstance(test.task, Classification)
+        else None,
         "predictions": test.predicted.tolist(),
         "confidence": test.confidence.round(6).tolist(),
         "probabilities": test.values.round(6).tolist(),
@@ -134,8 +144,12 @@ def _gallery(
             pictures.append(np.full((1, 1, 1), 255, np.uint8))
             captions.append("")
         scores = arms.finished[arm].scores[split]
-        for row in varied_mistakes(scores, 8) + notable(scores)["least_confident"]:
-            label, said = scores.labels[row], scores.task.outputs[scores.predicted[row]]
+        task, answers = scores.task, scores.task.decode(scores.predicted)
+        rows = pages.detail_of(scores).varied_mistakes(scores, 8)
+        for row in rows + (
+            notable(scores)["least_confident"] if "confidence" in task.served else []
+        ):
+            label, said = task.shown(scores.labels[row]), task.shown(answers[row])
             pictures.append(pixels[row])
-            captions.append(f"{arm.method}, {arm.per_class} per class\nis {label}\nsaid {said}")
+            captions.append(f"{arm.method}, {arm.per_class} each\nis {label}\nsaid {said}")
     return contact_sheets.contact_sheet(pictures, captions, columns, side=1.3)

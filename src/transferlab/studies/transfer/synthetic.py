@@ -133,7 +133,8 @@ class _Design:
         k, file = arm.per_class, runner.weights(_source_key(arm.replicate))
         full = self._job("target", arm.replicate, 1000 + k, 1200 + k, weights="source")
         assert full.test is not None
-        rows = arms.first_of_each(full.train.targets, np.arange(len(full.train)), k)
+        pools = full.train.task.exact_values(full.train.targets).T > 0
+        rows = arms.first_of_each(pools, np.arange(len(full.train)), k)
         train, settings = full.train.subset(rows), arms.settings_of(arm.method, full.settings)
         seen = {"train": train.items, "val": full.val.items, "test": full.test.items}
         config = replace(self._config, seen=short_hashes(seen))

@@ -25,10 +25,10 @@ _PAYING = {
 
 
 def judge(arms: Arms) -> tuple[list[Cell], list[Comparison], Verdict]:
-    metric = arms.metric
+    metric, per = arms.metric, arms.per
     sides = {
         (k, method): SeedRuns(
-            f"{method} with {k} per class", dict(enumerate(r.scores["test"] for r in runs)), metric
+            f"{method} with {k} per {per}", dict(enumerate(r.scores["test"] for r in runs)), metric
         )
         for (k, method), runs in arms.cells.items()
     }
@@ -45,23 +45,23 @@ def judge(arms: Arms) -> tuple[list[Cell], list[Comparison], Verdict]:
     then = "To see whether more labels would pay, give two or more --budgets."
     if len(budgets) > 1 and (fewer := sides.get((budgets[-2], leader))):
         growth = statistics.compare([(best, fewer)], family=len(ranked[most]))
-        step = f"going from {budgets[-2]} to {most} per class gave {leader} {growth[0].gap()}"
+        step = f"going from {budgets[-2]} to {most} per {per} gave {leader} {growth[0].gap()}"
         then = f"{_PAYING[growth[0].verdict]}: {step}."
     low, high = map(metric.format, statistics.interval(best))
     has = f"has the best {metric.label}:" if pairs else f"reaches a mean {metric.label} of"
     found = (
-        f"With {most} labelled images per class, {leader} {has} "
+        f"With {most} labelled images per {per}, {leader} {has} "
         f"{metric.format(best.mean)} on the {len(best.first):,} test images."
     )
     expect = f"On new images, expect {low} to {high} (the 95% interval)."
-    sure = _standings(ranked, at) if pairs else expect
+    sure = _standings(ranked, at, per) if pairs else expect
     useless = like_guessing(metric, statistics.guessing(best))
     methods = dict.fromkeys(method for _, method in sides)
     notes = [f"Methods: {'; '.join(f'{each} {MEANINGS[each]}' for each in methods)}."]
     for k in budgets:
         means = ", ".join(f"{each} {metric.format(sides[k, each].mean)}" for each in ranked[k])
         missed = f" {capital(could_be_missed([*at[k].values()]))}." if at[k] else ""
-        notes.append(f"With {k} images per class: {means}.{missed}")
+        notes.append(f"With {k} images per {per}: {means}.{missed}")
     notes += [then] if useless else []
     notes += _warnings(arms) + one_seed(comparisons)
     cells = [_cell(k, method, side) for (k, method), side in sides.items()]
@@ -70,19 +70,19 @@ def judge(arms: Arms) -> tuple[list[Cell], list[Comparison], Verdict]:
 
 
 def _cell(per_class: int, method: str, side: SeedRuns) -> Cell:
-    plain = replace(side, metric=ACCURACY)
-    score = Score(images=len(side.first), value=side.mean, interval=statistics.interval(side))
-    return Cell(
-        per_class=per_class,
-        method=method,
-        test_accuracy=plain.mean,
-        interval=statistics.interval(plain),
-        monitored=None if side.metric == ACCURACY else score,
-    )
+    def score(by: SeedRuns) -> Score:
+        return Score(images=len(by.first), value=by.mean, interval=statistics.interval(by))
+
+    monitored = None if side.metric == ACCURACY else score(side)
+    cell = Cell(per_class=per_class, method=method, monitored=monitored)
+    if ACCURACY not in side.first.task.metrics:
+        return cell
+    plain = score(replace(side, metric=ACCURACY))
+    return cell.model_copy(update={"test_accuracy": plain.value, "interval": plain.interval})
 
 
 def _standings(
-    ranked: dict[int, list[str]], found: dict[int, dict[tuple[str, str], Comparison]]
+    ranked: dict[int, list[str]], found: dict[int, dict[tuple[str, str], Comparison]], per: str
 ) -> str:
     """One sentence on which differences are more than chance, from the largest budget down."""
 
@@ -90,7 +90,7 @@ def _standings(
         return _standing(ranked[k], {p for p, each in found[k].items() if each.verdict == "better"})
 
     clauses = [
-        f"with {joined(list(map(str, budgets)))} per class, {words}"
+        f"with {joined(list(map(str, budgets)))} per {per}, {words}"
         for words, budgets in groupby(reversed(ranked), standing)
     ]
     seeded = all(each.allows_for_seeds for at in found.values() for each in at.values())
@@ -110,10 +110,10 @@ def _standing(ranked: Sequence[str], beats: set[tuple[str, str]]) -> str:
 
 def _warnings(arms: Arms) -> list[str]:
     unfit = [
-        f"{method} with {k} per class"
+        f"{method} with {k} per {arms.per}"
         for (k, method), runs in arms.cells.items()
         if runs[0].history
-        and mean(result.history[-1].train["accuracy"] for result in runs) < _FITTED
+        and mean(result.history[-1].train.get("accuracy", 1) for result in runs) < _FITTED
     ]
     unthawed = [
         arm.name

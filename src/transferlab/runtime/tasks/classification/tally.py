@@ -94,14 +94,14 @@ class Tally(Counts):
     def flawless(self) -> "Tally":
         """The counts if every answer were right."""
         nothing = self.map(np.zeros_like)
-        right = {"actual": self.actual, "chosen": self.actual, "hits": self.actual}
-        return replace(nothing, **right, at_stake=self.at_stake, ordered=self.pairs)
+        right = replace(nothing, actual=self.actual, chosen=self.actual, hits=self.actual)
+        return replace(right, at_stake=self.at_stake, ordered=self.pairs)
 
     def with_mistakes(self, mistakes: np.ndarray) -> "Tally":
         """The counts if more images were answered badly. Each row says how many of each class.
 
         Such an image gets the farthest grade within reach, and a probability of one over the root of
-        the number of images. It is ranked behind a quarter of the others, and the other mistakes.
+        the number of images. It is ranked behind other mistakes, and a quarter of the rest.
         """
         images, steps = self.actual.sum(), np.abs(self.grades - self.grades[:, None])
         steps = np.where(steps <= self.reach, steps, 0)

@@ -1,4 +1,4 @@
-"""The defaults for a data set on which accuracy would reward ignoring a class."""
+"""The defaults that depend on the data set: on its kind of target, and on any rare class."""
 
 from collections import Counter
 from typing import Any
@@ -14,10 +14,15 @@ _MOST_SHARE, _MOST_RATIO = 0.8, 15
 
 
 def defaults(dataset: Dataset, options: Options) -> dict[str, Any]:
-    """The options to change. Whoever gives --monitor or --costs has said what matters already."""
+    """The options to change. Those that have no meaning for this kind of target are refused."""
     changes = task_options.defaults(dataset.task, options.model_dump(exclude_unset=True))
-    if dataset.task.name != Classification.name:
-        return {name: value for name, value in changes.items() if hasattr(options, name)}
+    if dataset.task.name == Classification.name and vars(options).get("recipe", "quick") == "quick":
+        changes |= _for_a_rare_class(dataset, options)
+    return {name: value for name, value in changes.items() if hasattr(options, name)}
+
+
+def _for_a_rare_class(dataset: Dataset, options: Options) -> dict[str, str]:
+    """Accuracy would reward ignoring it. Whoever gives --monitor or --costs has said what matters."""
     sizes = Counter(item.label for item in dataset.splits["train"])
     (_, most), *_, (rarest, fewest) = sizes.most_common()
     skewed = most >= _MOST_SHARE * sizes.total() or most >= _MOST_RATIO * fewest
