@@ -22,7 +22,7 @@ def defaults(dataset: Dataset, options: Options) -> dict[str, Any]:
 
 
 def _for_a_rare_class(dataset: Dataset, options: Options) -> dict[str, str]:
-    """Accuracy would reward ignoring it. Whoever gives --monitor or --costs has said what matters."""
+    """Accuracy would reward ignoring it. --monitor or --costs says what matters instead."""
     sizes = Counter(item.label for item in dataset.splits["train"])
     (_, most), *_, (rarest, fewest) = sizes.most_common()
     skewed = most >= _MOST_SHARE * sizes.total() or most >= _MOST_RATIO * fewest

@@ -100,8 +100,8 @@ class Tally(Counts):
     def with_mistakes(self, mistakes: np.ndarray) -> "Tally":
         """The counts if more images were answered badly. Each row says how many of each class.
 
-        Such an image gets the farthest grade within reach, and a probability of one over the root of
-        the number of images. It is ranked behind other mistakes, and a quarter of the rest.
+        Such an image gets the farthest grade within reach, and a probability of one over the root
+        of the number of images. It is ranked behind the other mistakes, and a quarter of the rest.
         """
         images, steps = self.actual.sum(), np.abs(self.grades - self.grades[:, None])
         steps = np.where(steps <= self.reach, steps, 0)
