@@ -57,7 +57,8 @@ def ticks(yes=1, no=0):
 
 
 @pytest.mark.parametrize(
-    "marks", [(1, 0), (1.0, 0.0), ("TRUE", "FALSE"), ("x", ""), ("yes", "no"), (1, -1)]
+    "marks",
+    [(1, 0), (1.0, 0.0), ("TRUE", "FALSE"), ("x", ""), ("yes", "no"), (1, -1), ("1.0e+00", "0,00")],
 )
 def test_several_labels_in_columns(table, marks):
     assert read(table(**ticks(*marks))) == ("multilabel", SETS)
@@ -107,6 +108,7 @@ def test_one_label_each_stays_a_class_however_it_is_written(table):
     one_hot["a"][0] = 0
     with pytest.raises(InputError, match=r"line 2 has no label.* --task multilabel"):
         read(table(**one_hot))
+    assert read(table(label=['["[1]"]', "b"] * 15))[1] == ["[1]", "b"] * 15
     latin = ["tench, Tinca tinca", "goldfish, Carassius"] * 15
     assert read(table(label=latin)) == ("classification", latin)
     combined = ["a;b", "a", "b"] * 10
@@ -119,6 +121,8 @@ def test_a_mark_that_is_neither_yes_nor_no_is_named(table, cell, said):
     columns["rust"][7] = cell
     with pytest.raises(InputError, match=f"line 9 has {said} in the column rust"):
         read(table(**columns), label_column=",".join(NAMES))
+    with pytest.raises(InputError, match=f"line 9 has {said} in the column rust"):
+        read(table(**columns), task="multilabel")
 
 
 def test_labels_from_python(images):
@@ -162,6 +166,7 @@ def test_labels_from_python(images):
         ("1 200,5|1\u202f300|1'400.5", [1200.5, 1300, 1400.5]),
         ("1,5E+03|2e-7|-1.5e3|1E+20", [1500, 2e-7, -1500, 1e20]),
         ("\u22122.5|+3|.5|-0|4.", [-2.5, 3, 0.5, 0, 4]),
+        ("(41.5)|7.5-|\uff11\uff12\uff0e\uff15", [-41.5, -7.5, 12.5]),
         ("12.5 kg|3kg", [12.5, 3]),
         ("$1,200.50|-$3", [1200.5, -3]),
         ("12,5 %|7%", [12.5, 7]),
@@ -237,6 +242,7 @@ def test_what_is_no_number_is_refused_with_its_row(table, no_decoding, cell, tas
         (ticks() | {"leaf": [1] * SIZE}, {}, "Too few images lack the label 'leaf'"),
         ({"label": ["mild", "severe"] * 15}, {"task": "ordinal"}, "--grades"),
         ({"label": ["1a", "1b", "2"] * 10}, {"task": "ordinal"}, "--grades"),
+        ({"label": [*"012" * 9, "1", "2", "mild"]}, {"task": "ordinal"}, "line 31: the grade"),
         ({"label": "abc" * 10}, {"grades": "a,b"}, "--grades lacks 'c'"),
         ({"label": "ab" * 15}, {"grades": "a,b,c"}, "No training image is of grade 'c'"),
         ({"label": "ab" * 15}, {"grades": "a,b,a"}, "each once"),

@@ -44,7 +44,8 @@ def _in_order(grades: set[str], options: DataOptions) -> list[str]:
             )
         return sorted(grades, key=lambda grade: places[spelt[grade]])
     keys: dict[str, tuple[float, ...]]
-    if numbers.among(grades).keys() == grades:
+    # In a grade such as (1), brackets are no minus.
+    if numbers.among(grades).keys() == grades and "(" not in "".join(grades):
         keys = {grade: (value,) for grade, value in numbers.read([*grades], repr).items()}
     else:
         keys = {g: tuple(map(float, re.findall(r"(?:^-)?\d+(?:\.\d+)?", g))) for g in grades}
@@ -70,6 +71,13 @@ def check(listing: Listing) -> None:
         )
     if listing.kind == "ordinal":
         options = listing.tree.options
+        if not options.grades and numbers.among(listing.labels):
+            for label in listing.labels:
+                if not re.search(r"[0-9]", label):
+                    raise InputError(
+                        f"{listing.place(label)}: the grade {label!r} is no number, as the others "
+                        "are. Correct it, or list all the grades in order with --grades."
+                    )
         _in_order(set(listing.labels), options)
         spelt = spellings.unified([*training, *options.order])
         trained = {spelt[grade] for grade in training}

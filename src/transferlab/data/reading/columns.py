@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from transferlab.data.options import DataOptions
 from transferlab.data.reading import names, numbers
-from transferlab.data.reading.label_cells import YES, is_binary
+from transferlab.data.reading.label_cells import is_binary, said_by
 from transferlab.data.reading.preferences import best
 from transferlab.data.reading.tables import Table
 from transferlab.runtime.errors import InputError
@@ -24,7 +24,7 @@ _NEVER_LABELS = re.compile(
     r"(image|img|file)?(width|height|size|bytes|format|hash|fingerprint|url|channels)|[whxy]\d?|[xy](min|max)"
     r"|roi.*|bbox.*|md5|sha\d*|.*(date|time|timestamp)|(created|updated)at|licen[cs]e|author"
     r"|pred(icted|iction)?|photographer|annotator|annotationid|notes?|comments?|unnamed\d*|index|k?fold"
-    r"|suggested|transferlabcheck|"
+    r"|suggested|transferlabcheck.*|"
 )
 MAYBE_GROUPS = re.compile(
     r"(lesion|case|study|series|slide|video|session|person|user|site)id|k?fold"
@@ -76,7 +76,7 @@ def split_column(table: Table, options: DataOptions) -> int | None:
 def splits(table: Table, column: int) -> list[str | None]:
     cells = table.column(column)
     if split := _flagged_split(table, column):
-        return [split if cell.lower() in YES else _OPPOSITE[split] for cell in cells]
+        return [split if said_by(cell) else _OPPOSITE[split] for cell in cells]
     found = [names.split_in(cell) for cell in cells]
     if None in found:
         row = found.index(None)
@@ -119,7 +119,9 @@ def label_choices(
         if numeric and set(usual).isdisjoint(numeric):
             return [[c] for c in best(numeric, lambda c: c not in binary)], False
         usual = [column for column in usual if column in numeric] or usual
-    if options.kind == "multilabel" and len(ticks := [c for c in binary if c not in usual]) > 1:
+    # One odd cell must not take a label's column out of the set. Reading it names the cell.
+    ticks = [c for c in free if table.has_header and c not in usual and is_binary(cells[c], 0.8)]
+    if options.kind == "multilabel" and len(ticks) > 1:
         # A column of classes beside them, as of each image's main label, is a second reading.
         return [ticks, *([column] for column in usual)], False
     if usual:
@@ -144,7 +146,7 @@ def label_choices(
         measured = [c for c in free if numbers.are_measurements(cells[c])]
         possible = [column for column in measured if _could_be_amounts(table.keys[column])]
     choices = [[column] for column in possible]
-    return choices + ([binary] if len(binary) > 1 and len(choices) > 1 else []), False
+    return choices + ([ticks] if len(ticks) > 1 and len(choices) > 1 else []), False
 
 
 def _in_one_folder(table: Table) -> bool:
@@ -166,7 +168,7 @@ def _could_be_labels(key: str, cells: list[str]) -> bool:
 
 
 def _are_one_hot(columns: list[list[str]]) -> bool:
-    return all(sum(cell.lower() in YES for cell in row) == 1 for row in zip(*columns, strict=True))
+    return all(sum(bool(said_by(cell)) for cell in row) == 1 for row in zip(*columns, strict=True))
 
 
 def _worded(columns: list[int], cells: dict[int, list[str]]) -> list[int]:

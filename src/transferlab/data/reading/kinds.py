@@ -15,6 +15,7 @@ from transferlab.text.console import abbreviate, count
 # Fewer images with several labels than this, or than this share, may as well be slips.
 _SEVERAL, _SEVERAL_SHARE = 3, 0.02
 _HUNDREDS = 100
+_IF_NONE = ", or give --task multilabel if it may have none"
 _NAMES_CLASSES = re.compile(r"label|class|categor|id$|code|^\d+$")
 
 
@@ -136,11 +137,12 @@ def _no_label(listing: Listing, label: str, other: str = "") -> InputError:
 
 def _check_one_each(listing: Listing, kind: str) -> None:
     if "" in listing.labels:
-        raise _no_label(listing, "")
+        may_be_sets = any(mark in label for label in set(listing.labels) for mark in "|;")
+        raise _no_label(listing, "", _IF_NONE if may_be_sets else "")
     lists = _lists(listing)
     for label in filter(lists.__contains__, listing.labels):
         if not lists[label]:
-            raise _no_label(listing, label, ", or give --task multilabel if it may have none")
+            raise _no_label(listing, label, _IF_NONE)
         if len(lists[label]) > 1:
             raise InputError(
                 f"{listing.place(label)} has several labels ({abbreviate(lists[label])}), and "

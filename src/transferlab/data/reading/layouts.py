@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from transferlab.data import files
+from transferlab.data import files, label_marks
 from transferlab.data.options import DataOptions
 from transferlab.data.reading import (
     archives,
@@ -81,6 +81,7 @@ def _read_table(file: Path, options: DataOptions) -> Listing:
             f"No column of {file} names images in {file.parent}. Write each image's path "
             "relative to that folder, or name the column with --path-column."
         )
+    options = tree.options = label_marks.options_for(tree, found[0])
     manifests = table_roles.manifests(locator, found, ())
     trusted, rest = table_roles.by_labels(tree, manifests, {})
     if options.label_pattern:

@@ -10,6 +10,7 @@ from transferlab.runtime.errors import InputError
 
 # Up to this many values that repeat may as well be classes or grades.
 MOST_GRADES = 20
+_LONGEST = 60
 _CELL = re.compile(
     r"([+-]?)([$€£¥]?) ?([+-]?[0-9.,][0-9.,' ]*?(?:[eE][+-]?[0-9]+)?) ?([^0-9\s.,+-][^0-9]{0,11})?"
 )
@@ -21,6 +22,8 @@ _FORMS = {
     for mark, other in (".,", ",.")
 }
 _PLAIN = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_PLAIN |= {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # As East Asian keyboards type.
+_OWED = re.compile(r"^\((.+)\)$|^(.*\d)-$")  # Accountants write -5 as (5) or 5-.
 
 
 class Number(NamedTuple):
@@ -34,7 +37,8 @@ class Number(NamedTuple):
 
 
 def parse(cell: str) -> Number | None:
-    if not (match := _CELL.fullmatch(" ".join(cell.translate(_PLAIN).split()))):
+    plain = " ".join(cell.translate(_PLAIN).split())
+    if len(plain) > _LONGEST or not (match := _CELL.fullmatch(_OWED.sub(r"-\1\2", plain))):
         return None
     sign, currency, digits, unit = match.groups("")
     values = {

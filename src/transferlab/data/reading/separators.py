@@ -18,7 +18,7 @@ def joined(cells: Collection[str], mark: str) -> list[str]:
     found = []
     for cell in sorted(cell for cell in cells if mark in cell):
         known = [part in cells for part in cut(cell, [mark])]
-        if len(known) > 1 and (all(known) or (mark == "|" and any(known))):
+        if len(known) > 1 and (all(known) or (mark in "|;" and any(known))):
             found.append(cell)
     return found
 
