@@ -75,7 +75,7 @@ def _against_truth(scores: Predictions) -> bytes:
     plot.axhline(np.median(scores.targets), color="C1", linewidth=1, label="always the median")
     plot.scatter(scores.targets, scores.predicted[:, 0], 10, alpha=0.5, label="an image")
     plot.set(xlabel="truth", ylabel="answer")
-    if cast(Regression, scores.task).logarithmic and scores.targets.min() > 0:
+    if cast(Regression, scores.task).scale == "log" and scores.targets.min() > 0:
         plot.set(xscale="log", yscale="log")
     plot.legend(frameon=False, loc="upper left")
     return png(figure)

@@ -15,6 +15,7 @@ COVERAGE = 0.9  # Of an answer's interval.
 FEWEST_TO_COVER = 9  # With fewer independent errors, not even the largest is wide enough.
 _STRATA, _PER_STRATUM = 5, 20
 _TAIL = 9.0  # Set by tests/kinds_simulation.py.
+_AS_EVEN = 0.3  # A scale must take this much skew from the numbers to replace a plainer one.
 _FARTHEST = 50  # In spreads. It keeps a diverging training's answers finite.
 
 
@@ -111,7 +112,7 @@ class Regression(Task):
 
     centre: float = 0.0
     spread: float = 1.0
-    logarithmic: bool = False  # Whether `centre`, `spread` and `radius` are of the logarithm.
+    scale: str = "linear"  # Or root, or log. `centre`, `spread` and `radius` are on this scale.
     signed: bool = True  # Whether a number may be negative.
     radius: float = 0.0  # Of the interval.
 
@@ -126,12 +127,19 @@ class Regression(Task):
 
     @classmethod
     def for_labels(cls, labels: Collection[str]) -> Self:
-        """Positive numbers with a long upper tail, such as weights, are learnt as logarithms."""
+        """Numbers with a long upper tail, such as weights, are learnt as roots or logarithms.
+
+        Their intervals are then wider for larger answers, as their errors are.
+        """
         numbers = cls().encode(labels)
-        lopsided = numbers.min() > 0 and abs(_skew(np.log(numbers))) < _skew(numbers) - 0.5
-        scaled = np.log(numbers) if lopsided else numbers
+        allowed = {"linear": True, "root": numbers.min() >= 0, "log": numbers.min() > 0}
+        tasks = [cls(scale=name) for name, possible in allowed.items() if possible]
+        skews = [abs(_skew(task._scaled(numbers))) for task in tasks]
+        task = next(t for t, skew in zip(tasks, skews, strict=True) if skew < min(skews) + _AS_EVEN)
+        scaled = task._scaled(numbers)
         spread = scaled.clip(*np.quantile(scaled, [0.01, 0.99])).std() or scaled.std() or 1.0
-        return cls(float(np.median(scaled)), float(spread), bool(lopsided), bool(numbers.min() < 0))
+        signed = bool(numbers.min() < 0)
+        return replace(task, centre=float(np.median(scaled)), spread=float(spread), signed=signed)
 
     @staticmethod
     def strata(labels: Sequence[str]) -> list[str]:
@@ -153,13 +161,21 @@ class Regression(Task):
 
     def shown(self, label: str) -> str:
         """With as many figures as it takes to tell the numbers apart."""
-        size = 1 if self.logarithmic else abs(float(label)) / self.spread
+        size = abs(float(label)) / self.spread if self.scale == "linear" else 1
         return figures(float(label), 4 + int(math.log10(max(size, 1))))
 
-    def _scaled(self, numbers: np.ndarray) -> np.ndarray:
-        if not self.logarithmic:
-            return numbers
-        return np.log(np.maximum(numbers, math.exp(self.centre - 5 * self.spread) * (numbers <= 0)))
+    def _scaled(self, numbers: Array) -> Array:
+        """A new image's label may lie below all that the scale can hold."""
+        if self.scale == "log":
+            numbers = numbers.clip(min=TINY)
+            return np.log(numbers) if isinstance(numbers, np.ndarray) else numbers.log()
+        return numbers.clip(min=0) ** 0.5 if self.scale == "root" else numbers
+
+    def _unscaled(self, scaled: Array) -> Array:
+        if self.scale == "log":
+            return np.exp(scaled) if isinstance(scaled, np.ndarray) else scaled.exp()
+        scaled = scaled if self.signed else scaled.clip(min=0)
+        return scaled * scaled if self.scale == "root" else scaled
 
     def for_loss(self, targets: np.ndarray) -> np.ndarray:
         return ((self._scaled(targets) - self.centre) / self.spread).astype(np.float32)
@@ -178,17 +194,11 @@ class Regression(Task):
         in_numpy = isinstance(outputs, np.ndarray)
         outputs = outputs.astype(np.float64) if in_numpy else outputs.double()
         spread, centre = like(outputs, [self.spread]), like(outputs, [self.centre])
-        scaled = outputs.clip(-_FARTHEST, _FARTHEST) * spread + centre
-        if self.logarithmic:
-            return np.exp(scaled) if in_numpy else scaled.exp()
-        return scaled if self.signed else scaled.clip(min=0)
+        return self._unscaled(outputs.clip(-_FARTHEST, _FARTHEST) * spread + centre)
 
     def decide(self, values: Array) -> Array:
-        steps = [0, -self.radius, self.radius]
-        if self.logarithmic:
-            return values * like(values, [*map(math.exp, steps)])
-        answers = values + like(values, steps)
-        return answers if self.signed else answers.clip(min=0)
+        ends = self._unscaled(self._scaled(values) + like(values, [0, -self.radius, self.radius]))
+        return values * like(values, [1, 0, 0]) + ends * like(values, [0, 1, 1])
 
     def confidence(self, values: Array, answers: Array) -> Array:
         return COVERAGE + 0 * values[:, 0]
@@ -248,10 +258,10 @@ class Regression(Task):
 
     @classmethod
     def from_table(cls, columns: Columns) -> tuple[Self, np.ndarray, np.ndarray, np.ndarray]:
-        centre, spread, logarithmic = (columns[name][0] for name in _SCALE)
-        task = cls(float(centre), float(spread), str(logarithmic) == "True")
+        centre, spread, scale = (columns[name][0] for name in _SCALE)
+        task = cls(float(centre), float(spread), scale)
         answers = np.stack([task.encode(columns[name]) for name in ("value", "low", "high")], 1)
         return task, task.encode(columns["label"]), answers[:, :1], answers
 
 
-_SCALE = ("centre", "spread", "logarithmic")  # What the loss of a stored prediction depends on.
+_SCALE = ("centre", "spread", "scale")  # What the loss of a stored prediction depends on.
