@@ -99,7 +99,8 @@ def test_grades_prefer_a_near_miss_in_training_and_in_answers():
 
 @pytest.mark.parametrize("temperature", [0.3, 1, 3])
 def test_thresholds_reach_nearly_the_best_f1_however_the_model_is_calibrated(temperature):
-    held_out, new = (simulated("multilabel", seed, 4000).tempered(temperature) for seed in (0, 1))
+    drawn = [simulated("multilabel", seed, 4000).tempered(temperature) for seed in (0, 1)]
+    held_out, new = (predictions(each.task, each.targets, each.values) for each in drawn)
     found = calibration.decided({"val": held_out, "test": new}, new.task)["test"]
     best = []
     for present, scores in zip(new.targets.T, new.values.T, strict=True):
