@@ -20,10 +20,9 @@ from transferlab.data.options import DataOptions
 from transferlab.results import Result
 """
 KIND_IMPORTS = """
-from collections.abc import Collection
 from dataclasses import dataclass
-from typing import ClassVar, Self
-from .classification import Classification
+from typing import ClassVar
+from .ordinal import Ordinal
 from .task import Array
 """
 
@@ -41,14 +40,14 @@ def command_of(package):
 def test_a_kind_of_target_travels_with_the_model(client, package, photos, tmp_path):
     (package / "runtime/tasks/stages.py").write_text(KIND_IMPORTS + KIND)
     kinds = package / "runtime/tasks/__init__.py"
-    listed = kinds.read_text().replace("in [Classification]", "in [Stages, Classification]")
+    listed = kinds.read_text().replace("= [Classification,", "= [Stages, Classification,")
     kinds.write_text(listed.replace("from .task ", "from .stages import Stages\nfrom .task "))
     # Labels that mean nothing leave every stage likely, so the median is often not the likeliest.
     files = sorted(photos.rglob("*.png"))
     rows = [f"{file},stage {row % 5}" for row, file in enumerate(files)]
     (table := tmp_path / "stages.csv").write_text("\n".join(["path,label", *rows]))
 
-    options = flags(data_root=table, model_name="resnet18.a1_in1k", img_size=32)
+    options = flags(data_root=table, task="stages", model_name="resnet18.a1_in1k", img_size=32)
     result = json.loads(command_of(package)("probe", *options, "--json"))
     found = json.loads(command_of(package)("predict", result["run_id"], *files, "--json"))
     by_stage = [sorted(each["probabilities"].items()) for each in found["predictions"]]

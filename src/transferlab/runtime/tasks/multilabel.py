@@ -130,6 +130,7 @@ class Multilabel(Task):
     thresholds: tuple[float, ...] = ()  # Each is a half until they are fitted.
 
     name: ClassVar[str] = "multilabel"
+    noun: ClassVar[str] = "label"
     metrics: ClassVar[tuple[Metric, ...]] = (MEAN_AP, MACRO_F1, MICRO_F1, LOSS)
     report: ClassVar[str] = "multilabel"
     served: ClassVar[dict[str, str]] = {"labels": "strings", "confidence": "double"}

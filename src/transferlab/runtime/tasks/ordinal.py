@@ -35,6 +35,7 @@ class Ordinal(Classification):
     """As classification, with `classes` in order from the lowest grade."""
 
     name: ClassVar[str] = "ordinal"
+    noun: ClassVar[str] = "grade"
     metrics: ClassVar[tuple[Metric, ...]] = (
         *(KAPPA, FAR_ERRORS, MAE),
         *(ACCURACY, BALANCED_ACCURACY, MACRO_F1, LOSS),

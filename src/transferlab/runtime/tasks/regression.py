@@ -117,6 +117,7 @@ class Regression(Task):
     radius: float = 0.0  # Of the interval.
 
     name: ClassVar[str] = "regression"
+    noun: ClassVar[str] = "number"
     metrics: ClassVar[tuple[Metric, ...]] = (MAE, RMSE, R2, LOSS)
     report: ClassVar[str] = "regression"
     served: ClassVar[dict[str, str]] = {"value": "double", "interval": "doubles"}

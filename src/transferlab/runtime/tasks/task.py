@@ -51,6 +51,7 @@ class Task(Protocol):
     """
 
     name: ClassVar[str]
+    noun: ClassVar[str]  # What one of its `outputs` is called.
     metrics: ClassVar[tuple[Metric, ...]]  # The first is the default, and the loss is among them.
     report: ClassVar[str]  # The module and the template in reports/ that show its detail.
     served: ClassVar[dict[str, str]]  # The fields of an answer that are served, with their types.

@@ -40,6 +40,7 @@ class Classification(Task):
     costs: tuple[float, ...] = ()  # Of missing each class.
 
     name: ClassVar[str] = "classification"
+    noun: ClassVar[str] = "class"
     metrics: ClassVar[tuple[Metric, ...]] = METRICS
     report: ClassVar[str] = "classification"
     served: ClassVar[dict[str, str]] = {"label": "string", "confidence": "double"}
