@@ -92,12 +92,6 @@ def test_the_report_names_every_mistake_under_its_pair(tmp_path):
     assert "made it worse" not in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize(("size", "drawn"), [(64, False), (160, True)])
-def test_heat_maps_need_a_fine_grid(client, photos, size, drawn):
-    transferlab.finetune(photos, **TINY | {"img_size": size}, epochs=1, save_dir="out")
-    assert ("Where the model looked" in Path("out/report.html").read_text()) == drawn
-
-
 def test_the_chosen_metric_leads(client, photos, backbone_file, capsys):
     options = TINY | {"weights": backbone_file, "monitor": "macro_f1", "epochs": 1}
     tuned = transferlab.finetune(photos, **options)

@@ -15,7 +15,6 @@ from safetensors.torch import save_file
 from transferlab import InputError, runtime
 from transferlab.runtime import networks, probe_network, swin, tensorfile
 from transferlab.runtime.devices import Hardware
-from transferlab.runtime.grad_cam import heat_maps
 from transferlab.runtime.images import preprocess
 from transferlab.runtime.linecnn import LineCNN
 from transferlab.runtime.model_config import ModelConfig
@@ -125,9 +124,10 @@ def test_temperature_and_heat_maps_on_several_families(name):
     before = predictor.logits(pixels)
     predictor.fold_temperature(2)
     np.testing.assert_allclose(predictor.logits(pixels), before / 2, atol=1e-5)
-    heat = heat_maps(predictor, pixels)
-    assert heat.shape == (2, 320, 320)
-    assert 0 <= heat.min() <= heat.max() <= 1
+    logits, _, heat = predictor.explained(pixels)
+    np.testing.assert_allclose(logits, before / 2, atol=1e-5)
+    assert len(heat) == 2 and heat.shape[1] == heat.shape[2] >= 10
+    assert (heat.min(), heat.max()) == (0, 1)
 
 
 def test_a_heat_map_points_at_the_evidence():
@@ -139,7 +139,7 @@ def test_a_heat_map_points_at_the_evidence():
     weights["classifier.weight"][1] = 0
     pixels = np.zeros((1, 1, 24, 24), np.uint8)
     pixels[..., 2:7, 17:22] = 255
-    heat = heat_maps(Predictor(model_config, weights, CPU), pixels)[0]
+    heat = Predictor(model_config, weights, CPU).explained(pixels)[2][0]
     assert heat[4, 19] > 0.7
     assert heat[19, 4] == 0
 

@@ -1,9 +1,9 @@
 """The commands that only write or remove files: export, dataset and cache."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from transferlab.commands.base import command
-from transferlab.config import Options, UserPath, setting
+from transferlab.config import Auto, Options, UserPath, setting
 from transferlab.host.paths import Location, cache_dir, user_path, writable_folder
 from transferlab.results import Written
 from transferlab.runtime.errors import InputError
@@ -12,6 +12,9 @@ from transferlab.runtime.errors import InputError
 class ExportOptions(Options):
     format: Literal["onnx", "timm"] = setting(..., "What to write.")
     save_dir: UserPath = setting(..., "Where to write it.")
+    explain: Annotated[bool | None, Auto] = setting(
+        None, "Give ONNX a heatmap output. auto does for a probe, and not for a fine-tune."
+    )
 
 
 @command("export RUN --format onnx --save-dir exported")
@@ -19,7 +22,7 @@ def export(run: str, *, options: ExportOptions) -> Written:
     """Write a model as ONNX, or as a folder that plain timm loads."""
     from transferlab.runs.export import export
 
-    return export(run, options.format, options.save_dir)
+    return export(run, options.format, options.save_dir, options.explain)
 
 
 class DatasetOptions(Options):

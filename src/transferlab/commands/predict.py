@@ -1,13 +1,12 @@
-"""Classifying files and folders of any size, a batch at a time."""
+"""Answering for files and folders of any size, a batch at a time."""
 
 import os
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from transferlab.commands.base import RunLike, as_reference, command
 from transferlab.config import DeviceOptions, RunOptions, UserPath, parse, setting
@@ -16,26 +15,42 @@ from transferlab.data.files import as_text
 from transferlab.data.in_memory import Images
 from transferlab.host import process
 from transferlab.host.paths import user_path, writable_folder
-from transferlab.reports import answer_files
-from transferlab.reports.answer_files import Classified, Unreadable
+from transferlab.reports import answer_files, answer_pictures
+from transferlab.reports.answer_files import Classified, Layout, Unreadable
 from transferlab.results import Result, Tracked
 from transferlab.runtime.errors import InputError, UnreadableImage
-from transferlab.runtime.images import ImageSource, preprocess
+from transferlab.runtime.images import ImageSource
+from transferlab.runtime.tasks import Task
 from transferlab.text import console
 
 if TYPE_CHECKING:
     from transferlab.runs.loaded_model import Classifier
     from transferlab.runtime.predictor import Predictor
 
-_DRAWN = 96
+Answers = Generator[Classified | Unreadable, None, None]
 
 
 class PredictOptions(DeviceOptions):
     top_k: int = setting(3, "Classes to list for each image, in text and CSV.", ge=1)
-    output: UserPath | None = setting(None, "Also write the results to this .csv or .json file.")
+    output: UserPath | None = setting(
+        None, "Also write the results to this .csv or .json file, or with heat maps to .html."
+    )
     class_columns: bool = setting(False, "Give each class's probability a column in the CSV.")
     figure: UserPath | None = setting(None, "Draw each image with its answer, in this .png file.")
-    explain: bool = setting(False, "Draw where the model looked, too.")
+    explain: bool = setting(False, "Give each answer a heat map of where it comes from.")
+    overlays: UserPath | None = setting(
+        None, "Write each image under its heat map, at its own size, into this folder."
+    )
+
+    @property
+    def page(self) -> Path | None:
+        return self.output if self.output and self.output.suffix.lower() == ".html" else None
+
+    @property
+    def figure_file(self) -> Path | None:
+        """Maps that nothing else would show get a figure."""
+        unseen = self.explain and not (self.figure or self.page or self.overlays)
+        return user_path("predictions.png") if unseen else self.figure
 
 
 class PredictResult(Result):
@@ -43,14 +58,14 @@ class PredictResult(Result):
     unreadable: list[Unreadable]
 
     def rows(self) -> list[dict[str, Any]]:
-        answered = [answer_files.as_row(each.path, each) for each in self.predictions]
+        answered = [answer_files.as_row(each.path, dict(each)) for each in self.predictions]
         return answered + [each.model_dump() for each in self.unreadable]
 
 
 @command("predict RUN photos --output answers.csv")
 def predict(run: str, images: Images, *, options: PredictOptions) -> PredictResult:
-    """Classify files and folders. Unreadable files are listed, and do not stop the rest."""
-    found = list(_answers(run, images, options))
+    """Answer for files and folders. Unreadable files are listed, and do not stop the rest."""
+    found = list(_answers(run, images, options)[1])
     return PredictResult(
         predictions=[each for each in found if isinstance(each, Classified)],
         unreadable=[each for each in found if isinstance(each, Unreadable)],
@@ -58,9 +73,9 @@ def predict(run: str, images: Images, *, options: PredictOptions) -> PredictResu
 
 
 def _print_as_they_come(as_json: bool, run: str, images: Images, options: PredictOptions) -> None:
-    stream, unreadable = _answers(run, images, options), 0
+    (layout, stream), unreadable = _answers(run, images, options), 0
     writer = answer_files.as_json if as_json else answer_files.as_text
-    with closing(stream), writer(sys.stdout, options.top_k) as write:
+    with closing(stream), writer(sys.stdout, layout) as write:
         for answer in stream:
             write(answer)
             if isinstance(answer, Unreadable):
@@ -75,7 +90,7 @@ predict.streaming = _print_as_they_come
 
 def classify(run: RunLike, images: Images, **options: Any) -> Iterator[Classified | Unreadable]:
     """`predict`, with the same options, but one answer at a time, for folders too large to hold."""
-    return _answers(images=images, **predict.parse(options | {"run": run}))
+    return _answers(images=images, **predict.parse(options | {"run": run}))[1]
 
 
 def load(run: RunLike, device: str = "auto", precision: str = "auto") -> "Classifier":
@@ -93,55 +108,87 @@ def load(run: RunLike, device: str = "auto", precision: str = "auto") -> "Classi
         return model_lookup.load(as_reference(run), hardware.device, hardware.precision)
 
 
-def _answers(
-    run: str, images: Images, options: PredictOptions
-) -> Generator[Classified | Unreadable, None, None]:
-    """Checks its input at once, then yields each answer as it comes."""
-    files = in_memory.named(images)
-    figure = options.figure or (user_path("predictions.png") if options.explain else None)
-    for file, endings in ((options.output, (".csv", ".json")), (figure, (".png",))):
+def _answers(run: str, images: Images, options: PredictOptions) -> tuple[Layout, Answers]:
+    """Checks its input at once. The generator then yields each answer as it comes."""
+    files = [(as_text(name), source) for name, source in in_memory.named(images)]
+    _check_destinations(options, dict(files))
+    predictor = load(run, options.device, options.precision)
+    layout = _layout(predictor.config.task, options)
+    return layout, _stream(run, predictor, files, layout, options)
+
+
+def _check_destinations(options: PredictOptions, sources: dict[str, ImageSource]) -> None:
+    paths = {source for source in sources.values() if isinstance(source, Path)}
+    endings = [(options.output, (".csv", ".json", ".html")), (options.figure_file, (".png",))]
+    for file, allowed in endings:
         if not file:
             continue
-        if file.suffix.lower() not in endings:
-            raise InputError(f"{file} must end in {' or '.join(endings)}.")
-        if file.exists() and any(file == source for _, source in files if isinstance(source, Path)):
+        if file.suffix.lower() not in allowed:
+            raise InputError(f"{file} must end in {' or '.join(allowed)}.")
+        if file.exists() and file in paths:
             raise InputError(f"{file} is one of the images to classify, and would be overwritten.")
         writable_folder(file.parent)
-    return _stream(run, load(run, options.device, options.precision), files, figure, options)
+    if folder := options.overlays:
+        if inside := next((path for path in paths if path.is_relative_to(folder)), None):
+            raise InputError(
+                f"--overlays {folder} holds {inside.name}, which is one of the images to classify. "
+                "Choose a folder apart from them."
+            )
+        writable_folder(folder)
+
+
+def _layout(task: Task, options: PredictOptions) -> Layout:
+    ranks = "label" in task.served
+    if "top_k" in options.model_fields_set and not ranks:
+        raise InputError(
+            f"--top-k has no meaning for a {task.name} model, whose answer is not one class among "
+            "several. Leave it out."
+        )
+    if options.class_columns and "value" in task.served:
+        raise InputError(
+            f"--class-columns has no meaning for a {task.name} model, which has no classes. "
+            "Leave it out."
+        )
+    top_k = min(options.top_k, len(task.outputs)) if ranks else 1
+    maps = bool(options.explain or options.page or options.overlays)
+    return Layout(task, top_k, options.class_columns, maps)
 
 
 def _stream(
     reference: str,
     predictor: "Predictor",
     files: list[tuple[str, ImageSource]],
-    figure: Path | None,
+    layout: Layout,
     options: PredictOptions,
-) -> Generator[Classified | Unreadable, None, None]:
-    drawn: list[tuple[ImageSource, Classified]] = []
+) -> Answers:
     with ExitStack() as stack:
         logged = stack.enter_context(_launcher_folder(reference))
-        outputs = [options.output, logged and logged / "predictions.csv"]
-        top_k = min(options.top_k, len(predictor.config.task.outputs))
-        columns = predictor.config.task.outputs if options.class_columns else ()
-        writers = [
-            stack.enter_context(answer_files.to_file(f, top_k, columns)) for f in outputs if f
-        ]
-        streamed = console.track(predictor.stream(s for _, s in files), "Classifying", len(files))
-        for (file, source), found in zip(files, streamed, strict=True):
+        tables = [None if options.page else options.output, logged and logged / "predictions.csv"]
+        outputs = [answer_files.to_file(file, layout) for file in tables if file]
+        outputs += _picture_outputs(reference, dict(files), layout, options)
+        writers = [stack.enter_context(each) for each in outputs]
+        answers = predictor.stream((source for _, source in files), explain=layout.maps)
+        streamed = console.track(answers, "Classifying", len(files))
+        for (path, _), found in zip(files, streamed, strict=True):
             answer: Classified | Unreadable
             if isinstance(found, UnreadableImage):
-                answer = Unreadable(path=as_text(file), error=str(found))
+                answer = Unreadable(path=path, error=str(found))
             else:
-                answer = Classified(path=as_text(file), **vars(found))
-                if figure and len(drawn) < _DRAWN:
-                    drawn.append((source, answer))
+                answer = Classified(path=path, **vars(found))
             for write in writers:
                 write(answer)
             yield answer
-        if figure and drawn:
-            figure.write_bytes(_sheet(predictor, drawn, options.explain))
-            first = f", of the first {_DRAWN} images" if len(files) > _DRAWN else ""
-            console.say(f"Figure{first}: {figure}")
+
+
+def _picture_outputs(
+    reference: str, sources: dict[str, ImageSource], layout: Layout, options: PredictOptions
+) -> Iterator[Any]:
+    if options.page:
+        yield answer_pictures.as_page(options.page, layout, sources, reference)
+    if figure := options.figure_file:
+        yield answer_pictures.as_figure(figure, replace(layout, top_k=1), sources)
+    if options.overlays:
+        yield answer_pictures.as_overlays(options.overlays, sources)
 
 
 @contextmanager
@@ -160,29 +207,3 @@ def _launcher_folder(reference: str) -> Iterator[Path | None]:
         session.run.describe(f"Predictions of {reference}.")
         done = session.finish(Tracked(run_id=session.run_id), report=None)
         console.say(f"To see the predictions, {done.ui}")
-
-
-def _sheet(
-    predictor: "Predictor", drawn: list[tuple[ImageSource, Classified]], explain: bool
-) -> bytes:
-    # Matplotlib takes half a second to import.
-    from transferlab.reports.contact_sheets import contact_sheet, overlay
-    from transferlab.runtime.grad_cam import FEWEST_CELLS, heat_maps
-
-    pixels = np.stack([preprocess(predictor.config.view, source) for source, _ in drawn])
-    captions = [
-        f"{each.label} {each.confidence:.1%}{f', {each.reason}' if each.review else ''}\n"
-        + Path(each.path).name
-        for _, each in drawn
-    ]
-    heat = heat_maps(predictor, pixels) if explain else None
-    if heat is None:
-        if explain:
-            console.say(
-                f"No heat maps are drawn. They need a fine-tuned model whose last features are a "
-                f"grid of {FEWEST_CELLS} by {FEWEST_CELLS} or more, which for Swin and ResNet "
-                "means --img-size 160 or more."
-            )
-        return contact_sheet(list(pixels), captions)
-    pairs = [each for p, h in zip(pixels, heat, strict=True) for each in (p, overlay(p, h))]
-    return contact_sheet(pairs, [c for caption in captions for c in (caption, "where it looked")])

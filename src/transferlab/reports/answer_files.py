@@ -1,29 +1,38 @@
-"""Writing predictions one at a time, as text, CSV or JSON."""
+"""Writing answers one at a time, as text, CSV or JSON."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from pydantic import ConfigDict
+
 from transferlab.host.paths import replacing
 from transferlab.reports.tables import write_rows
 from transferlab.results import Record
+from transferlab.runtime.tasks import Task
+from transferlab.runtime.tasks.multilabel import as_label
 from transferlab.text.console import printable
 
-if TYPE_CHECKING:
-    from transferlab.runtime.tasks.classification import Prediction
+# The fields that take two columns of a table.
+_PAIRS = {"interval": ("low", "high"), "peak": ("peak_x", "peak_y")}
 
 
 class Classified(Record):
+    """An image's answer. Its other fields are those of the model's kind, and of any heat map."""
+
+    model_config = ConfigDict(extra="allow")
+
     path: str
-    label: str
-    confidence: float
-    probabilities: dict[str, float]
     review: bool
     reason: str | None
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
 class Unreadable(Record):
@@ -31,53 +40,89 @@ class Unreadable(Record):
     error: str
 
 
-def as_row(path: str, answer: "Prediction | Classified") -> dict[str, Any]:
-    row = {name: getattr(answer, name) for name in ("label", "confidence", "review", "reason")}
-    shares = {f"p({name})": share for name, share in sorted(answer.probabilities.items())}
-    return {"path": path} | row | shares
-
-
 Writer = Callable[[Classified | Unreadable], None]
 
 
-def _top(answer: Classified, top_k: int) -> list[tuple[str, float]]:
-    """The answer, which costs can make an unlikely class, and then the likeliest others."""
-    return list(islice(({answer.label: answer.confidence} | answer.probabilities).items(), top_k))
+def as_row(path: str, answer: Mapping[str, Any]) -> dict[str, Any]:
+    """An answer's fields as the cells of a table, without its heat map."""
+    row: dict[str, Any] = {"path": path}
+    for name, value in answer.items():
+        if name in _PAIRS:
+            row |= zip(_PAIRS[name], value, strict=True)
+        elif name not in ("probabilities", "heatmap", "review", "reason"):
+            row[name] = value
+    shares = sorted(answer.get("probabilities", {}).items())
+    marks = {name: answer[name] for name in ("review", "reason")}
+    return row | marks | {f"p({name})": share for name, share in shares}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is shown of an answer."""
+
+    task: Task
+    top_k: int = 1
+    class_columns: bool = False
+    maps: bool = False
+
+    def ranked(self, answer: Classified) -> list[tuple[str, float]]:
+        """The labels given, or else the answer (which may be unlikely) and the likeliest others."""
+        if "labels" in self.task.served:
+            return [(name, answer.probabilities[name]) for name in answer.labels]
+        first = {answer.label: answer.confidence}
+        return list(islice((first | answer.probabilities).items(), self.top_k))
+
+    def words(self, answer: Classified) -> str:
+        if "value" in self.task.served:
+            value, low, high = (self.task.shown(repr(n)) for n in (answer.value, *answer.interval))
+            return f"{value} ({low} to {high})"
+        return ", ".join(f"{name} {share:.1%}" for name, share in self.ranked(answer)) or "no label"
+
+    @property
+    def columns(self) -> list[str]:
+        own = [column for name in self.task.served for column in _PAIRS.get(name, [name])]
+        ranks = range(2, self.top_k + 1)
+        others = [f"{name}_{rank}" for rank in ranks for name in ("label", "confidence")]
+        shares = [f"p({name})" for name in self.task.outputs] if self.class_columns else []
+        peak = _PAIRS["peak"] if self.maps else ()
+        return ["path", *own, *others, "error", "review", "reason", *shares, *peak]
+
+    def cells(self, answer: Classified | Unreadable) -> dict[str, Any]:
+        if isinstance(answer, Unreadable):
+            return dict(answer) | {"review": "true"}
+        row = as_row(answer.path, dict(answer))
+        if "labels" in row:
+            row["labels"] = as_label(answer.labels)
+        if "label" in row:
+            for rank, (name, share) in enumerate(self.ranked(answer), 1):
+                row |= {f"label_{rank}": name, f"confidence_{rank}": share}
+        return row | {"review": str(answer.review).lower(), "reason": answer.reason or ""}
 
 
 @contextmanager
-def as_text(stream: IO[str], top_k: int) -> Iterator[Writer]:
+def as_text(stream: IO[str], layout: Layout) -> Iterator[Writer]:
     def write(answer: Classified | Unreadable) -> None:
         if isinstance(answer, Classified):
-            ranked = ", ".join(f"{name} {share:.1%}" for name, share in _top(answer, top_k))
             mark = f" [review: {answer.reason}]" if answer.review else ""
-            print(printable(f"{answer.path}: {ranked}{mark}"), file=stream)
+            print(printable(f"{answer.path}: {layout.words(answer)}{mark}"), file=stream)
 
     yield write
 
 
 @contextmanager
-def as_csv(stream: IO[str], top_k: int, classes: Sequence[str] = ()) -> Iterator[Writer]:
-    """Each of `classes` gets a column of its probability."""
-    others = [f"{name}_{rank}" for rank in range(2, top_k + 1) for name in ("label", "confidence")]
-    last = ["review", "reason", *(f"p({name})" for name in classes)]
-    write_rows(stream, [["path", "label", "confidence", *others, "error", *last]])
+def as_csv(stream: IO[str], layout: Layout) -> Iterator[Writer]:
+    write_rows(stream, [columns := layout.columns])
 
     def write(answer: Classified | Unreadable) -> None:
-        if isinstance(answer, Classified):
-            rest = [*(cell for pair in _top(answer, top_k) for cell in pair), ""]
-            rest += [str(answer.review).lower(), answer.reason or ""]
-            rest += [answer.probabilities[name] for name in classes]
-        else:
-            rest = [*[""] * 2 * top_k, answer.error, "true", *[""] * (len(last) - 1)]
-        write_rows(stream, [[answer.path, *rest]])
+        cells = layout.cells(answer)
+        write_rows(stream, [[cells.get(column, "") for column in columns]])
 
     yield write
 
 
 @contextmanager
-def as_json(stream: IO[str], top_k: int) -> Iterator[Writer]:
-    """Every class is listed, whatever `top_k` is."""
+def as_json(stream: IO[str], layout: Layout) -> Iterator[Writer]:
+    """Every field is given, whatever the layout is."""
     unreadable: list[dict[str, str]] = []
     separator = ""
 
@@ -96,12 +141,12 @@ def as_json(stream: IO[str], top_k: int) -> Iterator[Writer]:
 
 
 @contextmanager
-def to_file(file: Path, top_k: int, classes: Sequence[str] = ()) -> Iterator[Writer]:
+def to_file(file: Path, layout: Layout) -> Iterator[Writer]:
     """The file appears once it is whole."""
-    writer = as_json if file.suffix.lower() == ".json" else partial(as_csv, classes=classes)
+    writer = as_json if file.suffix.lower() == ".json" else as_csv
     with (
         replacing(file.resolve()) as unfinished,
         unfinished.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
-        writer(stream, top_k) as write,
+        writer(stream, layout) as write,
     ):
         yield write

@@ -4,38 +4,35 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.figure import Figure
+from PIL import Image, ImageOps
 
 from transferlab.reports.canvas import literal, png, shorten
 
-
-def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
-    """A picture under its heat map, as uint8 with channels first."""
-    colours = colormaps["inferno"](heat)[..., :3].transpose(2, 0, 1)
-    return (0.45 * pixels + 0.55 * 255 * colours).astype(np.uint8)
+_DPI, _GAP, _LINE = 100, 10, 15
 
 
 def contact_sheet(
     pictures: Sequence[np.ndarray], captions: Sequence[str], columns: int = 6, side: float = 1.9
 ) -> bytes:
-    """Pictures (uint8, channels first) in rows, each under its caption."""
+    """Pictures (uint8, channels first) in rows, each under its caption. `side` is in inches."""
     columns = min(columns, len(pictures))
     rows = math.ceil(len(pictures) / columns)
-    side = side if len(pictures) > 2 else 3.2
-    above = 0.1 + 0.15 * max(caption.count("\n") + 1 for caption in captions)
-    width, height = columns * (side + 0.1) + 0.1, rows * (side + above) + 0.1
-    # Placed by hand on one canvas: a set of axes for each picture takes ten times as long.
-    figure = Figure(figsize=(width, height), dpi=100)
-    canvas = figure.add_axes((0, 0, 1, 1))
-    for index, (picture, caption) in enumerate(zip(pictures, captions, strict=True)):
-        left, top = 0.1 + index % columns * (side + 0.1), index // columns * (side + above) + above
-        rgb = np.broadcast_to(picture, (3, *picture.shape[1:])).transpose(1, 2, 0)
-        canvas.imshow(rgb, extent=(left, left + side, top + side, top), aspect="auto")
-        text, options = literal(
-            "\n".join(shorten(line, int(17 * side)) for line in caption.split("\n"))
-        )
-        canvas.text(left + side / 2, top - 0.03, text, ha="center", va="bottom", size=8, **options)
-    canvas.set(xlim=(0, width), ylim=(height, 0))
-    canvas.set_axis_off()
+    width = round(_DPI * (side if len(pictures) > 2 else 3.2))
+    tallest = max(picture.shape[1] / picture.shape[2] for picture in pictures)
+    height = math.ceil(width * min(tallest, 1.2))
+    above = _GAP + _LINE * max(caption.count("\n") + 1 for caption in captions)
+    # Pillow lays out the pictures, as Matplotlib takes many times as long over each.
+    size = columns * (width + _GAP) + _GAP, rows * (height + above) + _GAP
+    sheet, figure = Image.new("RGB", size, "white"), Figure(dpi=_DPI)
+    for index, (pixels, caption) in enumerate(zip(pictures, captions, strict=True)):
+        row, column = divmod(index, columns)
+        middle, top = _GAP + column * (width + _GAP) + width // 2, row * (height + above) + above
+        rgb = np.broadcast_to(pixels, (3, *pixels.shape[1:])).transpose(1, 2, 0)
+        picture = ImageOps.contain(Image.fromarray(rgb), (width, height))
+        sheet.paste(picture, (middle - picture.width // 2, top))
+        text, options = literal("\n".join(shorten(t, width // 6) for t in caption.split("\n")))
+        place = middle / sheet.width, 1 - (top - 3) / sheet.height
+        figure.text(*place, text, ha="center", va="bottom", size=8, **options)
+    figure.figimage(np.asarray(sheet), resize=True, zorder=-1)
     return png(figure)

@@ -1,47 +1,57 @@
-"""Classifies image files with the model.onnx in this folder.
+"""Answers for image files with the model.onnx in this folder.
 
 pip install numpy onnxruntime pillow pillow-heif
-python classify.py IMAGE...
+python classify.py [--explain] IMAGE...
 """
 
 import json
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import onnxruntime
 from preprocessing.errors import UnreadableImage
-from preprocessing.images import preprocess
+from preprocessing.heat_maps import on_picture, prepare
 from preprocessing.view import View
 
 FOLDER = Path(__file__).parent
 MODEL = SimpleNamespace(**json.loads((FOLDER / "model.json").read_text(encoding="utf-8")))
+VIEW = View.from_json(vars(MODEL))
 SESSION = onnxruntime.InferenceSession(FOLDER / "model.onnx", providers=["CPUExecutionProvider"])
+OUTPUTS = [output.name for output in SESSION.get_outputs()]
 
 
-def classify(path: str) -> dict[str, object]:
-    pixels = preprocess(View.from_json(vars(MODEL)), path) / 255
-    image = (pixels - np.reshape(MODEL.mean, (-1, 1, 1))) / np.reshape(MODEL.std, (-1, 1, 1))
-    inputs = {"images": image[None].astype(np.float32)}
-    outputs = SESSION.run(["answer", "confidence", "reason"], inputs)
-    answer, confidence, reason = (output.item() for output in outputs)
-    return {
-        "path": path,
-        "label": MODEL.classes[answer],
-        "confidence": confidence,
-        "review": reason > 0,
-        "reason": MODEL.reasons[reason],
-    }
+def classify(path: str, explain: bool = False) -> dict[str, Any]:
+    pixels, size = prepare(VIEW, path)
+    image = (pixels / 255 - np.reshape(MODEL.mean, (-1, 1, 1))) / np.reshape(MODEL.std, (-1, 1, 1))
+    batches = SESSION.run(OUTPUTS, {"images": image[None].astype(np.float32)})
+    found = {name: batch[0] for name, batch in zip(OUTPUTS, batches, strict=True)}
+    answer: dict[str, Any] = {"path": path}
+    if MODEL.task == "multilabel":
+        likeliest_first = np.argsort(-found["logits"], kind="stable")
+        answer["labels"] = [MODEL.labels[each] for each in likeliest_first if found["answer"][each]]
+    elif "answer" in found:
+        answer["label"] = MODEL.classes[found["answer"]]
+    for name in ("confidence", "expected", "value", "interval"):
+        if name in found:
+            answer[name] = found[name].tolist()
+    answer |= {"review": bool(found["reason"]), "reason": MODEL.reasons[found["reason"]]}
+    return answer | (on_picture(found["heatmap"], VIEW, size) if explain else {})
 
 
 if __name__ == "__main__":
-    if not sys.argv[1:]:
+    files = [word for word in sys.argv[1:] if word != "--explain"]
+    explain = "--explain" in sys.argv
+    if not files:
         sys.exit(__doc__)
+    if explain and "heatmap" not in OUTPUTS:
+        sys.exit("This model.onnx has no heat maps. Export it again with --explain true.")
     status = 0
-    for file in sys.argv[1:]:
+    for file in files:
         try:
-            print(json.dumps(classify(file)))
+            print(json.dumps(classify(file, explain)))
         except UnreadableImage as error:
             print(f"Cannot read {file}: {error}.", file=sys.stderr)
             status = 2

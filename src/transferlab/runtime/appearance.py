@@ -37,6 +37,12 @@ def as_seen(image: Image.Image) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
+def size_as_seen(image: Image.Image) -> tuple[int, int]:
+    """A JPEG's width and height once it is upright, from its header alone."""
+    sideways = _turn(image) in [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
+    return (image.height, image.width) if sideways else image.size
+
+
 def _turn(image: Image.Image) -> Image.Transpose | None:
     try:
         return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))

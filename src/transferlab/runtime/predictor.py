@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 import torch
 
-from . import networks, onednn, review_reasons, tensorfile
+from . import evidence, heat_maps, networks, onednn, review_reasons, tensorfile
 from .devices import Hardware
 from .errors import UnreadableImage
 from .familiarity import Inspector
@@ -63,37 +65,62 @@ class Predictor:
         """The logits, and the novelty: above 1, an image is unfamiliar."""
         return self.run(self.inspector, pixels)
 
+    def explained(self, pixels: np.ndarray, *weights: np.ndarray) -> list[np.ndarray]:
+        """The same, and a heat map of each input: for its answer, or for these output weights."""
+        explainer = evidence.Explainer(self.model, self.inspector, self.config.task, self._grids)
+        return self.run(explainer, pixels, *weights)
+
+    @cached_property
+    def _grids(self) -> list[str]:
+        example = torch.zeros(1, *self.config.view.shape, device=self.hardware.device)
+        return evidence.watch_grids(self.model, example)
+
     @torch.no_grad()
-    def run(self, network: torch.nn.Module, pixels: np.ndarray) -> list[np.ndarray]:
-        """Each output of a network that wraps this one, computed a batch at a time."""
-        chunk = self.hardware.chunk(self.config.view)
+    def run(self, network: torch.nn.Module, *inputs: np.ndarray) -> list[np.ndarray]:
+        """Each output of a network that wraps this one, a batch at a time. Pixels come first."""
+        chunk, device = self.hardware.chunk(self.config.view), self.hardware.device
         batches = (
-            torch.tensor(pixels[start : start + chunk], device=self.hardware.device)
-            for start in range(0, len(pixels), chunk)
+            [torch.tensor(each[start : start + chunk], device=device) for each in inputs]
+            for start in range(0, len(inputs[0]), chunk)
         )
         with self.hardware.autocast():
-            outputs = [network(self.normalise(batch)) for batch in batches]
+            outputs = [network(self.normalise(pixels), *rest) for pixels, *rest in batches]
         return [torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True)]
 
-    def stream(self, images: Iterable[ImageSource]) -> Iterator[Any]:
-        """Each image's answer or UnreadableImage, in order, with only a few batches in memory."""
-        chunk = self.hardware.chunk(self.config.view)
-        prepared = map_threads(self._prepare, images, ahead=2 * chunk)
-        while batch := list(islice(prepared, chunk)):
-            readable = [pixels for pixels in batch if isinstance(pixels, np.ndarray)]
-            rows = zip(*self.outputs(np.stack(readable)) if readable else (), strict=True)
-            for pixels in batch:
-                yield self._answer(*next(rows)) if isinstance(pixels, np.ndarray) else pixels
+    def stream(self, images: Iterable[ImageSource], explain: bool = False) -> Iterator[Any]:
+        """Each image's answer or UnreadableImage, in order, with only a few batches in memory.
 
-    def _prepare(self, source: ImageSource) -> np.ndarray | UnreadableImage:
+        With `explain`, an answer also has `heatmap` and `peak`.
+        """
+        chunk = self.hardware.chunk(self.config.view)
+        compute = self.explained if explain else self.outputs
+        prepared = map_threads(partial(self._prepare, explain), images, ahead=2 * chunk)
+        while batch := list(islice(prepared, chunk)):
+            readable = [each[0] for each in batch if isinstance(each, tuple)]
+            rows = zip(*compute(np.stack(readable)) if readable else (), strict=True)
+            for each in batch:
+                yield self._answer(each[1], *next(rows)) if isinstance(each, tuple) else each
+
+    def _prepare(self, explain: bool, source: ImageSource) -> tuple[Any, Any] | UnreadableImage:
+        """The pixels, and for a map the picture's size."""
+        view = self.config.view
         try:
-            return preprocess(self.config.view, source)
+            return heat_maps.prepare(view, source) if explain else (preprocess(view, source), None)
         except UnreadableImage as error:
             return error
 
-    def _answer(self, logits: np.ndarray, novelty: float) -> Any:
+    def _answer(
+        self,
+        size: tuple[int, int],
+        logits: np.ndarray,
+        novelty: float,
+        heat: np.ndarray | None = None,
+    ) -> Any:
         task = self.config.task
         values = task.link(logits[None])
         (confidence,) = task.confidence(values, task.decide(values))
         reason = review_reasons.reasons(confidence, novelty, self.config.min_confidence)
-        return task.answer(values[0], review_reasons.REASONS[reason])
+        answer = task.answer(values[0], review_reasons.REASONS[reason])
+        if heat is None:
+            return answer
+        return SimpleNamespace(**vars(answer), **heat_maps.on_picture(heat, self.config.view, size))

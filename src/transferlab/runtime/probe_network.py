@@ -1,5 +1,6 @@
 """A linear probe: a frozen backbone's features from several depths, and a linear classifier."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,6 +8,10 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils.hooks import RemovableHandle
+
+# How far through the backbone's blocks the features are taken. Earlier ones add little.
+_DEPTHS = (2 / 6, 3 / 6, 4 / 6, 5 / 6, 1)
 
 
 class ProbeNetwork(nn.Module):
@@ -39,23 +44,33 @@ class ProbeNetwork(nn.Module):
 _pass = threading.local()
 
 
-def _tap(name: str, _block: nn.Module, _inputs: object, output: object) -> None:
+def _tap(name: str, _block: nn.Module, _inputs: object, output: Any) -> Any:
     if hasattr(_pass, "outputs"):
+        if name in _pass.traced and not output.requires_grad:
+            # Gradients are recorded from here on, and the earlier blocks keep nothing for them.
+            output = output + output.new_zeros((), requires_grad=True)
         _pass.outputs[name] = output
+    return output
 
 
-def watch(network: nn.Module, taps: Sequence[str]) -> None:
-    for name in taps:
-        network.get_submodule(name).register_forward_hook(partial(_tap, name))
+def watch(network: nn.Module, taps: Sequence[str]) -> list[RemovableHandle]:
+    return [network.get_submodule(name).register_forward_hook(partial(_tap, name)) for name in taps]
 
 
 def watch_input(layer: nn.Module, name: str) -> None:
     layer.register_forward_pre_hook(lambda _, inputs: _tap(name, layer, inputs, inputs[0]))
 
 
-def watched(forward: Callable[..., Any], images: torch.Tensor) -> tuple[Any, dict[str, Any]]:
-    """The result of one pass, and what each watched block gave in it."""
-    _pass.outputs = {}
+def watched(
+    forward: Callable[..., Any], images: torch.Tensor, traced: Sequence[str] = ()
+) -> tuple[Any, dict[str, Any]]:
+    """The result of one pass, and what each watched block gave in it.
+
+    The result can be differentiated by the outputs of the `traced` blocks.
+    """
+    if hasattr(_pass, "outputs"):  # It is part of a pass that is being watched.
+        return forward(images), _pass.outputs
+    _pass.outputs, _pass.traced = {}, traced
     try:
         return forward(images), _pass.outputs
     finally:
@@ -66,26 +81,87 @@ def block_outputs(backbone: Any, images: torch.Tensor) -> dict[str, Any]:
     return watched(backbone.forward_features, images)[1]
 
 
-def tokens(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> torch.Tensor:
-    """A block's output as (images, positions, channels). Its grid has the images' proportions."""
-    if output.ndim == 3:
-        return output
-    (_, first, second, third), (height, width) = output.shape, images.shape[2:]
+def block_names(backbone: Any) -> list[str]:
+    """The blocks of each stage that timm declares as giving features, in order."""
+    stages = getattr(backbone, "feature_info", [])
+    modules, names = dict(backbone.named_modules()), []
+    for stage in (each["module"] for each in getattr(stages, "info", stages)):
+        holder = next((n for n in (f"{stage}.blocks", stage) if n in modules), "")
+        if isinstance(modules[holder], nn.Sequential | nn.ModuleList) and len(modules[holder]):
+            names += [f"{holder}.{name}" for name, _ in modules[holder].named_children()]
+        elif holder:
+            names.append(stage)
+    return list(dict.fromkeys(names))
 
-    def is_grid(rows: int, columns: int) -> bool:
-        return abs(rows * width - columns * height) < max(height, width)  # Up to rounding.
 
+@torch.no_grad()
+def try_blocks(
+    backbone: Any, names: Sequence[str], images: torch.Tensor
+) -> dict[str, torch.Tensor]:
+    """The outputs of those blocks that give positions with channels, for each image."""
+    hooks = watch(backbone, names)
+    outputs = block_outputs(backbone, images)
+    for hook in hooks:
+        hook.remove()
+    return {
+        name: output
+        for name in names
+        if isinstance(output := outputs.get(name), torch.Tensor)
+        and output.ndim in (3, 4)
+        and len(output) == len(images)
+    }
+
+
+def at_depths(names: Sequence[str]) -> list[str]:
+    chosen = (names[max(0, round(depth * len(names)) - 1)] for depth in _DEPTHS if names)
+    return list(dict.fromkeys(chosen))
+
+
+def _is_grid(rows: int, columns: int, images: torch.Tensor) -> bool:
+    """Whether it has the images' proportions, up to rounding."""
+    height, width = images.shape[2:]
+    return abs(rows * width - columns * height) < max(height, width)
+
+
+def _channels_last(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> torch.Tensor:
+    _, first, second, third = output.shape
     declared = getattr(backbone, "output_fmt", "NCHW") == "NHWC"
-    channels_last = is_grid(first, second) and (declared or not is_grid(second, third))
-    return output.flatten(1, 2) if channels_last else output.flatten(2).transpose(1, 2)
+    if _is_grid(first, second, images) and (declared or not _is_grid(second, third, images)):
+        return output
+    return output.permute(0, 2, 3, 1)
+
+
+def tokens(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> torch.Tensor:
+    """A block's output as (images, positions, channels)."""
+    return output if output.ndim == 3 else _channels_last(output, backbone, images).flatten(1, 2)
+
+
+def grid(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> torch.Tensor | None:
+    """A block's patches as (images, rows, columns, channels), if they form a grid."""
+    if output.ndim == 4:
+        return _channels_last(output, backbone, images)
+    patches = output[:, getattr(backbone, "num_prefix_tokens", 0) :]
+    count, (height, width) = patches.shape[1], images.shape[2:]
+    shapes = [(rows, count // rows) for rows in range(1, count + 1) if count % rows == 0]
+    exact = math.sqrt(count * height / width)
+    shape = min(shapes, key=lambda shape: abs(math.log(shape[0] / exact)), default=None)
+    return patches.unflatten(1, shape) if shape and _is_grid(*shape, images) else None
+
+
+def normalised(positions: torch.Tensor) -> torch.Tensor:
+    return nn.functional.layer_norm(positions.float(), positions.shape[-1:])
 
 
 def pool(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> torch.Tensor:
     """The mean and standard deviation of the normalised positions, and any class token."""
-    positions = tokens(output, backbone, images).float()
-    positions = nn.functional.layer_norm(positions, positions.shape[-1:])
+    positions = normalised(tokens(output, backbone, images))
     prefix = getattr(backbone, "num_prefix_tokens", 0) if output.ndim == 3 else 0
     patches = positions[:, prefix:]
     mean = patches.mean(1)
     deviation = ((patches - mean[:, None]).square().mean(1) + 1e-6).sqrt()
     return torch.cat([mean, deviation, *([positions[:, 0]] if prefix else [])], dim=1)
+
+
+def pooled_width(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> int:
+    has_class_token = output.ndim == 3 and getattr(backbone, "num_prefix_tokens", 0) > 0
+    return tokens(output, backbone, images).shape[2] * (3 if has_class_token else 2)

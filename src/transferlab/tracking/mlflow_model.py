@@ -12,15 +12,30 @@ from pathlib import Path
 import mlflow.pyfunc
 import pandas as pd
 from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
+from mlflow.types.schema import Array
 from PIL import Image
 
 from transferlab import runtime
 from transferlab.host.paths import digest
 from transferlab.runtime.predictor import Predictor
+from transferlab.runtime.tasks import Task
 from transferlab.tracking.model_upload import MARK
 
 _REQUIRED = "mlflow torch torchvision timm pillow pillow-heif numpy pandas safetensors scipy"
+_LISTS = {"strings": Array(DataType.string), "doubles": Array(DataType.double)}
+
+
+def _signature(task: Task) -> ModelSignature:
+    outputs = [
+        *(ColSpec(_LISTS.get(kind, kind), name) for name, kind in task.served.items()),
+        ColSpec(Array(Array(DataType.double)), "heatmap", required=False),
+        ColSpec(Array(DataType.long), "peak", required=False),
+        ColSpec("boolean", "review"),
+        ColSpec("string", "reason", required=False),
+    ]
+    params = ParamSchema([ParamSpec("explain", "boolean", default=False)])
+    return ModelSignature(Schema([ColSpec("binary", "image")]), Schema(list(outputs)), params)
 
 
 def save(predictor: Predictor, folder: Path) -> None:
@@ -28,8 +43,6 @@ def save(predictor: Predictor, folder: Path) -> None:
     texts = [file.read_text("utf-8") for file in sorted(source.rglob("*.py"))]
     # Named by its content, so that no other version of the code can stand in for it.
     package = f"transferlab_runtime_{digest(texts)[:12]}"
-    columns = [ColSpec(kind, name) for name, kind in predictor.config.task.served.items()]
-    columns += [ColSpec("boolean", "review"), ColSpec("string", "reason", required=False)]
     example = io.BytesIO()
     Image.radial_gradient("L").resize((32, 32)).save(example, "PNG")
     path_before = list(sys.path)
@@ -48,7 +61,7 @@ def save(predictor: Predictor, folder: Path) -> None:
             code_paths=[str(code)],
             artifacts={"weights": str(weights)},
             model_config={"runtime": package},
-            signature=ModelSignature(Schema([ColSpec("binary", "image")]), Schema(list(columns))),
+            signature=_signature(predictor.config.task),
             input_example=pd.DataFrame({"image": [example.getvalue()]}),
             # Without a build label such as +cpu, which PyPI does not have.
             pip_requirements=[f"{n}=={version(n).partition('+')[0]}" for n in _REQUIRED.split()],

@@ -29,14 +29,18 @@ class ServedModel(PythonModel):
         self._predictor = runtime.Predictor.open(Path(context.artifacts["weights"]), "auto", "fp32")
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        columns, rows = [*self._predictor.config.task.served, "review", "reason"], []
-        for row, answer in enumerate(self._predictor.stream(map(_content, model_input["image"]))):
+        explain = bool(params and params.get("explain"))
+        maps = ["heatmap", "peak"] if explain else []
+        columns, rows = [*self._predictor.config.task.served, *maps, "review", "reason"], []
+        images = map(_content, model_input["image"])
+        for row, answer in enumerate(self._predictor.stream(images, explain)):
             if isinstance(answer, Exception):
                 raise MlflowException.invalid_parameter_value(
                     f"The image in row {row} cannot be read: {answer}. "
                     "Send an image file's bytes, in base64."
                 )
-            rows.append([getattr(answer, name) for name in columns])
+            cells = (getattr(answer, name) for name in columns)
+            rows.append([list(cell) if isinstance(cell, tuple) else cell for cell in cells])
         # As objects first, or pandas would turn a reason of None into NaN, which JSON lacks.
         answers = pd.DataFrame(rows, model_input.index, columns, dtype=object)
         return answers[columns[:-1]].infer_objects().assign(reason=answers["reason"])

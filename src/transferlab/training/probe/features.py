@@ -11,7 +11,6 @@ from typing import Any, cast
 import numpy as np
 import timm
 import torch
-from torch import nn
 
 from transferlab.data import cached_rows
 from transferlab.data.cached_splits import CachedSplit
@@ -26,51 +25,24 @@ from transferlab.runtime.tensorfile import Tensors
 from transferlab.text import console
 from transferlab.training import weights
 
-# How far through the backbone's blocks the features are taken. Earlier ones add little.
-_DEPTHS = (2 / 6, 3 / 6, 4 / 6, 5 / 6, 1)
 # Each so many images are a cache entry as well, so that an interrupted pass loses no more.
 _PIECE = 512
 # Part of every key. Raise it when pooling changes.
 _POOLING = 1
 
 
-def _block_names(backbone: Any) -> list[str]:
-    """The blocks of each stage that timm declares as giving features, in order."""
-    stages = getattr(backbone, "feature_info", [])
-    modules, names = dict(backbone.named_modules()), []
-    for stage in (each["module"] for each in getattr(stages, "info", stages)):
-        holder = next((n for n in (f"{stage}.blocks", stage) if n in modules), "")
-        if isinstance(modules[holder], nn.Sequential | nn.ModuleList) and len(modules[holder]):
-            names += [f"{holder}.{name}" for name, _ in modules[holder].named_children()]
-        elif holder:
-            names.append(stage)
-    return list(dict.fromkeys(names))
-
-
-@torch.no_grad()
 def choose_taps(config: ModelConfig) -> dict[str, int]:
     """The blocks to pool, with how many numbers each gives; none if no block's output is a grid."""
-    backbone = networks.blank(config).eval()
-    names = _block_names(backbone)
-    images = torch.zeros(2, *config.view.shape)
-    outputs = probe_network.block_outputs(
-        probe_network.ProbeNetwork(backbone, names, 1, 1).backbone, images
-    )
-    usable = [
-        name
-        for name in names
-        if isinstance(output := outputs.get(name), torch.Tensor)
-        and output.ndim in (3, 4)
-        and len(output) == len(images)
-    ]
+    backbone, images = networks.blank(config).eval(), torch.zeros(2, *config.view.shape)
+    outputs = probe_network.try_blocks(backbone, probe_network.block_names(backbone), images)
     prefix = getattr(backbone, "num_prefix_tokens", 0)
     if not any(
-        probe_network.tokens(outputs[name], backbone, images).shape[1] > 1 + prefix
-        for name in usable
+        probe_network.tokens(output, backbone, images).shape[1] > 1 + prefix
+        for output in outputs.values()
     ):
         return {}
-    taps = (usable[max(0, round(depth * len(usable)) - 1)] for depth in _DEPTHS)
-    return {name: probe_network.pool(outputs[name], backbone, images).shape[1] for name in taps}
+    taps = probe_network.at_depths([*outputs])
+    return {name: probe_network.pooled_width(outputs[name], backbone, images) for name in taps}
 
 
 def as_probe(config: ModelConfig, backbone_key: str, interpolation: str) -> ModelConfig:
