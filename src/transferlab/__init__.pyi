@@ -30,6 +30,8 @@ def auto(
     data_root: Images | None = None,
     labels: Iterable[Any] | None = None,
     *,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -48,10 +50,22 @@ def auto(
     minutes: float = 10,
     model_name: str | None = None,
     monitor: Literal[
-        "accuracy", "balanced_accuracy", "macro_f1", "loss", "roc_auc", "kappa", "cost"
+        "accuracy",
+        "balanced_accuracy",
+        "macro_f1",
+        "loss",
+        "roc_auc",
+        "kappa",
+        "cost",
+        "far_errors",
+        "mae",
+        "rmse",
+        "r2",
+        "mean_ap",
+        "micro_f1",
     ] = "accuracy",
     flip: bool = True,
-    crop: Literal["center", "none"] = "center",
+    crop: Literal["whole", "center", "none"] = "whole",
     class_weight: Literal["none", "balanced"] = "none",
     costs: str | Mapping[str, float] | None = None,
     seed: int = 42,
@@ -69,6 +83,8 @@ def auto(
     Args:
         data_root: A folder, zip archive, table or DataFrame; or, with `labels`, the images.
         labels: The class of each image, if `data_root` is a list or an array of them.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -82,7 +98,7 @@ def auto(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
         device: Where to compute.
@@ -90,9 +106,10 @@ def auto(
         minutes: The time that the whole command may take.
         model_name: The backbones to try, cheapest first and separated by commas. auto is a short
             list.
-        monitor: The validation metric that chooses the model.
+        monitor: The validation metric that chooses the model. Each --task has its own default.
         flip: Mirror half the training images. Turn it off if left and right matter.
-        crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
+        crop: whole keeps all of each picture, in training too. center scores its middle, and none
+            squeezes it to a square; both train on random crops.
         class_weight: balanced weights each class in the loss by the inverse of its size.
         costs: The cost of missing a class, as defect=10,crack=3; others cost 1. The model answers
             with the least expected cost, and --monitor defaults to cost.
@@ -119,6 +136,8 @@ def check(
     data_root: Images | None = None,
     labels: Iterable[Any] | None = None,
     *,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -139,6 +158,8 @@ def check(
     Args:
         data_root: A folder, zip archive, table or DataFrame; or, with `labels`, the images.
         labels: The class of each image, if `data_root` is a list or an array of them.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -152,7 +173,7 @@ def check(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
         save_dir: Write a page that shows the duplicates, and the split.
@@ -166,13 +187,27 @@ def compare(
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto",
     monitor: Literal[
-        "accuracy", "balanced_accuracy", "macro_f1", "loss", "roc_auc", "kappa", "cost"
+        "accuracy",
+        "balanced_accuracy",
+        "macro_f1",
+        "loss",
+        "roc_auc",
+        "kappa",
+        "cost",
+        "far_errors",
+        "mae",
+        "rmse",
+        "r2",
+        "mean_ap",
+        "micro_f1",
     ]
     | None = None,
     costs: str | Mapping[str, float] | None = None,
     split: Literal["auto", "train", "val", "cv", "test", "all"] = "auto",
     save_dir: Location | None = None,
     data_root: Images | None = None,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -198,6 +233,8 @@ def compare(
         split: The predictions to compare. auto prefers test, which chose nothing.
         save_dir: Write a page here. With --data-root, the default is the folder `comparison`.
         data_root: Folder of images, a zip archive, or a table such as a CSV manifest.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -211,7 +248,7 @@ def compare(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
     """
@@ -254,6 +291,8 @@ def evaluate(
     costs: str | Mapping[str, float] | None = None,
     figure: Location | None = None,
     data_root: Images | None = None,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -281,6 +320,8 @@ def evaluate(
         costs: Price the model's answers at these costs, as defect=10. The default is its own.
         figure: Draw images with their answers, in this .png file.
         data_root: Folder of images, a zip archive, or a table such as a CSV manifest.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -294,7 +335,7 @@ def evaluate(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
         experiment: MLflow experiment, created if need be.
@@ -302,19 +343,28 @@ def evaluate(
         report_images: Show your pictures in what is logged.
     """
 
-def export(run: RunLike, *, format: Literal["onnx", "timm"], save_dir: Location) -> Written:
+def export(
+    run: RunLike,
+    *,
+    format: Literal["onnx", "timm"],
+    save_dir: Location,
+    explain: bool | None = None,
+) -> Written:
     r"""Write a model as ONNX, or as a folder that plain timm loads.
 
     Args:
         run: A result, a run id, a model URI, or a model's folder or file.
         format: What to write.
         save_dir: Where to write it.
+        explain: Give ONNX a heatmap output. auto does for a probe, and not for a fine-tune.
     """
 
 def finetune(
     data_root: Images | None = None,
     labels: Iterable[Any] | None = None,
     *,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -333,7 +383,7 @@ def finetune(
     recipe: Literal["quick", "reference", "lines"] = "quick",
     model_name: str = "swin_tiny_patch4_window7_224",
     weights: RunLike = "pretrained",
-    img_size: int | None = None,
+    img_size: int | str | None = None,
     batch_size: int = 16,
     lr: float = 0.0001,
     epochs: int = 10,
@@ -348,13 +398,25 @@ def finetune(
     label_smoothing: float = 0.1,
     drop_path: float | None = None,
     augment: bool = True,
-    crop_scale: float = 0.4,
+    crop_scale: float = 0.8,
     flip: bool = True,
-    crop: Literal["center", "none"] = "center",
+    crop: Literal["whole", "center", "none"] = "whole",
     class_weight: Literal["none", "balanced"] = "none",
     costs: str | Mapping[str, float] | None = None,
     monitor: Literal[
-        "accuracy", "balanced_accuracy", "macro_f1", "loss", "roc_auc", "kappa", "cost"
+        "accuracy",
+        "balanced_accuracy",
+        "macro_f1",
+        "loss",
+        "roc_auc",
+        "kappa",
+        "cost",
+        "far_errors",
+        "mae",
+        "rmse",
+        "r2",
+        "mean_ap",
+        "micro_f1",
     ] = "accuracy",
     patience: int = 0,
     rescore_train: bool = False,
@@ -376,6 +438,8 @@ def finetune(
     Args:
         data_root: A folder, zip archive, table or DataFrame; or, with `labels`, the images.
         labels: The class of each image, if `data_root` is a list or an array of them.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -389,7 +453,7 @@ def finetune(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
         device: Where to compute.
@@ -397,7 +461,8 @@ def finetune(
         recipe: The set of defaults: quick, the published Swin-T one, or the synthetic study's.
         model_name: Any timm classifier, by its name, hub repository or folder; or linecnn.
         weights: Starting weights: pretrained (from the hub), a FILE, a RUN, or none.
-        img_size: Side of the model's input. auto is the model's own.
+        img_size: The input's side, or its height and width as in 128x256. auto is the model's own
+            size, in the pictures' proportions if --crop is whole.
         batch_size: Images per step.
         lr: Learning rate. In the quick recipe its default depends on the model.
         epochs: Epochs that train all weights, after the frozen ones.
@@ -411,14 +476,17 @@ def finetune(
         warmup: Share of a cosine phase spent warming up.
         label_smoothing: Smoothing of the training targets.
         drop_path: Stochastic depth. auto is timm's default for the model.
-        augment: Crop and flip training images at random.
-        crop_scale: Least share of the area that a random crop keeps.
+        augment: Shrink or crop training images at random, and flip them.
+        crop_scale: Least share of the input that a whole picture is shrunk to in training. With
+            another --crop, the least that a random crop keeps, which in the quick recipe is 0.4.
         flip: Mirror half the training images. Turn it off if left and right matter.
-        crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
+        crop: whole keeps all of each picture, in training too. center scores its middle, and none
+            squeezes it to a square; both train on random crops.
         class_weight: balanced weights each class in the loss by the inverse of its size.
         costs: The cost of missing a class, as defect=10,crack=3; others cost 1. The model answers
             with the least expected cost, and --monitor defaults to cost.
-        monitor: Validation metric behind checkpoints, early stopping, pruning and verdicts.
+        monitor: Validation metric behind checkpoints, early stopping, pruning and verdicts. For
+            grades the default is kappa, for numbers mae, and for several labels mean_ap.
         patience: Stop after this many epochs of the last phase with no new best. 0 never does.
         rescore_train: Score the training set in eval mode after each epoch. Needs --augment false.
         seed: Seed of the initial weights and augmentation.
@@ -456,8 +524,9 @@ def predict(
     class_columns: bool = False,
     figure: Location | None = None,
     explain: bool = False,
+    overlays: Location | None = None,
 ) -> PredictResult:
-    r"""Classify files and folders. Unreadable files are listed, and do not stop the rest.
+    r"""Answer for files and folders. Unreadable files are listed, and do not stop the rest.
 
     Args:
         run: A result, a run id, a model URI, or a model's folder or file.
@@ -465,16 +534,19 @@ def predict(
         device: Where to compute.
         precision: Number format. auto predicts in fp32, and trains in bf16 where that is native.
         top_k: Classes to list for each image, in text and CSV.
-        output: Also write the results to this .csv or .json file.
+        output: Also write the results to this .csv or .json file, or with heat maps to .html.
         class_columns: Give each class's probability a column in the CSV.
         figure: Draw each image with its answer, in this .png file.
-        explain: Draw where the model looked, too.
+        explain: Give each answer a heat map of where it comes from.
+        overlays: Write each image under its heat map, at its own size, into this folder.
     """
 
 def probe(
     data_root: Images | None = None,
     labels: Iterable[Any] | None = None,
     *,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -492,12 +564,24 @@ def probe(
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto",
     model_name: str = "vit_small_patch14_reg4_dinov2.lvd142m",
     weights: RunLike = "pretrained",
-    img_size: int | None = None,
-    crop: Literal["center", "none"] = "center",
+    img_size: int | str | None = None,
+    crop: Literal["whole", "center", "none"] = "whole",
     class_weight: Literal["none", "balanced"] = "none",
     costs: str | Mapping[str, float] | None = None,
     monitor: Literal[
-        "accuracy", "balanced_accuracy", "macro_f1", "loss", "roc_auc", "kappa", "cost"
+        "accuracy",
+        "balanced_accuracy",
+        "macro_f1",
+        "loss",
+        "roc_auc",
+        "kappa",
+        "cost",
+        "far_errors",
+        "mae",
+        "rmse",
+        "r2",
+        "mean_ap",
+        "micro_f1",
     ] = "accuracy",
     seed: int = 42,
     experiment: str | None = None,
@@ -514,6 +598,8 @@ def probe(
     Args:
         data_root: A folder, zip archive, table or DataFrame; or, with `labels`, the images.
         labels: The class of each image, if `data_root` is a list or an array of them.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -527,19 +613,21 @@ def probe(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
         device: Where to compute.
         precision: Number format. auto predicts in fp32, and trains in bf16 where that is native.
         model_name: Any timm backbone; or several, separated by commas, to choose between.
         weights: The backbone's weights: pretrained (from the hub), a FILE, or a RUN.
-        img_size: Side of the input. auto is the model's own, or 224 if that is above 256.
-        crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
+        img_size: The input's side, or its height and width as in 128x256. auto suits the backbone,
+            in the pictures' proportions if --crop is whole.
+        crop: whole keeps all of each picture, in training too. center scores its middle, and none
+            squeezes it to a square; both train on random crops.
         class_weight: balanced weights each class in the loss by the inverse of its size.
         costs: The cost of missing a class, as defect=10,crack=3; others cost 1. The model answers
             with the least expected cost, and --monitor defaults to cost.
-        monitor: The metric that reports and comparisons lead with.
+        monitor: The metric that reports and comparisons lead with. Each --task has its own default.
         seed: Seed of the cross-validation folds.
         experiment: MLflow experiment, created if need be.
         save_dir: Also copy the results here.
@@ -559,13 +647,27 @@ def promote(
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto",
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto",
     monitor: Literal[
-        "accuracy", "balanced_accuracy", "macro_f1", "loss", "roc_auc", "kappa", "cost"
+        "accuracy",
+        "balanced_accuracy",
+        "macro_f1",
+        "loss",
+        "roc_auc",
+        "kappa",
+        "cost",
+        "far_errors",
+        "mae",
+        "rmse",
+        "r2",
+        "mean_ap",
+        "micro_f1",
     ]
     | None = None,
     costs: str | Mapping[str, float] | None = None,
     margin: float | None = None,
     overrule: str | None = None,
     data_root: Images | None = None,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -593,6 +695,8 @@ def promote(
         overrule: Promote it whatever the comparison shows. Give the reason, which goes on the
             record.
         data_root: Folder of images, a zip archive, or a table such as a CSV manifest.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -606,7 +710,7 @@ def promote(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
     """
@@ -622,6 +726,8 @@ def review(
     data_root: Images | None = None,
     labels: Iterable[Any] | None = None,
     *,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -640,7 +746,7 @@ def review(
     model_name: str = "vit_small_patch14_reg4_dinov2.lvd142m",
     weights: RunLike = "pretrained",
     img_size: int | None = None,
-    crop: Literal["center", "none"] = "center",
+    crop: Literal["center", "none"] = "whole",
     seed: int = 42,
     count: int = 50,
     save_dir: Location | None = None,
@@ -650,6 +756,8 @@ def review(
     Args:
         data_root: A folder, zip archive, table or DataFrame; or, with `labels`, the images.
         labels: The class of each image, if `data_root` is a list or an array of them.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -663,15 +771,17 @@ def review(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
         device: Where to compute.
         precision: Number format. auto predicts in fp32, and trains in bf16 where that is native.
         model_name: Any timm backbone.
         weights: The backbone's weights: pretrained (from the hub), a FILE, or a RUN.
-        img_size: Side of the input. auto is the model's own, or 224 if that is above 256.
-        crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
+        img_size: The input's side, or its height and width as in 128x256. auto suits the backbone,
+            in the pictures' proportions if --crop is whole.
+        crop: whole keeps all of each picture, in training too. center scores its middle, and none
+            squeezes it to a square; both train on random crops.
         seed: Seed of the cross-validation folds.
         count: How many suspects to list.
         save_dir: Where the page and the CSV go. [review]
@@ -681,6 +791,8 @@ def select(
     images: Images,
     *,
     data_root: Images | None = None,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -699,7 +811,7 @@ def select(
     model_name: str = "vit_small_patch14_reg4_dinov2.lvd142m",
     weights: RunLike = "pretrained",
     img_size: int | None = None,
-    crop: Literal["center", "none"] = "center",
+    crop: Literal["center", "none"] = "whole",
     seed: int = 42,
     count: int = 100,
     save_dir: Location | None = None,
@@ -709,6 +821,8 @@ def select(
     Args:
         images: Files, folders, bytes, Pillow images, arrays, or a DataFrame's column of those.
         data_root: Folder of images, a zip archive, or a table such as a CSV manifest.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -722,15 +836,17 @@ def select(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
         device: Where to compute.
         precision: Number format. auto predicts in fp32, and trains in bf16 where that is native.
         model_name: Any timm backbone.
         weights: The backbone's weights: pretrained (from the hub), a FILE, or a RUN.
-        img_size: Side of the input. auto is the model's own, or 224 if that is above 256.
-        crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
+        img_size: The input's side, or its height and width as in 128x256. auto suits the backbone,
+            in the pictures' proportions if --crop is whole.
+        crop: whole keeps all of each picture, in training too. center scores its middle, and none
+            squeezes it to a square; both train on random crops.
         seed: Seed of the cross-validation folds.
         count: How many images to choose.
         save_dir: Where the page and the CSV go. [to-label]
@@ -753,6 +869,8 @@ def sweep(
     cpus_per_trial: float = 1,
     gpus_per_trial: float | None = None,
     data_root: Images | None = None,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -771,7 +889,7 @@ def sweep(
     recipe: Literal["quick", "reference", "lines"] = "quick",
     model_name: str = "swin_tiny_patch4_window7_224",
     weights: RunLike = "pretrained",
-    img_size: int | None = None,
+    img_size: int | str | None = None,
     batch_size: int = 16,
     lr: float = 0.0001,
     epochs: int = 10,
@@ -786,13 +904,25 @@ def sweep(
     label_smoothing: float = 0.1,
     drop_path: float | None = None,
     augment: bool = True,
-    crop_scale: float = 0.4,
+    crop_scale: float = 0.8,
     flip: bool = True,
-    crop: Literal["center", "none"] = "center",
+    crop: Literal["whole", "center", "none"] = "whole",
     class_weight: Literal["none", "balanced"] = "none",
     costs: str | Mapping[str, float] | None = None,
     monitor: Literal[
-        "accuracy", "balanced_accuracy", "macro_f1", "loss", "roc_auc", "kappa", "cost"
+        "accuracy",
+        "balanced_accuracy",
+        "macro_f1",
+        "loss",
+        "roc_auc",
+        "kappa",
+        "cost",
+        "far_errors",
+        "mae",
+        "rmse",
+        "r2",
+        "mean_ap",
+        "micro_f1",
     ] = "accuracy",
     patience: int = 0,
     rescore_train: bool = False,
@@ -826,6 +956,8 @@ def sweep(
         cpus_per_trial: Each Ray worker's CPUs.
         gpus_per_trial: Each Ray worker's GPUs. The default is 1 if the cluster has any.
         data_root: Folder of images, a zip archive, or a table such as a CSV manifest.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -839,7 +971,7 @@ def sweep(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
         device: Where to compute.
@@ -847,7 +979,8 @@ def sweep(
         recipe: The set of defaults: quick, the published Swin-T one, or the synthetic study's.
         model_name: Any timm classifier, by its name, hub repository or folder; or linecnn.
         weights: Starting weights: pretrained (from the hub), a FILE, a RUN, or none.
-        img_size: Side of the model's input. auto is the model's own.
+        img_size: The input's side, or its height and width as in 128x256. auto is the model's own
+            size, in the pictures' proportions if --crop is whole.
         batch_size: Images per step.
         lr: Learning rate. In the quick recipe its default depends on the model.
         epochs: Epochs that train all weights, after the frozen ones.
@@ -861,14 +994,17 @@ def sweep(
         warmup: Share of a cosine phase spent warming up.
         label_smoothing: Smoothing of the training targets.
         drop_path: Stochastic depth. auto is timm's default for the model.
-        augment: Crop and flip training images at random.
-        crop_scale: Least share of the area that a random crop keeps.
+        augment: Shrink or crop training images at random, and flip them.
+        crop_scale: Least share of the input that a whole picture is shrunk to in training. With
+            another --crop, the least that a random crop keeps, which in the quick recipe is 0.4.
         flip: Mirror half the training images. Turn it off if left and right matter.
-        crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
+        crop: whole keeps all of each picture, in training too. center scores its middle, and none
+            squeezes it to a square; both train on random crops.
         class_weight: balanced weights each class in the loss by the inverse of its size.
         costs: The cost of missing a class, as defect=10,crack=3; others cost 1. The model answers
             with the least expected cost, and --monitor defaults to cost.
-        monitor: Validation metric behind checkpoints, early stopping, pruning and verdicts.
+        monitor: Validation metric behind checkpoints, early stopping, pruning and verdicts. For
+            grades the default is kappa, for numbers mae, and for several labels mean_ap.
         patience: Stop after this many epochs of the last phase with no new best. 0 never does.
         rescore_train: Score the training set in eval mode after each epoch. Needs --augment false.
         seed: Seed of the initial weights and augmentation.
@@ -901,7 +1037,7 @@ def synthetic(
 
     Args:
         workers: Trainings at once, each in a process of its own.
-        budgets: Labelled images per class, separated by commas.
+        budgets: Labelled images per class, label or range of values, separated by commas.
         seeds: Replicates. The first is the published run.
         device: Where to compute.
         precision: Number format. auto predicts in fp32, and trains in bf16 where that is native.
@@ -915,6 +1051,8 @@ def transfer(
     data_root: Images | None = None,
     labels: Iterable[Any] | None = None,
     *,
+    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = "auto",
+    grades: str | None = None,
     include: str | Sequence[str] | None = None,
     exclude: str | Sequence[str] | None = None,
     label_pattern: str | None = None,
@@ -942,7 +1080,7 @@ def transfer(
     recipe: Literal["quick", "reference", "lines"] = "quick",
     model_name: str = "swin_tiny_patch4_window7_224",
     weights: RunLike = "pretrained",
-    img_size: int | None = None,
+    img_size: int | str | None = None,
     batch_size: int = 16,
     lr: float = 0.0001,
     epochs: int = 10,
@@ -957,13 +1095,25 @@ def transfer(
     label_smoothing: float = 0.1,
     drop_path: float | None = None,
     augment: bool = True,
-    crop_scale: float = 0.4,
+    crop_scale: float = 0.8,
     flip: bool = True,
-    crop: Literal["center", "none"] = "center",
+    crop: Literal["whole", "center", "none"] = "whole",
     class_weight: Literal["none", "balanced"] = "none",
     costs: str | Mapping[str, float] | None = None,
     monitor: Literal[
-        "accuracy", "balanced_accuracy", "macro_f1", "loss", "roc_auc", "kappa", "cost"
+        "accuracy",
+        "balanced_accuracy",
+        "macro_f1",
+        "loss",
+        "roc_auc",
+        "kappa",
+        "cost",
+        "far_errors",
+        "mae",
+        "rmse",
+        "r2",
+        "mean_ap",
+        "micro_f1",
     ] = "accuracy",
     patience: int = 0,
     rescore_train: bool = False,
@@ -980,6 +1130,8 @@ def transfer(
     Args:
         data_root: A folder, zip archive, table or DataFrame; or, with `labels`, the images.
         labels: The class of each image, if `data_root` is a list or an array of them.
+        task: What is predicted: a class, a grade, a number, or any number of labels.
+        grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.
         include: Use only the images that match these globs, such as 'color/*'.
         exclude: Leave out what matches these globs, such as 'masks,*_gt.png'.
         label_pattern: Regular expression that finds the label in a relative path, such as
@@ -993,11 +1145,11 @@ def transfer(
         group_pattern: Regular expression that finds a group in a name or path, such as '^(\d+)', or
             none.
         path_column: The manifest's column of paths.
-        label_column: The manifest's column of labels, or its one-hot columns, as a,b,c.
+        label_column: The manifest's column of labels, or its columns of 0 and 1, as a,b,c.
         split_column: The manifest's column of splits, or none.
         group_column: The manifest's column of groups, or none.
         workers: Trainings at once, each in a process of its own.
-        budgets: Labelled images per class, separated by commas.
+        budgets: Labelled images per class, label or range of values, separated by commas.
         seeds: Replicates of the whole design.
         methods: Any of scratch, frozen, finetune and probe, separated by commas.
         scratch_lr: The learning rate from scratch. auto is 10 x --lr (or 1e-4) with BatchNorm, else
@@ -1007,7 +1159,8 @@ def transfer(
         recipe: The set of defaults: quick, the published Swin-T one, or the synthetic study's.
         model_name: Any timm classifier, by its name, hub repository or folder; or linecnn.
         weights: Starting weights: pretrained (from the hub), a FILE, a RUN, or none.
-        img_size: Side of the model's input. auto is the model's own.
+        img_size: The input's side, or its height and width as in 128x256. auto is the model's own
+            size, in the pictures' proportions if --crop is whole.
         batch_size: Images per step.
         lr: Learning rate. In the quick recipe its default depends on the model.
         epochs: Epochs that train all weights, after the frozen ones.
@@ -1021,14 +1174,17 @@ def transfer(
         warmup: Share of a cosine phase spent warming up.
         label_smoothing: Smoothing of the training targets.
         drop_path: Stochastic depth. auto is timm's default for the model.
-        augment: Crop and flip training images at random.
-        crop_scale: Least share of the area that a random crop keeps.
+        augment: Shrink or crop training images at random, and flip them.
+        crop_scale: Least share of the input that a whole picture is shrunk to in training. With
+            another --crop, the least that a random crop keeps, which in the quick recipe is 0.4.
         flip: Mirror half the training images. Turn it off if left and right matter.
-        crop: For scoring and prediction: crop the centre, or squeeze in the whole picture.
+        crop: whole keeps all of each picture, in training too. center scores its middle, and none
+            squeezes it to a square; both train on random crops.
         class_weight: balanced weights each class in the loss by the inverse of its size.
         costs: The cost of missing a class, as defect=10,crack=3; others cost 1. The model answers
             with the least expected cost, and --monitor defaults to cost.
-        monitor: Validation metric behind checkpoints, early stopping, pruning and verdicts.
+        monitor: Validation metric behind checkpoints, early stopping, pruning and verdicts. For
+            grades the default is kappa, for numbers mae, and for several labels mean_ap.
         patience: Stop after this many epochs of the last phase with no new best. 0 never does.
         rescore_train: Score the training set in eval mode after each epoch. Needs --augment false.
         seed: Seed of the initial weights and augmentation.

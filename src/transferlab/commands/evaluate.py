@@ -111,7 +111,7 @@ def evaluate(
                 tables.write(folder / "left_out.csv", ["path", "reason"], selection.reasons.items())
             if output.report_images:
                 (folder / "predictions.png").write_bytes(sheet)
-                report.galleries = galleries.draw(scores, items, predictor)
+            report.galleries = galleries.draw(scores, items, predictor, output.report_images)
             report.write(folder)
         told: dict[str, Any] = {
             each.name: scores.metrics[each.name] for each in scores.telling_metrics(report.metric)

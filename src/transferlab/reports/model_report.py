@@ -160,6 +160,7 @@ class ModelReport:
         split, detail = next(iter(self.scores.items()))
         constant = statistics.guessing(statistics.SeedRuns("", {0: self._final}, self.metric))
         steps = comparisons.like_guessing(self.metric, constant)
+        steps += self.galleries.warnings
         steps += self.decisions.warnings() if self.decisions else []
         if split != "test":
             steps += pages.detail_of(detail).advice(detail, split)

@@ -83,9 +83,10 @@ def publish(opening: Opening, runner: Runner, job: Job, test: bool = True) -> Mo
     if "test" in scores:
         run_files.log_scores(run, "test", scores["test"], dataset.splits["test"])
     with ThreadPoolExecutor(1) as meanwhile, run.artifacts() as folder:
-        if opening.output.report_images:
-            items = dataset.splits.get(split, job.train.items)
-            report.galleries = galleries.draw(scores[split], items, predictor)
+        items = dataset.splits.get(split, job.train.items)
+        report.galleries = galleries.draw(
+            scores[split], items, predictor, opening.output.report_images
+        )
         # Only now, as MPS aborts if two threads use the device.
         logging = meanwhile.submit(_log_model, session, run, predictor, name, options)
         report.curves = figures.curves(result, report.metric)
