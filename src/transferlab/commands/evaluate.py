@@ -51,7 +51,7 @@ class EvaluateResult(Assessed):
         others = [
             f"{METRICS[name].label} {METRICS[name].format(value)}"
             for name, value in self
-            if name in METRICS and name not in (self.monitor, COST.name)
+            if name in METRICS and value is not None and name not in (self.monitor, COST.name)
         ]
         return [f"Other metrics: {', '.join(others)}.", *super().details(), self.selection]
 
