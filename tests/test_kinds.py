@@ -178,6 +178,18 @@ def test_a_probe_learns_it_and_keeps_groups_apart(case):
     assert transferlab.check(**case.data).task == case.kind
 
 
+def test_review_and_select_hand_over_a_table_that_reads_as_the_set_did(case, tmp_path):
+    write_set(tmp_path, case.kind, count=12, seed=1)
+    reviewed = transferlab.review(**case.data, **SMALL, save_dir=tmp_path / "review")
+    again = {"data_root": reviewed.manifest, "grades": case.data.get("grades")}
+    assert transferlab.check(**again).digest == transferlab.check(**case.data).digest
+    chosen = transferlab.select(tmp_path / "images", count=4, **again, **SMALL)
+    assert (reviewed.task, chosen.task) == (case.kind, case.kind)
+    assert len(chosen.selected) == 4 and chosen.needs_groups
+    assert ("--grades" in chosen.headline()) == (case.kind == "ordinal")
+    assert all(len(each.headline().split("\n")) == 3 for each in (reviewed, chosen))
+
+
 def test_evaluate_repeats_the_score_and_scores_new_images(case, tmp_path):
     again = transferlab.evaluate(case.probe, split="test", figure=tmp_path / "sheet.png")
     assert again.metrics["test"] == pytest.approx(case.probe.metrics["test"])

@@ -15,9 +15,10 @@ from transferlab.cli.main import cli
 CLASSES = ["glass", "metal", "paper"]
 
 
-def fill_in(manifest):
+def fill_in(manifest, saved):
+    """What the page would save. tests/commands/test_label_page.py uses the page itself."""
     rows = list(csv.DictReader(manifest.read_text().splitlines()))
-    with manifest.open("w", newline="") as stream:
+    with saved.open("w", newline="") as stream:
         writer = csv.DictWriter(stream, rows[0])
         writer.writeheader()
         writer.writerows(row | {"label": Path(row["path"]).parent.name} for row in rows)
@@ -37,8 +38,8 @@ def run_the_loop(backbone_file, *data_options):
         done = CliRunner().invoke(cli, [name, *words, *more, "--json"], catch_exceptions=False)
         assert done.exit_code == 0, done.output
         results[name] = json.loads(done.stdout)
-        if name == "select":
-            fill_in(Path(results[name]["manifest"]))
+        if saved := {"review": "reviewed.csv", "select": "labelled.csv"}.get(name):
+            fill_in(Path(results[name]["manifest"]), Path(saved))
     assert (results["promote"]["version"], results["promote"]["holder_version"]) == (2, 1)
     assert "from sorter/" in results["compare"]["verdict"]
     assert results["promote"]["comparison"]["metric"] == "cost"

@@ -1,6 +1,6 @@
-"""Which images would teach a linear classifier most: greedy variance reduction.
+"""Which images would teach a linear model most: greedy variance reduction.
 
-The classifier is taken as a Gaussian process on the features. Each pick is the image whose label
+The model is taken as a Gaussian process on the features. Each pick is the image whose label
 would most reduce the variance over the whole pool, with uncertain images counting most. So picks
 are typical of what the model cannot tell, and unlike each other and the labelled images.
 """
@@ -14,11 +14,9 @@ _NOISE = 0.1
 _TRUSTED = 25
 
 
-def uncertainty(probabilities: np.ndarray, labelled: int) -> np.ndarray:
-    """One less the margin between the two likeliest classes; more even while labels are few."""
-    trust = min(1, labelled / (_TRUSTED * probabilities.shape[1]))
-    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    return np.maximum(1 - (first - second), 1e-6) ** trust
+def weights_of(uncertainty: np.ndarray, labelled: int, outputs: int) -> np.ndarray:
+    """How much each image counts. They are more even while labels are few."""
+    return np.maximum(uncertainty, 1e-6) ** min(1, labelled / (_TRUSTED * outputs))
 
 
 def choose(pool: np.ndarray, weights: np.ndarray, labelled: np.ndarray, count: int) -> list[int]:

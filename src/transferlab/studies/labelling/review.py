@@ -1,12 +1,10 @@
 """Ranking labels by how little a probe that never saw the image believes them."""
 
-import numpy as np
-
 from transferlab.data.dataset import Item
 from transferlab.data.options import DataOptions
-from transferlab.evaluation.predictions import Predictions
-from transferlab.reports import pages
-from transferlab.studies.labelling import label_table, labelled_probe
+from transferlab.runtime.tasks import Task
+from transferlab.studies.labelling import doubts, label_table, labelled_probe, page
+from transferlab.studies.labelling.doubts import Dispute
 from transferlab.studies.labelling.interface import (
     TEST_WARNING,
     ReviewOptions,
@@ -14,55 +12,45 @@ from transferlab.studies.labelling.interface import (
     Suspect,
 )
 
-_PICTURED = 500
 
-
-def ranked(items: list[Item], scores: Predictions, rows: np.ndarray) -> list[tuple[Item, Suspect]]:
-    """These rows, with the least believed label first."""
-    others = scores.values.copy()
-    belief = others[np.arange(len(items)), scores.targets]
-    others[np.arange(len(items)), scores.targets] = -1
-    return [
-        (
-            items[row],
-            Suspect(
-                path=items[row].name,
-                label=items[row].label,
-                suggested=scores.task.outputs[others[row].argmax()],
-                score=1 - belief[row],
-                split=str(items[row].split),
-            ),
-        )
-        for row in rows[np.argsort(belief[rows], kind="stable")]
-    ]
+def _suspect(task: Task, item: Item, dispute: Dispute) -> Suspect:
+    return Suspect(
+        path=item.name,
+        label=doubts.as_json(task, item.label),
+        suggested=doubts.as_json(task, dispute.suggested),
+        score=dispute.score,
+        split=str(item.split),
+        doubted=list(dispute.doubted),
+        doubt=f"labelled {task.shown(item.label)}, {dispute.doubt}",
+    )
 
 
 def review(data: DataOptions, options: ReviewOptions) -> ReviewResult:
-    page, manifest = label_table.new_files(options.save_dir, "review", data)
+    page_file, manifest = label_table.new_files(options.save_dir, "review", data)
     opinion = labelled_probe.fit(data, options)
-    items, scores = opinion.items, opinion.out_of_fold
-    suspects, apart = ranked(items, scores, np.arange(len(items)))[: options.count], []
-    if test := opinion.dataset.splits.get("test"):
-        on_test = opinion.features.measure(test)[0]
-        apart = ranked(test, on_test, np.flatnonzero(~on_test.correct))[: options.count]
+    dataset, items, scores = opinion.dataset, opinion.items, opinion.out_of_fold
+    disputes, test = doubts.disputes(scores, scores), dataset.splits.get("test", [])
+    of_test = doubts.disputes(opinion.features.measure(test)[0], scores) if test else []
+    listed, apart = disputes[: options.count], of_test[: options.count]
     result = ReviewResult(
-        suspects=[suspect for _, suspect in suspects],
-        test_suspects=[suspect for _, suspect in apart],
+        task=dataset.task.name,
+        suspects=[_suspect(dataset.task, items[each.row], each) for each in listed],
+        test_suspects=[_suspect(dataset.task, test[each.row], each) for each in apart],
         images=len(items),
-        disputed=np.sum(~scores.correct),
-        page=str(page),
+        disputed=len(disputes),
+        test_disputed=len(of_test),
+        page=str(page_file),
         manifest=str(manifest),
+        options=label_table.options_for(data),
     )
     # No suggestion stands beside a test label, where it could be copied over without a look.
-    notes = ((item, [each.suggested, round(each.score, 4)]) for item, each in suspects)
-    label_table.write(manifest, opinion.dataset, notes, ["suggested", "score"])
-    pages.write(
-        page,
-        "review",
-        name=opinion.dataset.root.name,
-        result=result,
-        suspects=suspects[:_PICTURED],
-        apart=apart[:_PICTURED],
-        warning=TEST_WARNING,
-    )
+    questions = [
+        page.Question(items[e.row], f"The model thinks that it {e.doubt}.") for e in listed
+    ]
+    caution = f"This is a test image. {TEST_WARNING}"
+    questions += [page.Question(test[each.row], "", caution) for each in apart]
+    table = label_table.of(opinion, data, [each.item for each in questions])
+    suggested = label_table.cells(dataset.task, [each.suggested for each in listed])
+    table.write(manifest, {"suggested": suggested, "score": [round(e.score, 4) for e in listed]})
+    page.write(result, "Check these labels", dataset, table, questions)
     return result

@@ -10,10 +10,10 @@ from transferlab.data.dataset import Item, Mark
 from transferlab.data.files import as_text
 from transferlab.data.options import DataOptions
 from transferlab.host.paths import digest, user_path
-from transferlab.reports import pages
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import SHORT_HASH
-from transferlab.studies.labelling import acquisition, label_table, labelled_probe
+from transferlab.runtime.tasks import Regression
+from transferlab.studies.labelling import acquisition, doubts, label_table, labelled_probe, page
 from transferlab.studies.labelling.interface import Selected, SelectOptions, SelectResult
 from transferlab.text import console
 
@@ -24,7 +24,7 @@ _SHORTLIST = 2048
 
 @dataclass(frozen=True)
 class _PoolImage:
-    item: Item  # With the suggested class as its label.
+    item: Item  # With the suggested label.
     confidence: float
     uncertainty: float
     features: np.ndarray
@@ -54,9 +54,11 @@ class _Shortlist:
             return
         scores = self.opinion.features.measure(items)[0]
         rows = self.opinion.features.split(items).array
-        doubts = acquisition.uncertainty(scores.values, len(self.opinion.items))
-        for place, doubt in enumerate(doubts):
-            item = replace(items[place], label=scores.task.outputs[scores.predicted[place]])
+        task, suggested = scores.task, scores.task.decode(scores.predicted)
+        unsure = doubts.uncertainty(task, scores.values)
+        weights = acquisition.weights_of(unsure, len(self.opinion.items), len(task.outputs))
+        for place, doubt in enumerate(weights):
+            item = replace(items[place], label=suggested[place])
             # From the file's content, so that the order of the pool does not matter.
             lot = np.log((int(digest(self.seed, item.hash), 16) + 1) / 16**32) / doubt
             features = np.array(rows[place])
@@ -78,7 +80,7 @@ class _Shortlist:
             Item(
                 paths[p],
                 as_text(files[p]),
-                dataset.task.outputs[0],
+                known[0].label,
                 content,
                 "train",
                 "",
@@ -136,7 +138,7 @@ def _groups(pool: dict[str, str], pattern: str | None) -> dict[str, str]:
 def select(pool: dict[str, str], data: DataOptions, options: SelectOptions) -> SelectResult:
     """`pool` gives each file with its path inside the folder that was named for it."""
     files, named = list(pool), _groups(pool, data.pattern)
-    page, manifest = label_table.new_files(options.save_dir, "to-label", data)
+    page_file, manifest = label_table.new_files(options.save_dir, "to-label", data)
     opinion = labelled_probe.fit(data, options)
     shortlist = _Shortlist(opinion, max(_SHORTLIST, 2 * options.count), options.seed, named)
     starts = range(0, len(files), _PIECE)
@@ -156,22 +158,34 @@ def select(pool: dict[str, str], data: DataOptions, options: SelectOptions) -> S
         labelled.array[labelled.rows[:: len(labelled) // _SHORTLIST + 1]],
         options.count,
     )
-    chosen = [candidates[place] for place in places]
+    chosen, task = [candidates[place] for place in places], opinion.dataset.task
+    selected = [
+        Selected(
+            path=each.item.name,
+            suggested=doubts.as_json(task, each.item.label),
+            confidence=None if isinstance(task, Regression) else each.confidence,
+        )
+        for each in chosen
+    ]
     result = SelectResult(
-        selected=[
-            Selected(path=each.item.name, suggested=each.item.label, confidence=each.confidence)
-            for each in chosen
-        ],
+        task=task.name,
+        selected=selected,
         pool=len(files),
         already_labelled=shortlist.already_labelled,
         left_out_images=shortlist.left_out,
         needs_groups=not named and any(item.own_group for item in opinion.items),
         unreadable=shortlist.unreadable,
-        page=str(page),
+        page=str(page_file),
         manifest=str(manifest),
+        options=label_table.options_for(data),
     )
-    # The label is left empty, so that no guess becomes a label without a person's look.
-    rows = ((replace(each.item, label=""), [each.item.label]) for each in chosen)
-    label_table.write(manifest, opinion.dataset, rows, ["suggested"])
-    pages.write(page, "select", result=result, chosen=chosen, classes=opinion.dataset.task.outputs)
+    questions = []
+    for each, pick in zip(chosen, selected, strict=True):
+        sure = "" if pick.confidence is None else f" ({pick.confidence:.0%} sure)"
+        guess = f"The model guesses {task.shown(each.item.label)}{sure}."
+        # The label is left empty, so that no guess becomes a label without a person's look.
+        questions.append(page.Question(replace(each.item, label=""), guess))
+    table = label_table.of(opinion, data, [each.item for each in questions])
+    table.write(manifest, {"suggested": label_table.cells(task, [e.item.label for e in chosen])})
+    page.write(result, "Label these pictures", opinion.dataset, table, questions)
     return result
