@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from coverage_simulation import DESIGNS, compared, draw_groups, names_of
+from coverage_simulation import DESIGNS, IMAGES, compared, draw_groups, names_of
 from scipy import special
 
 from transferlab.evaluation import statistics
@@ -121,12 +121,13 @@ def coverage(scenario, draws, seed=0):
     return found
 
 
-def answers_held(design, draws):
-    """The mean share of new images inside the 90% interval that 300 others have set."""
+def answers_held(design, draws, images=IMAGES):
+    """The mean share of new images inside the 90% interval that so many others have set."""
     scenario, shares = Scenario("regression", design, "poor"), []
     new = scenario.pair(np.random.default_rng(1), np.arange(20_000), 0, 1)[0]
     for seen, _ in scenario.pairs(draws):
-        task = seen.task.fitted(seen.values, seen.targets, seen.group_numbers)
+        columns = seen.values, seen.targets, seen.group_numbers
+        task = seen.task.fitted(*(column[:images] for column in columns))
         _, low, high = task.decide(new.values).T
         shares.append(np.mean((low <= new.targets) & (new.targets <= high)))
     return np.mean(shares)
@@ -145,6 +146,7 @@ def print_tables(draws, seed, kinds):
             print(f"| {each.design} | {each.skill} | {' | '.join(cells)} |", flush=True)
     for design in DESIGNS:
         print(f"An answer's 90% interval, {design}: {answers_held(design, draws):.1%}")
+    print(f"The same from five images: {answers_held('independent', draws, 5):.1%}")
 
 
 if __name__ == "__main__":

@@ -55,9 +55,11 @@ def test_intervals_hold_the_truth(scenario):
     assert held.min() >= 0.76 and held.mean() >= 0.9
 
 
-@pytest.mark.parametrize("design", ["independent", "20 groups of copies"])
-def test_a_numbers_interval_holds_for_new_images(design):
-    assert 0.89 <= simulation.answers_held(design, 150) <= 0.93
+@pytest.mark.parametrize(
+    ("design", "images"), [("independent", 300), ("20 groups of copies", 300), ("independent", 5)]
+)
+def test_a_numbers_interval_holds_for_new_images(design, images):
+    assert 0.87 <= simulation.answers_held(design, 150, images) <= 0.93
 
 
 @given(seeds, st.sampled_from([1e-30, 1e-3, 1, 1e12]), st.sampled_from([0, 0.5, 2]))

@@ -9,7 +9,8 @@ from transferlab.evaluation.predictions import Predictions
 from transferlab.evaluation.statistics import best_constant, share_of
 from transferlab.reports.canvas import grid, png
 from transferlab.runtime.tasks import LOSS, Metric, Regression
-from transferlab.runtime.tasks.regression import COVERAGE
+from transferlab.runtime.tasks.regression import COVERAGE, FEWEST_TO_COVER
+from transferlab.runtime.tasks.sums import effective_count
 from transferlab.text.wording import images_of
 
 _LISTED = 20
@@ -54,6 +55,11 @@ def remarks(scores: Predictions, split: str, metric: Metric) -> list[str]:
 
 def advice(scores: Predictions, split: str) -> list[str]:
     held = _coverage(scores, split)
+    if not held and (count := effective_count(np.bincount(scores.group_numbers))) < FEWEST_TO_COVER:
+        return [
+            f"Its intervals rest on only {int(count)} independent images, so they may not hold: "
+            f"hold out {FEWEST_TO_COVER} or more, with more images or a higher --val-fraction."
+        ]
     if not held or held.interval[1] >= COVERAGE:
         return []
     return [

@@ -16,7 +16,6 @@ from transferlab.runtime.errors import InputError
 from transferlab.runtime.familiarity import describe
 from transferlab.runtime.predictor import Predictor
 from transferlab.runtime.review_reasons import CONFIDENCE
-from transferlab.runtime.tasks.regression import COVERAGE, FEWEST_TO_COVER, Regression
 from transferlab.runtime.tasks.sums import effective_count
 from transferlab.training import familiarity
 from transferlab.training.job import Job
@@ -28,25 +27,20 @@ _ENOUGH = 100
 
 
 def check(dataset: Dataset, options: ModelOptions) -> None:
-    """Refuse, before any training, a promise that these images are too few to keep."""
+    """Refuse, before any training, an error rate that these images are too few to promise."""
     task_options.check(dataset.task, dict(options))
+    if options.max_error is None:
+        return
     items = dataset.splits.get("val") or dataset.splits["train"]
     sizes = Counter(item.unit for item in items)
     have = int(effective_count(np.array(list(sizes.values()))))
-    kind = "validation images" if "val" in dataset.splits else "images to cross-validate"
-    there = f"there are {have:,}"
-    if have < len(items):
-        there = f"the {len(items):,} here come in groups, and are worth {have:,}"
-    if isinstance(dataset.task, Regression) and have < FEWEST_TO_COVER:
-        raise InputError(
-            f"A {COVERAGE:.0%} interval for each answer takes at least {FEWEST_TO_COVER} {kind}, "
-            f"and {there}. Add images, or raise --val-fraction."
-        )
-    if options.max_error is None:
-        return
     familiar = 1 - options.unfamiliar_share
     needed = math.ceil(error_threshold.images_needed(options.max_error) / familiar)
     if have < needed:
+        kind = "validation images" if "val" in dataset.splits else "images to cross-validate"
+        there = f"there are {have:,}"
+        if have < len(items):
+            there = f"the {len(items):,} here come in groups, and are worth {have:,}"
         least = 1 - (1 - CONFIDENCE) ** (1 / max(1, int(have * familiar)))
         raise InputError(
             f"To promise --max-error {options.max_error:g} with {CONFIDENCE:.0%} "

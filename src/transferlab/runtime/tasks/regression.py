@@ -12,7 +12,7 @@ from .sums import FIXED, TINY, Sums, by_group, effective_count, share
 from .task import Array, Columns, Task, like
 
 COVERAGE = 0.9  # Of an answer's interval.
-FEWEST_TO_COVER = 9  # With fewer independent errors, not even the largest is wide enough.
+FEWEST_TO_COVER = 9  # Independent errors, for an interval that holds whatever their distribution.
 _STRATA, _PER_STRATUM = 5, 20
 _TAIL = 9.0  # Set by tests/kinds_simulation.py.
 _AS_EVEN = 0.3  # A scale must take this much skew from the numbers to replace a plainer one.
@@ -214,8 +214,14 @@ class Regression(Task):
         """Split conformal prediction. A group is as much evidence as one image."""
         errors = np.abs(self._scaled(values[:, 0]) - self._scaled(targets))
         count = effective_count(np.bincount(groups))
-        level = min(1, COVERAGE * (count + 1) / count)
-        return replace(self, radius=float(np.quantile(errors, level, method="inverted_cdf")))
+        if count >= FEWEST_TO_COVER:
+            level = min(1, COVERAGE * (count + 1) / count)
+            return replace(self, radius=float(np.quantile(errors, level, method="inverted_cdf")))
+        from scipy import stats
+
+        # Not even the largest error is wide enough, so this takes the errors to be about normal.
+        normal = stats.t.ppf((1 + COVERAGE) / 2, count) * np.sqrt(np.mean(errors**2))
+        return replace(self, radius=float(max(normal, errors.max())))
 
     def statistics(
         self,
