@@ -18,8 +18,9 @@ from support import run
 import transferlab
 from transferlab import InputError
 from transferlab.reports import answer_pictures, shortcuts
-from transferlab.runtime import heat_maps, probe_network
+from transferlab.runtime import evidence, heat_maps, probe_network
 from transferlab.runtime.images import preprocess
+from transferlab.runtime.tasks import Classification
 from transferlab.runtime.view import View
 
 SIZE = 192, 96
@@ -176,6 +177,36 @@ def test_the_page_of_answers_puts_the_marked_first(models, tmp_path, monkeypatch
     assert len(figures) == 4 and all(each.count("<img") == 2 for each in figures)
     assert "unfamiliar" in figures[0] and "&lt;b&gt;strange.png" in figures[0]
     assert all(file.name in page for file in files[:-1]) and "<b>strange" not in page
+
+
+@pytest.mark.parametrize("pictures", [True, False])
+def test_a_stamp_in_a_corner_is_reported(client, tmp_path, pictures):
+    root = write_set(tmp_path / "set", lambda seed: (0.93, 0.87))
+    result = transferlab.probe(root, **BACKBONE, save_dir="out", report_images=pictures)
+    assert re.search("shortcut.*labelled mark.*bottom right corner", result.advice[0])
+    report = Path("out/report.html").read_text()
+    assert "The mean heat map" in report and ("The mean picture" in report) == pictures
+
+
+@pytest.mark.parametrize(
+    ("task", "counts", "sought"),
+    [
+        (Classification(("bad", "ok")), [10, 90], "bad"),
+        (Classification(("cat", "dog")), [40, 60], None),
+        (Classification(("bad", "ok"), costs=(5, 1)), [90, 10], "bad"),
+        (Classification(("a", "b", "c")), [5, 50, 45], None),
+    ],
+)
+def test_a_rare_or_costly_class_of_two_is_sought(task, counts, sought):
+    assert evidence.sought_class(task, np.repeat(range(len(counts)), counts)) == sought
+
+
+def test_the_map_of_a_sought_class_finds_it_where_the_answer_missed_it(models):
+    model, at = transferlab.load(models / "probe"), (0.2, 0.7)
+    model.model.classifier.bias[0] -= 100
+    model.adopt(sought="mark")
+    (answer,) = model.predict(marked(3, at), explain=True)
+    assert answer.label == "plain" and near(answer.peak, at, SIZE)
 
 
 def test_scattered_evidence_is_no_shortcut_and_takes_few_maps():

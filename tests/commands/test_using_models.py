@@ -2,6 +2,7 @@ import base64
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,12 +15,22 @@ import pytest
 import requests
 import timm
 import torch
+from click.testing import CliRunner
 from PIL import Image
-from support import AWKWARD, BIN, environment, free_port, responds, run, started, wait_for
+from support import AWKWARD, BIN, environment, free_port, picture, responds, run, started, wait_for
 
 import transferlab
 from transferlab import InputError
+from transferlab.cli.main import cli
 from transferlab.reports import tables
+from transferlab.runtime import networks, tensorfile
+from transferlab.runtime.model_config import ModelConfig
+from transferlab.runtime.tasks.multilabel import Multilabel
+from transferlab.runtime.tasks.ordinal import Ordinal
+from transferlab.runtime.tasks.regression import Regression
+from transferlab.runtime.view import View
+
+WIDE = View(32, 96, "none")
 
 
 @pytest.fixture
@@ -197,3 +208,89 @@ def test_an_output_file_is_whole_or_absent_when_the_reader_leaves(model, tmp_pat
         process.stdout.close()
     assert process.returncode == 1
     assert list(tmp_path.iterdir()) == [image]
+
+
+def untrained(task, folder, view=WIDE):
+    """A model file of this kind, and three image files on which its answers differ."""
+    config = ModelConfig("test_resnet", task, view, (0.5,) * 3, (0.05,) * 3)
+    torch.manual_seed(0)
+    tensorfile.write(
+        folder / "m.safetensors", networks.build(config).state_dict(), config.to_json()
+    )
+    files = [folder / f"{seed}.png" for seed in range(3)]
+    for seed, file in enumerate(files):
+        picture(seed, seed).save(file)
+    return folder / "m.safetensors", files
+
+
+@pytest.mark.parametrize(
+    ("task", "columns", "words"),
+    [
+        (
+            Ordinal(("low", "mid", "high")),
+            "label confidence expected label_2 confidence_2 label_3 confidence_3",
+            r"mid \d+\.\d%, \w+ ",
+        ),
+        (Regression(500, 10, radius=20), "value low high", r"[\d.]+ \(4[\d.]+ to 5[\d.]+\)"),
+        (Multilabel(("a, b", "c"), (0, 2)), "labels confidence", r"a, b \d+\.\d%[\n<]"),
+        (Multilabel(("a", "c"), (2, 2)), "labels confidence", "no label"),
+    ],
+)
+def test_each_kind_is_written_with_its_own_fields(task, columns, words, tmp_path):
+    model, files = untrained(task, tmp_path)
+    printed = CliRunner().invoke(cli, ["predict", str(model), str(files[0])]).stdout
+    result = transferlab.predict(
+        model, files, output=tmp_path / "a.html", figure=tmp_path / "a.png"
+    )
+    assert re.search(words, printed) and re.search(words, (tmp_path / "a.html").read_text())
+    transferlab.predict(model, [*files, model], output=tmp_path / "a.csv")
+    table = pd.read_csv(
+        tmp_path / "a.csv", converters={"labels": lambda cell: json.loads(cell or "0")}
+    )
+    assert list(table) == ["path", *columns.split(), "error", "review", "reason"]
+    assert table["error"].notna().tolist() == [False, False, False, True]
+    fields = [name for name in columns.split() if "_" not in name]
+    for frame in (result.to_frame(), transferlab.load(model).predict(files).to_frame()):
+        pd.testing.assert_frame_equal(frame[fields], table[fields][:3], check_dtype=False)
+
+
+def test_what_has_no_meaning_for_a_kind_is_refused_by_name(tmp_path):
+    model, files = untrained(Multilabel(("a", "b")), tmp_path)
+    assert transferlab.load(model).predict_proba(files).shape == (3, 2)
+    with pytest.raises(InputError, match="--top-k has no meaning for a multilabel"):
+        transferlab.predict(model, files, top_k=3)
+    model, files = untrained(Regression(), tmp_path)
+    with pytest.raises(InputError, match="--class-columns has no meaning for a regression"):
+        transferlab.predict(model, files, class_columns=True)
+    with pytest.raises(InputError, match="predict_proba has no meaning for a regression"):
+        transferlab.load(model).predict_proba(files)
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        Regression(3e-9, 1e-9, radius=2e-9),
+        Regression(1.7e9, 1.000001, radius=0.3),
+        Regression(-20, 0.5, "log", signed=False, radius=0.3),
+    ],
+)
+def test_onnx_gives_the_same_numbers_in_any_unit_and_at_any_offset(task, tmp_path):
+    model, files = untrained(task, tmp_path)
+    transferlab.export(model, format="onnx", save_dir=tmp_path / "onnx")
+    printed = run(sys.executable, tmp_path / "onnx/classify.py", *files).stdout
+    found = [[each["value"], *each["interval"]] for each in map(json.loads, printed.splitlines())]
+    wanted = [[each.value, *each.interval] for each in transferlab.load(model).predict(files)]
+    np.testing.assert_allclose(*map(task.for_loss, np.array([found, wanted])), atol=1e-4)
+
+
+@pytest.mark.parametrize("view", [WIDE, View(96, 32, "none"), View(50, 50)])
+def test_a_timm_export_of_numbers_agrees_through_timms_preprocessing(view, tmp_path):
+    model, files = untrained(Regression(500, 10), tmp_path, view)
+    written = transferlab.export(model, format="timm", save_dir=tmp_path / "timm")
+    assert "logit * spread + centre" in written.summary
+    network = timm.create_model(f"local-dir:{tmp_path / 'timm'}", pretrained=True).eval()
+    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    logits = network(torch.stack([prepare(Image.open(file)) for file in files])).detach()[:, 0]
+    scale = json.loads((tmp_path / "timm/model.json").read_text())
+    wanted = [each.value for each in transferlab.load(model).predict(files)]
+    np.testing.assert_allclose(logits * scale["spread"] + scale["centre"], wanted, atol=1e-3)

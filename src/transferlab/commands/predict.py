@@ -161,11 +161,17 @@ def _stream(
     layout: Layout,
     options: PredictOptions,
 ) -> Answers:
+    sources, config = dict(files), predictor.config
     with ExitStack() as stack:
         logged = stack.enter_context(_launcher_folder(reference))
         tables = [None if options.page else options.output, logged and logged / "predictions.csv"]
         outputs = [answer_files.to_file(file, layout) for file in tables if file]
-        outputs += _picture_outputs(reference, dict(files), layout, options)
+        if page := options.page:
+            outputs.append(answer_pictures.as_page(page, layout, sources, reference, config))
+        if figure := options.figure_file:
+            outputs.append(answer_pictures.as_figure(figure, replace(layout, top_k=1), sources))
+        if options.overlays:
+            outputs.append(answer_pictures.as_overlays(options.overlays, sources))
         writers = [stack.enter_context(each) for each in outputs]
         answers = predictor.stream((source for _, source in files), explain=layout.maps)
         streamed = console.track(answers, "Classifying", len(files))
@@ -178,17 +184,6 @@ def _stream(
             for write in writers:
                 write(answer)
             yield answer
-
-
-def _picture_outputs(
-    reference: str, sources: dict[str, ImageSource], layout: Layout, options: PredictOptions
-) -> Iterator[Any]:
-    if options.page:
-        yield answer_pictures.as_page(options.page, layout, sources, reference)
-    if figure := options.figure_file:
-        yield answer_pictures.as_figure(figure, replace(layout, top_k=1), sources)
-    if options.overlays:
-        yield answer_pictures.as_overlays(options.overlays, sources)
 
 
 @contextmanager

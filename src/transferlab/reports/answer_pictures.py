@@ -9,6 +9,7 @@ from transferlab.host.paths import replacing
 from transferlab.reports.answer_files import Classified, Layout, Unreadable, Writer
 from transferlab.reports.overlays import overlay, thumbnail
 from transferlab.runtime.images import MAX_PIXELS, ImageSource, decode, map_threads, to_array
+from transferlab.runtime.model_config import ModelConfig
 from transferlab.text import console
 
 Sources = Mapping[str, ImageSource]  # By the path in the image's answer.
@@ -18,7 +19,9 @@ _IN_PAGE = 400
 
 
 @contextmanager
-def as_page(file: Path, layout: Layout, sources: Sources, model: str) -> Iterator[Writer]:
+def as_page(
+    file: Path, layout: Layout, sources: Sources, model: str, config: ModelConfig
+) -> Iterator[Writer]:
     from transferlab.reports import pages  # Here, so that --help stays quick.
 
     marked: list[dict] = []
@@ -41,7 +44,7 @@ def as_page(file: Path, layout: Layout, sources: Sources, model: str) -> Iterato
         each["pair"] = to_array(picture), to_array(overlay(picture, each["heat"]))
     with replacing(file.resolve()) as unfinished:
         groups = {"marked": marked, "others": others, "unreadable": unreadable}
-        pages.write(unfinished, "answers", model=model, task=layout.task, most=_IN_PAGE, **groups)
+        pages.write(unfinished, "answers", model=model, config=config, most=_IN_PAGE, **groups)
     console.say(f"Page: {file}")
 
 

@@ -13,6 +13,7 @@ from transferlab.reports import shortcuts
 from transferlab.reports.overlays import SIDE, coloured, overlay, thumbnail
 from transferlab.reports.pages import detail_of
 from transferlab.reports.shortcuts import Shortcut
+from transferlab.runtime.evidence import output_weights
 from transferlab.runtime.heat_maps import on_picture
 from transferlab.runtime.images import map_threads, preprocess, to_array
 from transferlab.runtime.predictor import Predictor
@@ -49,16 +50,17 @@ def draw(
     """Without `pictures`, it only looks for shortcuts."""
     # A file that was moved during the training costs its picture, and not the run.
     files = {row: item.path for row, item in enumerate(items) if item.path.is_file()}
-    view, weights = predictor.config.view, _weights(scores)
+    view, outputs = predictor.config.view, _outputs_for_answers(scores)
 
     def inputs(rows: list[int]) -> np.ndarray:
         return np.stack(list(map_threads(lambda row: preprocess(view, files[row]), rows)))
 
-    strata, signs = scores.task.strata(scores.labels), _directions(scores)
+    strata = scores.task.strata(scores.labels)
+    own = scores.task.evidence(outputs).numpy() * _directions(scores)
     found = {}
     for each in shortcuts.find(
         {row: strata[row] for row in files},
-        lambda rows: predictor.explained(inputs(rows), weights[rows] * signs[rows])[2],
+        lambda rows: predictor.explained(inputs(rows), own[rows])[2],
     ):
         size = SIDE, max(1, SIDE * view.height // view.width)
         shown = [to_array(coloured(each.mean_map / each.mean_map.max(), size))]
@@ -80,7 +82,8 @@ def draw(
     small: dict[int, Image.Image] = dict(
         zip(wanted, map_threads(lambda row: thumbnail(files[row]), wanted), strict=True)
     )
-    maps = predictor.explained(inputs(mapped), weights[mapped])[2]
+    weights = output_weights(predictor.config, outputs[mapped]).numpy()
+    maps = predictor.explained(inputs(mapped), weights)[2]
     overlays = {
         row: to_array(overlay(small[row], on_picture(heat, view, small[row].size)["heatmap"]))
         for row, heat in zip(mapped, maps, strict=True)
@@ -98,11 +101,11 @@ def _ranked(scores: Predictions) -> dict[str, np.ndarray]:
     return {title: worst, "Least confident images": np.argsort(scores.confidence, kind="stable")}
 
 
-def _weights(scores: Predictions) -> np.ndarray:
+def _outputs_for_answers(scores: Predictions) -> torch.Tensor:
     """For maps of the answers that were scored, as a probe's folds may differ from its last fit."""
     task = scores.task
     certain = task.exact_values(task.encode(task.decode(scores.predicted)))
-    return task.evidence(torch.tensor(np.where(certain > 0, 20, -20)).float()).numpy()
+    return torch.tensor(np.where(certain > 0, 20, -20)).float()
 
 
 def _directions(scores: Predictions) -> np.ndarray:

@@ -54,7 +54,7 @@ class _WithRules(torch.nn.Module):
         self.network: torch.nn.Module = inspector
         if explain:
             taps = evidence.watch_grids(model, torch.zeros(1, *config.view.shape))
-            self.network = evidence.Explainer(model, inspector, config.task, taps)
+            self.network = evidence.Explainer(model, inspector, config, taps)
 
     def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
         logits, novelty, *heat = self.network(images)

@@ -3,13 +3,38 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
 from . import probe_network
 from .familiarity import Inspector
+from .model_config import ModelConfig
 from .probe_network import ProbeNetwork, grid
-from .tasks import Task
+from .tasks import Classification, Task
+
+_RARE = 0.25
+
+
+def sought_class(task: Task, targets: np.ndarray) -> str | None:
+    """Of two classes, one that is costlier or rare in these targets, as a defect is.
+
+    The other is then its absence, which lies nowhere. Where it was missed, its map still finds it.
+    """
+    if task.name != Classification.name or len(task.outputs) != 2:
+        return None
+    if len(set(task.costs)) == 2:
+        return task.outputs[np.argmax(task.costs)]
+    shares = np.bincount(targets, minlength=2) / len(targets)
+    return task.outputs[shares.argmin()] if shares.min() <= _RARE else None
+
+
+def output_weights(config: ModelConfig, outputs: torch.Tensor) -> torch.Tensor:
+    """A map explains the sum of the outputs times these."""
+    if config.sought is None:
+        return config.task.evidence(outputs)
+    signs = [1.0 if name == config.sought else -1.0 for name in config.task.outputs]
+    return outputs.new_tensor(signs).expand_as(outputs)
 
 
 def watch_grids(model: nn.Module, example: torch.Tensor) -> list[str]:
@@ -30,19 +55,19 @@ class Explainer(nn.Module):
     """Gives each image's heat map, from 0 to 1, after the inspector's outputs and from its pass."""
 
     def __init__(
-        self, model: nn.Module, inspector: Inspector, task: Task, taps: Sequence[str]
+        self, model: nn.Module, inspector: Inspector, config: ModelConfig, taps: Sequence[str]
     ) -> None:
         super().__init__()
-        self.model, self.inspector, self.task, self.taps = model, inspector, task, taps
+        self.model, self.inspector, self.config, self.taps = model, inspector, config, taps
 
     def forward(
         self, images: torch.Tensor, weights: torch.Tensor | None = None
     ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The map explains the outputs times `weights`, which by default stand for the answer."""
+        """`weights` stand in for `output_weights`."""
         traced = () if isinstance(self.model, ProbeNetwork) else self.taps
         with torch.set_grad_enabled(bool(traced)):
             (logits, novelty), outputs = probe_network.watched(self.inspector, images, traced)
-        weights = self.task.evidence(logits.detach()) if weights is None else weights
+        weights = output_weights(self.config, logits.detach()) if weights is None else weights
         blocks = [outputs[name] for name in self.taps]
         with torch.autocast(images.device.type, enabled=False):
             if isinstance(self.model, ProbeNetwork):

@@ -31,6 +31,8 @@ class ModelConfig:
     # The confidence under which an answer is uncertain, and the error rate promised for the rest.
     min_confidence: float = 0.0
     max_error: float | None = None
+    # The class that every heat map is for, if the model is there to find it.
+    sought: str | None = None
     # A summary of the training images' features, by which familiarity.py tells what is unlike them.
     familiar: dict[str, Any] = field(default_factory=dict, repr=False)
     # A mark for each of its images by split, so that it is never scored on those that it learnt.

@@ -67,7 +67,7 @@ class Predictor:
 
     def explained(self, pixels: np.ndarray, *weights: np.ndarray) -> list[np.ndarray]:
         """The same, and a heat map of each input: for its answer, or for these output weights."""
-        explainer = evidence.Explainer(self.model, self.inspector, self.config.task, self._grids)
+        explainer = evidence.Explainer(self.model, self.inspector, self.config, self._grids)
         return self.run(explainer, pixels, *weights)
 
     @cached_property
