@@ -75,7 +75,7 @@ def test_an_array_keeps_its_pixels(array):
     ("images", "cause"),
     [
         (np.full((8, 8, 3), -1.5), "do not normalise"),
-        (np.full((8, 8, 3), 200.0), "from 0 to 1"),
+        (np.full((8, 8, 3), 2.5), "from 0 to 1"),
         (np.full((8, 8), 4000, np.uint16), "from 0 to 255"),
         (np.full((8, 8), np.nan), "nan"),
         (np.zeros((3, 8, 8)), "channels first, or 3 grey"),

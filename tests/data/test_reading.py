@@ -756,7 +756,9 @@ def test_a_merged_cell_that_would_widen_every_row_is_refused(tmp_path):
     w.file("x/0.png").touch()
     rows = [{"XFD": "note"}, ["file", "label"], *([f"x/{n}.png", "fig"] for n in range(4000))]
     _workbook(w, rows, ["XFD1:XFD1048576"])
-    with pytest.raises(InputError, match=r"merged cells of key\.xlsx.*XFD1:XFD1048576.*Unmerge"):
+    with pytest.raises(
+        InputError, match=r"key\.xlsx spans more than the limit of 20,000,000 cells"
+    ):
         layouts.discover(tmp_path, DataOptions(data_root=tmp_path))
 
 

@@ -1,7 +1,7 @@
 """Images as Python code holds them: paths, bytes, Pillow images, arrays, and tables of those."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Images: TypeAlias = "ImageSource | np.ndarray | pd.DataFrame | Iterable[ImageSource | np.ndarray]"
 _CHANNELS = (1, 3, 4)
+_NORMALISED = 8  # No normalised image has a value above this.
 
 
 def named(images: Images) -> list[tuple[str, ImageSource]]:
@@ -24,7 +25,9 @@ def named(images: Images) -> list[tuple[str, ImageSource]]:
     found: list[tuple[str, ImageSource]] = []
     given = listed(images)
     for place, each in enumerate(given):
-        if not isinstance(each, str | os.PathLike):
+        if is_missing(each) and not all(map(is_missing, given)):
+            found.append((f"image {place}", b""))  # Unreadable, so that its row is kept.
+        elif not isinstance(each, str | os.PathLike):
             found.append((f"image {place}", as_source(each)))
         elif (path := user_path(name := os.fspath(each))).is_dir():
             found += [(os.path.join(name, f.relative_to(path)), f) for f in images_under(path)]
@@ -37,15 +40,56 @@ def named(images: Images) -> list[tuple[str, ImageSource]]:
 
 def listed(images: Any) -> list[Any]:
     """One entry for each image or folder."""
-    if hasattr(images, "columns"):
+    if hasattr(images := as_pandas(images), "columns"):
         images = images.iloc[:, image_column(images)]
-    if isinstance(images, str | os.PathLike | bytes | Image.Image):
+    if isinstance(images := unwrapped(images), str | os.PathLike | bytes | Image.Image):
         return [images]
-    if hasattr(images, "__array__") and (array := np.asarray(images)).dtype.kind in "biuf":
+    if hasattr(images, "__array__") and (array := as_array(images)).dtype.kind in "biuf":
         return [array] if _is_one_image(array.shape) else list(array)
-    if not isinstance(images, Iterable):
+    if isinstance(images, Mapping) or not (isinstance(images, Iterable) or _is_indexed(images)):
         raise InputError(f"Cannot take a {type(images).__name__} for images.")
-    return list(images)
+    return [*map(unwrapped, images)]
+
+
+def _is_indexed(images: Any) -> bool:
+    """As a data set of torch's is."""
+    return hasattr(images, "__getitem__") and hasattr(images, "__len__")
+
+
+def as_pandas(table: Any) -> Any:
+    """The tables of Hugging Face, Arrow and Polars can each make themselves pandas's."""
+    return table.to_pandas() if hasattr(table, "to_pandas") else table
+
+
+def as_array(values: Any) -> np.ndarray:
+    try:
+        if hasattr(values, "detach"):  # A tensor, which may be on a GPU, or in bfloat16.
+            values = values.detach().cpu()
+            values = (
+                values.float() if values.is_floating_point() and values.itemsize < 4 else values
+            )
+        return np.asarray(values)
+    except (ValueError, TypeError, RuntimeError):
+        raise InputError(
+            f"Cannot take this {type(values).__name__} for an array. If it is an image with its "
+            "label, give the images and the labels as two lists."
+        ) from None
+
+
+def unwrapped(cell: Any) -> Any:
+    """The image in a tensor, a buffer, or Hugging Face's dict of its bytes and its path."""
+    if isinstance(cell, Mapping) and cell and cell.keys() <= {"bytes", "path"}:
+        return cell.get("bytes") or cell.get("path")
+    if hasattr(cell, "detach"):
+        return as_array(cell)
+    return bytes(cell) if isinstance(cell, bytearray | memoryview) else cell
+
+
+def is_missing(cell: Any) -> bool:
+    """None, an empty text, or one of pandas's ways to say so."""
+    if isinstance(cell, str | float):
+        return cell == "" or cell != cell
+    return cell is None or type(cell).__name__ == "NAType"
 
 
 def image_column(frame: "pd.DataFrame") -> int:
@@ -53,12 +97,17 @@ def image_column(frame: "pd.DataFrame") -> int:
     found = [
         place
         for place in range(frame.shape[1])
-        if any(map(_is_image, frame.iloc[:: len(frame) // 50 + 1, place]))
+        if any(map(_is_image, map(unwrapped, sample(frame.iloc[:, place]))))
     ]
     if len(found) != 1:
         which = f"The columns {list(frame.columns[found])} all hold" if found else "No column holds"
         raise InputError(f"{which} images or their paths. Give one column, as frame['path'].")
     return found[0]
+
+
+def sample(cells: "pd.Series") -> "pd.Series":
+    filled = cells.dropna()
+    return filled.iloc[:: len(filled) // 50 + 1]
 
 
 def is_picture(cell: Any) -> bool:
@@ -87,10 +136,10 @@ def _is_one_image(shape: tuple[int, ...]) -> bool:
 
 
 def as_source(image: Any) -> ImageSource:
-    """An array as a Pillow image. Its values are 0 to 255 if integers, and 0 to 1 if floats."""
+    """An array as a Pillow image. Its values are 0 to 255, or as floats may be 0 to 1."""
     if isinstance(image, str | os.PathLike | bytes | Image.Image):
         return image
-    array = np.asarray(image)
+    array = as_array(image)
     if array.ndim == 3 and array.shape[2] not in _CHANNELS and array.shape[0] in _CHANNELS:
         array = array.transpose(1, 2, 0)
     shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in _CHANNELS)
@@ -98,7 +147,9 @@ def as_source(image: Any) -> ImageSource:
         raise InputError(
             f"Cannot take a {type(image).__name__} of shape {array.shape} for an image."
         )
-    most = 255 if array.dtype.kind in "iu" else 1
+    # Keras holds pixels as floats up to 255.
+    unscaled = array.max() > _NORMALISED or (array.max() > 1 and not (array % 1).any())
+    most = 255 if array.dtype.kind in "iu" or unscaled else 1
     if not 0 <= array.min() <= array.max() <= most:
         raise InputError(
             f"An image of type {array.dtype} must have values from 0 to {most}, and this has "

@@ -28,7 +28,7 @@ class Repeatable:
 
 def _saved(value: Any) -> Any:
     """A DataFrame becomes a manifest, so that its run can be resumed and evaluated."""
-    if not hasattr(value, "to_csv"):
+    if not hasattr(value, "to_csv") and not hasattr(value, "to_pandas"):
         return value
     from transferlab.data.reading import frames
 

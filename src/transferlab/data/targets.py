@@ -8,10 +8,9 @@ from transferlab.data.options import DataOptions
 from transferlab.data.reading import numbers, spellings
 from transferlab.data.reading.layouts import Listing
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.tasks import KINDS, Task
+from transferlab.runtime.tasks import KINDS, Classification, Ordinal, Task
 from transferlab.runtime.tasks.multilabel import names_in
-from transferlab.runtime.tasks.ordinal import Ordinal
-from transferlab.text.console import abbreviate
+from transferlab.text.console import abbreviate, count
 
 # The kinds that give each image one of a few names, with what those are called.
 NAMED = {"classification": "class", "ordinal": "grade"}
@@ -30,6 +29,9 @@ def task_of(kind: str, options: DataOptions, labels: list[str]) -> Task:
     """The task of these training labels."""
     if kind == "ordinal":
         return Ordinal(tuple(_in_order(set(labels), options)))
+    if kind == "classification" and all(re.fullmatch(r"-?[0-9]+(\.0)?", n) for n in set(labels)):
+        # So that column k of the probabilities is class k, as in scikit-learn.
+        return Classification(tuple(sorted(sorted(set(labels)), key=float)))
     return KINDS[kind].for_labels(labels)
 
 
@@ -69,6 +71,15 @@ def check(listing: Listing) -> None:
             f"Every training image of the {listing.layout} has the value {float(training[0]):g}, "
             "so there is nothing to learn. Check --label-column, or add other images."
         )
+    if listing.kind in NOUNS and len(listing.tree.label_columns) == 1:
+        sizes = Counter(name for label in listing.labels for name in names_of(listing.kind, label))
+        for rarer, usual, is_slip in spellings.alike(sizes):
+            if is_slip:
+                raise InputError(
+                    f"{listing.place(rarer)}: {rarer!r}, on {count(sizes[rarer], 'image')}, looks "
+                    f"like a slip for {usual!r}, on {sizes[usual]:,}. If they are one, spell them "
+                    "alike. If not, give it a name that differs more."
+                )
     if listing.kind == "ordinal":
         options = listing.tree.options
         if not options.grades and numbers.among(listing.labels):

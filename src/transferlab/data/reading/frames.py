@@ -32,6 +32,8 @@ def labelled(images: in_memory.Images, labels: Any, task: Any = None) -> dict[st
         raise InputError(f"There are {len(given):,} images but {len(table):,} labels.")
     if task == "ordinal" and getattr(getattr(labels, "dtype", None), "ordered", False):
         options["grades"] = [grade for grade in labels.dtype.categories if (labels == grade).any()]
+    if odd := [c for c in given if isinstance(c, tuple | list | dict | int)]:
+        in_memory.as_source(odd[0])  # It says what is wrong.
     table.insert(0, "path", pd.Series(given, dtype=object))
     return options | {"data_root": table}
 
@@ -39,7 +41,7 @@ def labelled(images: in_memory.Images, labels: Any, task: Any = None) -> dict[st
 def _cells(labels: Any) -> list[Any]:
     """One for each image, from a list, a column, an array or a tensor."""
     if hasattr(labels, "__array__") and not hasattr(labels, "isna"):
-        labels = _array(labels)
+        labels = in_memory.as_array(labels)
     if getattr(labels, "ndim", 1) == 2 and labels.shape[1] == 1:
         labels = np.asarray(labels)[:, 0]
     unfit = isinstance(labels, str | bytes | Mapping | set) or not isinstance(labels, Iterable)
@@ -51,11 +53,7 @@ def _cells(labels: Any) -> list[Any]:
             f"Labels of shape {labels.shape} must be 0 or 1, with a column for each label. "
             "For regression, give one number for each image."
         )
-    return [_array(cell)[()] if hasattr(cell, "__array__") else cell for cell in labels]
-
-
-def _array(values: Any) -> np.ndarray:
-    return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
+    return [in_memory.as_array(cell)[()] if hasattr(cell, "__array__") else cell for cell in labels]
 
 
 def _is_collection(cell: Any) -> bool:
@@ -73,19 +71,22 @@ def _as_list(cell: Any) -> Any:
 
 def save(frame: Any) -> Path:
     """A manifest of the frame, kept under the name of its content. Paths are made absolute."""
+    frame = in_memory.as_pandas(frame)
     frame = frame.to_frame() if frame.ndim == 1 else frame
     frame = frame.reset_index(drop=frame.index.dtype.kind in "iu" and frame.index.name is None)
     found = False
     for place in range(frame.shape[1]):
+        if frame.iloc[:, place].dtype == object:
+            frame.isetitem(place, frame.iloc[:, place].map(in_memory.unwrapped))
         cells = frame.iloc[:, place]
         if any(map(in_memory.is_picture, cells)):
             frame.isetitem(place, list(map_threads(_as_file, enumerate(cells))))
             cells = frame.iloc[:, place]
         elif any(map(_is_collection, cells)):
             frame.isetitem(place, [*map(_as_list, cells)])
-        sample = cells.iloc[:: len(cells) // 50 + 1]
+        sample = in_memory.sample(cells)
         if any(isinstance(cell, str | os.PathLike) and os.path.isfile(cell) for cell in sample):
-            frame.isetitem(place, cells.map(os.path.abspath, na_action="ignore"))
+            frame.isetitem(place, cells.map(_absolute))
             found = True
     if not found:
         raise ValueError(
@@ -98,8 +99,16 @@ def save(frame: Any) -> Path:
     return file
 
 
+def _absolute(cell: Any) -> str:
+    if not in_memory.is_missing(cell) and not isinstance(cell, str | os.PathLike):
+        raise InputError(f"Cannot take {cell!r:.60} for the path of an image.")
+    return "" if in_memory.is_missing(cell) else os.path.abspath(cell)
+
+
 def _as_file(row: tuple[int, Any]) -> str:
     """An image in memory is written without loss, so that its run can be resumed and evaluated."""
+    if in_memory.is_missing(row[1]):
+        return ""
     place, source = row[0], in_memory.as_source(row[1])
     if not isinstance(source, bytes | Image.Image):
         return os.fspath(source)
@@ -107,7 +116,9 @@ def _as_file(row: tuple[int, Any]) -> str:
     try:
         decode(source, side=2**16).save(stream, "PNG", compress_level=1)
     except UnreadableImage as error:
-        raise InputError(f"Cannot read image {place}: {error}.") from None
+        if not isinstance(source, bytes):
+            raise InputError(f"Cannot read image {place}: {error}.") from None
+        stream = io.BytesIO(source)  # The audit reports it, as it does any damaged file.
     content = stream.getvalue()
     file = (
         data_dir() / "frames" / "images" / f"{place}-{hashlib.sha256(content).hexdigest()[:16]}.png"

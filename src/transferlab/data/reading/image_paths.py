@@ -17,7 +17,7 @@ from transferlab.runtime.errors import InputError
 from transferlab.text.console import abbreviate
 
 # Label Studio puts this before the name of each file that is uploaded to it.
-_UPLOADED = re.compile(r"(?<=/upload/)(\d+/)?[0-9a-f]{8}-")
+_UPLOADED = re.compile(r"(?:(?<=/upload/)|(?<=^upload/))(\d+/)?[0-9a-f]{8}-")
 _OTHER_SUFFIX = re.compile(r"\.[a-z][a-z0-9]{1,4}$")
 
 
@@ -37,6 +37,11 @@ def _loose(name: str) -> str:
     if digits.isdigit():
         return digits.lstrip("0") or "0"
     return bare.replace(" ", "_")
+
+
+def _as_uploaded(name: str) -> str:
+    """Without what Label Studio takes out of a name: accents, brackets and other signs."""
+    return re.sub(r"[^-\w.]", "", unicodedata.normalize("NFD", name.replace(" ", "_")))
 
 
 class Locator:
@@ -64,6 +69,10 @@ class Locator:
     @cached_property
     def _by_loose_name(self) -> dict[str, list[str]]:
         return self._index(lambda name: {_loose(name)})
+
+    @cached_property
+    def _by_uploaded_name(self) -> dict[str, list[str]]:
+        return self._index(lambda name: {_as_uploaded(name)})
 
     def fits(self, table: str, cells: list[str], exact_only: bool = False) -> list[list[str]]:
         """For each cell, the files that it may mean."""
@@ -101,11 +110,14 @@ class Locator:
 
     def _loosely(self, written: str) -> list[str]:
         written = _normal(written)
-        if "://" in written or "?d=" in written:
-            written = unquote(written.replace("?d=", "").partition("?")[0])
+        is_upload = _UPLOADED.search(written)
+        if "://" in written or "?d=" in written or is_upload:
+            written = _normal(unquote(written.replace("?d=", "").partition("?")[0]))
         for spelling in (written, _UPLOADED.sub("", written)):
             name = spelling.rpartition("/")[2]
             found = self._by_name.get(name) or self._by_loose_name.get(_loose(name))
+            if is_upload and not found:
+                found = self._by_uploaded_name.get(_as_uploaded(name))
             if found and name:
                 return best(found, partial(_shared_folders, spelling))
         return []

@@ -1,5 +1,6 @@
 """Which kind of target a set's labels are, and each label in the form that its kind keeps."""
 
+import glob
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -28,7 +29,7 @@ def settle(listing: Listing, known: Collection[str]) -> Listing:
         labels = _sets(listing, known)
     else:
         _check_one_each(listing, kind)
-        labels = _numbers(listing) if kind == "regression" else _classes(listing)
+        labels = _numbers(listing) if kind == "regression" else _classes(listing, known)
     groups = spellings.unified(entry.group for entry in listing.entries)
     entries: dict[tuple[str, str | None], Entry] = {}
     for entry, label in zip(listing.entries, labels, strict=True):
@@ -150,11 +151,26 @@ def _check_one_each(listing: Listing, kind: str) -> None:
             )
 
 
-def _classes(listing: Listing) -> list[str]:
+def _check_names(listing: Listing, sizes: Counter[str], known: Collection[str]) -> None:
+    tree = listing.tree
+    for name in spellings.placeholders(sizes):
+        if name in known or tree.options.label_pattern:
+            continue
+        remedy = "Fill it in or remove the row"
+        if not tree.label_columns:
+            remedy = f"Leave its images out with {tree.excluding_globs([glob.escape(name)])}"
+        raise InputError(
+            f"{listing.place(name)}: {name!r} stands for no label, on "
+            f"{count(sizes[name], 'image')}. {remedy}. If it is meant, give it another name."
+        )
+    tree.notes += spellings.notes(sizes)
+
+
+def _classes(listing: Listing, known: Collection[str]) -> list[str]:
     lists = _lists(listing)
     labels = [lists[label][0] if label in lists else label for label in listing.labels]
     spelt = spellings.unified(labels)
-    listing.tree.notes += spellings.notes(spelt.values())
+    _check_names(listing, Counter(map(spelt.__getitem__, labels)), known)
     return [spelt[label] for label in labels]
 
 
@@ -179,7 +195,8 @@ def _sets(listing: Listing, known: Collection[str]) -> list[str]:
     if marks and listing.tree.options.kind != "auto":
         notes.append(f"Labels are parted at {' and '.join(map(repr, marks))}.")
     spelt = spellings.unified(name for label in listing.labels for name in given[label])
-    notes += spellings.notes(spelt.values())
+    sizes = Counter(spelt[name] for label in listing.labels for name in given[label])
+    _check_names(listing, sizes, known)
     by_image: dict[str, set[str]] = defaultdict(set)
     for entry in listing.entries:
         by_image[entry.name].update(spelt[name] for name in given[entry.label])

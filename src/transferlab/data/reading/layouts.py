@@ -45,7 +45,13 @@ class Listing:
         return [entry.label for entry in self.entries]
 
     def place(self, label: str) -> str:
-        """The first row, or else the first image, with this label."""
+        """The first row, or else the first image, whose label is this or has it for a part."""
+        if label not in self.tree.places and label not in self.labels:
+            part = re.compile(rf"(?<!\w){re.escape(label)}(?!\w)")
+            labels = [*self.tree.places, *self.labels]
+            if (whole := next(filter(part.search, labels), None)) is None:
+                return f"In the {self.layout}"
+            label = whole
         return self.tree.places.get(label) or self.entries[self.labels.index(label)].name
 
 

@@ -8,6 +8,7 @@ from transferlab.data.reading.image_paths import Locator
 from transferlab.data.reading.tables import Table
 from transferlab.runtime.errors import InputError
 from transferlab.text import shell
+from transferlab.text.console import abbreviate
 
 
 @dataclass(slots=True)
@@ -48,11 +49,16 @@ class Manifest:
         group = columns.group_column(table, tree.options)
         groups = [""] * len(table.rows) if group is None else table.column(group)
         paths = table.column(table.path)
-        if "" in paths:
+        blank = [table.place(number) for number, path in enumerate(paths) if not path]
+        if blank and not tree.options.skip_bad:
             raise InputError(
-                f"{table.place(paths.index(''))} has no path. Fill it in or remove it."
+                f"{blank[0]} has no path or image. Fill it in, remove it, or give --skip-bad true."
             )
-        images = enumerate(self.locator.locate(table.name, paths, splits))
+        if blank:
+            tree.notes.append(f"Left out, with no path or image: {abbreviate(blank)}.")
+        kept = [number for number, path in enumerate(paths) if path]
+        found = self.locator.locate(table.name, [paths[n] for n in kept], [splits[n] for n in kept])
+        images = zip(kept, found, strict=True)
         return [
             Row(table, n, image, splits[n], groups[n]) for n, image in images if tree.wants(image)
         ]

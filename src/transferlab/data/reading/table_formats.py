@@ -12,11 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from transferlab.data import cache, cached_rows, files
+from transferlab.data import files
 from transferlab.data.csv_formulas import unescape
-from transferlab.data.reading import names, workbooks
+from transferlab.data.reading import names, parquet_files, workbooks
 from transferlab.data.reading.tree import Tree
-from transferlab.host.paths import digest
 from transferlab.runtime.errors import InputError, first_line
 
 LISTS = (".txt", ".lst", ".list")
@@ -159,7 +158,7 @@ def _records(name: str, text: str) -> Grid:
 def _binary(tree: Tree, name: str) -> Iterator[Grid]:
     try:
         if name.lower().endswith(".parquet"):
-            yield _parquet(tree, name)
+            yield _from_columns(parquet_files.read(tree, name))
             return
         for title, rows in workbooks.read(tree.path(name)).items():
             yield Grid([Line(number, cells) for number, cells in rows.items()], title)
@@ -170,42 +169,3 @@ def _binary(tree: Tree, name: str) -> Iterator[Grid]:
             f"Cannot read {name}: {first_line(error)}. "
             f"Save it again, or leave it out with {tree.excluding([name])}."
         ) from error
-
-
-def _parquet(tree: Tree, name: str) -> Grid:
-    import pyarrow.parquet
-
-    file = tree.path(name)
-    with pyarrow.parquet.ParquetFile(file) as parquet:
-        size, schema = parquet.metadata.num_rows, parquet.schema_arrow
-        files.check_count(size, Path(name))
-        first = next(parquet.iter_batches(batch_size=1)).to_pylist()[0] if size else {}
-        pictures = [column for column, cell in first.items() if isinstance(_bytes(cell), bytes)]
-        columns = parquet.read([c for c in schema.names if c not in pictures]).to_pydict()
-        for column in pictures:
-            folder = _unpacked(file, parquet, column)
-            columns[column] = [f"{name}/{column}/{number}" for number in range(1, size + 1)]
-            tree.embedded |= {n: folder / n.rpartition("/")[2] for n in columns[column]}
-    # Hugging Face stores class numbers, -1 for none, and keeps their names in the schema.
-    info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
-    for column, feature in info.get("features", {}).items():
-        if column in columns and isinstance(feature, dict) and "names" in feature:
-            classes = {-1: None, **dict(enumerate(feature["names"]))}
-            columns[column] = [classes.get(number, number) for number in columns[column]]
-    return _from_columns(columns)
-
-
-def _bytes(cell: Any) -> Any:
-    return cell.get("bytes") if isinstance(cell, dict) else cell
-
-
-def _unpacked(file: Path, parquet: Any, column: str) -> Path:
-    """A folder with the image in each row of this column, named by the row's number from 1."""
-
-    def fill(folder: Path) -> None:
-        batches = parquet.iter_batches(batch_size=64, columns=[column])
-        cells = (cell for batch in batches for cell in batch.column(0).to_pylist())
-        for number, cell in enumerate(cells, 1):
-            (folder / str(number)).write_bytes(_bytes(cell) or b"")
-
-    return cache.ensure(f"embedded-{digest(cached_rows.file_hash(file), column)}", fill)

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from transferlab.data.reading import columns, names, table_formats, tables
+from transferlab.data.reading import columns, names, parquet_files, table_formats, tables
 from transferlab.data.reading.image_paths import Locator
 from transferlab.data.reading.manifests import Manifest, Row
 from transferlab.data.reading.tables import Table
@@ -37,6 +37,7 @@ def find(locator: Locator) -> list[Table]:
                 tree.unused[name] = "it holds a model's answers"
             else:
                 found.append(table)
+    parquet_files.check_shards(tree, [table.name for table in found])
     plain = {t.split for t in found if _is_plainly_named(t) and not _is_variant(t)}
     repeats = [table for table in found if table.split in plain and _is_variant(table)]
     for table in repeats:
