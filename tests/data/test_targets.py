@@ -197,6 +197,12 @@ def test_numbers_that_may_be_classes_stay_classes_with_a_line(table):
         assert read(table(label=cells), task="regression") == ("regression", [*map(float, cells)])
 
 
+def test_a_column_that_fixes_the_number_is_offered_as_the_group(table):
+    root = table(dish=[f"d{n}" for n in range(10)] * 3, cook="ab" * 15, grams=GRAMS[:10] * 3)
+    notes = " ".join(check(root, task="regression").notes)
+    assert "--group-column dish" in notes and "cook" not in notes
+
+
 def test_whole_measurements_never_become_classes(table, images):
     with pytest.raises(InputError, match=r"age holds 30 different numbers.* --task regression"):
         read(table(age=range(20, 50)), label_column="age")
@@ -266,7 +272,7 @@ def test_grades_rise_by_their_numbers_or_as_listed(table, order):
 @pytest.mark.parametrize(
     ("labels", "options", "said"),
     [
-        (GRAMS, {}, "with a number each, from 20 to 231.99"),
+        (GRAMS, {}, "with a number each, from 20 to 232"),
         ([[name + ", 'é\"" for name in each] for each in SETS], {}, "with any of 3 labels"),
         ([["a, b"], ["a"], ["b"], [], []] * 6, {}, "with any of 3 labels"),
         (list("abc" * 10), {"grades": "c,b,a"}, "in 3 grades"),

@@ -121,11 +121,16 @@ def describe(dataset: Dataset, layout: str) -> None:
     task = dataset.task
     if noun := targets.NOUNS.get(task.name):
         console.say(f"Data: {count(len(task.outputs), noun)} from {layout}; {sizes}.")
-        title = {"class": "Classes", "grade": "Grades, from the lowest", "label": "Labels"}[noun]
+        title = _plural(noun) + (", from the lowest" if noun == "grade" else "")
         console.say(f"{title}: {abbreviate(list(task.outputs), 30)}.")
     else:
-        low, _, high = _spread([i for items in dataset.splits.values() for i in items]).values()
-        console.say(f"Data: numbers from {low:g} to {high:g}, from {layout}; {sizes}.")
+        values = _spread([item for items in dataset.splits.values() for item in items])
+        low, _, high = (task.shown(repr(value)) for value in values.values())
+        console.say(f"Data: numbers from {low} to {high}, from {layout}; {sizes}.")
+
+
+def _plural(noun: str) -> str:
+    return count(2, noun).removeprefix("2 ").capitalize()
 
 
 def _spread(items: list[Item]) -> dict[str, float]:
@@ -246,7 +251,7 @@ def _findings(
     train = tallies.get("train", Counter()).values()
     imbalance = max(train, default=1) / min(train, default=1)
     notes = notes + note("Left out as unreadable", [] if problems else list(found.unreadable))
-    plural = {"ordinal": "Grades", "multilabel": "Labels"}.get(kind, "Classes")
+    plural = _plural(dataset.task.noun)
     for split, tally in tallies.items():
         notes += note(f"{plural} with no {split} image", [c for c in classes if not tally[c]])
     if kind == "multilabel":

@@ -3,6 +3,7 @@
 from typing import Any
 
 from transferlab.results import Result
+from transferlab.runtime.tasks import KINDS, Regression
 from transferlab.text.console import abbreviate, count
 
 _SETS_SHOWN = 15
@@ -39,15 +40,20 @@ class CheckResult(Result):
 
     @property
     def noun(self) -> str:
-        return {"classification": "class", "ordinal": "grade", "multilabel": "label"}.get(
-            self.task, "value"
-        )
+        return KINDS[self.task].noun
+
+    def _shown(self, cell: float) -> str:
+        """A count, or a value with enough figures to tell it from the others."""
+        if not self.values:
+            return str(cell)
+        labels = [repr(value) for each in self.values.values() for value in each.values()]
+        return Regression.for_labels(labels).shown(repr(cell))
 
     def _target(self) -> str:
         if self.task == "regression":
             low = min(each["lowest"] for each in self.values.values())
             high = max(each["highest"] for each in self.values.values())
-            return f"with a number each, from {low:g} to {high:g}"
+            return f"with a number each, from {self._shown(low)} to {self._shown(high)}"
         names = count(len(self.classes), self.noun)
         return f"with any of {names}" if self.task == "multilabel" else f"in {names}"
 
@@ -63,12 +69,8 @@ class CheckResult(Result):
         leaks = (
             f", and {dropped} that would flatter scores will be left out" if self.dropped else ""
         )
-        meant = {
-            "classification": "classes below are the ones",
-            "ordinal": "grades below rise in the order",
-            "regression": "numbers below are the ones",
-            "multilabel": "labels below are the ones",
-        }[self.task]
+        plural = count(2, self.noun).removeprefix("2 ")
+        meant = f"{plural} below {'rise in the order' if self.noun == 'grade' else 'are the ones'}"
         return (
             f"{found}\nNothing stands in the way of training{leaks}.\n"
             f"If the {meant} that you meant, go on with `transferlab auto`."
@@ -87,8 +89,9 @@ class CheckResult(Result):
 
     def table(self) -> list[list[str]]:
         """`rows` as text, between a header and the numbers of images."""
-        form = "g" if self.values else "d"
-        body = [[row[self.noun], *(f"{row[s]:{form}}" for s in self.counts)] for row in self.rows()]
+        body = [
+            [row[self.noun], *(self._shown(row[s]) for s in self.counts)] for row in self.rows()
+        ]
         total = "images" if self.values or self.without_labels else "in all"
         return [[self.noun, *self.counts], *body, [total, *map(str, self.counts.values())]]
 

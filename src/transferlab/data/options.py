@@ -2,16 +2,21 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, field_validator, model_validator
 
 from transferlab.config import Auto, Blank, Options, setting
 from transferlab.host.paths import user_path
+from transferlab.runtime.tasks import KINDS, Ordinal
 
 # What may stand for a data folder: the synthetic study's target images.
 BUILT_IN_LINES = "builtin:lines"
 _USUAL_FRACTION = 0.15
+if TYPE_CHECKING:
+    TaskName = str
+else:
+    TaskName = Literal["auto", *KINDS]
 
 
 def _data_root(path: Path) -> Path:
@@ -55,7 +60,7 @@ class DataOptions(Options):
     data_root: Annotated[
         Annotated[Path, AfterValidator(_data_root)] | None, Blank, BeforeValidator(_saved)
     ] = setting(None, "Folder of images, a zip archive, or a table such as a CSV manifest.")
-    task: Literal["auto", "classification", "ordinal", "regression", "multilabel"] = setting(
+    task: TaskName = setting(
         "auto", "What is predicted: a class, a grade, a number, or any number of labels."
     )
     grades: Annotated[str | None, Auto, BeforeValidator(_text)] = setting(
@@ -101,7 +106,7 @@ class DataOptions(Options):
     @property
     def kind(self) -> str:
         """The task that is asked for, or auto."""
-        return "ordinal" if self.grades else self.task
+        return "ordinal" if self.grades and self.task == "auto" else self.task
 
     @property
     def order(self) -> list[str]:
@@ -127,7 +132,7 @@ class DataOptions(Options):
 
     @model_validator(mode="after")
     def _grades_are_ordinal(self) -> Self:
-        if self.grades and self.task not in ("auto", "ordinal"):
+        if self.grades and not issubclass(KINDS[self.kind], Ordinal):
             raise ValueError(f"--grades has no meaning for --task {self.task}. Leave one out")
         if self.grades and not 1 < len(set(self.order) - {""}) == len(self.order):
             raise ValueError("--grades must name two or more grades, each once, as mild,severe")

@@ -8,13 +8,13 @@ from transferlab.data.options import DataOptions
 from transferlab.data.reading import numbers, spellings
 from transferlab.data.reading.layouts import Listing
 from transferlab.runtime.errors import InputError
-from transferlab.runtime.tasks import KINDS, Classification, Ordinal, Task
+from transferlab.runtime.tasks import KINDS, Classification, Ordinal, Regression, Task
 from transferlab.runtime.tasks.multilabel import names_in
 from transferlab.text.console import abbreviate, count
 
-# The kinds that give each image one of a few names, with what those are called.
-NAMED = {"classification": "class", "ordinal": "grade"}
-NOUNS = NAMED | {"multilabel": "label"}
+# The kinds that give each image one of a few names, and all whose outputs are names.
+NAMED = {name for name, kind in KINDS.items() if issubclass(kind, Classification)}
+NOUNS = {name: kind.noun for name, kind in KINDS.items() if kind is not Regression}
 _FEWEST = 3  # One for each split.
 
 
@@ -27,8 +27,8 @@ def names_of(kind: str, label: str) -> list[str]:
 
 def task_of(kind: str, options: DataOptions, labels: list[str]) -> Task:
     """The task of these training labels."""
-    if kind == "ordinal":
-        return Ordinal(tuple(_in_order(set(labels), options)))
+    if issubclass(graded := KINDS[kind], Ordinal):
+        return graded(tuple(_in_order(set(labels), options)))
     if kind == "classification" and all(re.fullmatch(r"-?[0-9]+(\.0)?", n) for n in set(labels)):
         # So that column k of the probabilities is class k, as in scikit-learn.
         return Classification(tuple(sorted(sorted(set(labels)), key=float)))
@@ -80,7 +80,7 @@ def check(listing: Listing) -> None:
                     f"like a slip for {usual!r}, on {sizes[usual]:,}. If they are one, spell them "
                     "alike. If not, give it a name that differs more."
                 )
-    if listing.kind == "ordinal":
+    if issubclass(KINDS[listing.kind], Ordinal):
         options = listing.tree.options
         if not options.grades and numbers.among(listing.labels):
             for label in listing.labels:

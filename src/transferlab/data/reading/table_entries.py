@@ -9,6 +9,8 @@ from transferlab.runtime.errors import InputError
 from transferlab.text import shell
 from transferlab.text.console import abbreviate
 
+_MANY_GROUPS = 10
+
 
 def read(
     tree: Tree, labelled: list[Manifest], sides: list[Manifest], by_folder: list[Entry]
@@ -65,8 +67,13 @@ def _note_columns(tree: Tree, manifest: Manifest) -> None:
     if columns.group_column(table, tree.options) is not None or tree.options.group_pattern:
         return
     for column, title in enumerate(table.header):
-        may_group = columns.MAYBE_GROUPS.fullmatch(table.keys[column])
-        if may_group and len(set(table.column(column))) < len(table.rows):
+        may_group = bool(columns.MAYBE_GROUPS.fullmatch(table.keys[column]))
+        size = len(set(cells := table.column(column)))
+        if tree.options.kind == "regression" and column not in manifest.choices[0]:
+            # Many things with one number each, such as portions, are the pictures' subjects.
+            pairs = set(zip(cells, table.column(manifest.choices[0][0]), strict=True))
+            may_group = may_group or _MANY_GROUPS <= size == len(pairs)
+        if may_group and size < len(table.rows):
             tree.notes.append(
                 f"The column {title} of {table.title} is not used. To keep the images that share "
                 f"a value in one split, give --group-column {shell.quote(title)}."
