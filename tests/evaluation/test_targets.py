@@ -47,6 +47,7 @@ def test_the_metrics_are_scikit_learns(seed):
         assert scores.metrics[name] == pytest.approx(value), name
     median = np.abs(truth - np.median(truth)).mean()
     assert statistics.best_constant(numbers, METRICS["mae"]) == pytest.approx(median)
+    assert statistics.best_constant(numbers, METRICS["r2"]) == pytest.approx(0, abs=1e-12)
 
 
 @pytest.mark.parametrize("scenario", simulation.SCENARIOS[1::2], ids=repr)

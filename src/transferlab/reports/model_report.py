@@ -111,10 +111,10 @@ class ModelReport:
         (split, score), metric = list(self.summary.items())[-1], self.metric
         images = images_of(split, score.images)
         said = f"{metric.label} is {metric.format(score.value)} on the {images}"
-        if not metric.in_units:
+        if not metric.yardstick:
             return said
         constant = metric.format(statistics.best_constant(self._final, metric))
-        return f"{said}, against {constant} for always answering the median"
+        return f"{said}, against {constant} for always answering {metric.yardstick}"
 
     @cached_property
     def verdict(self) -> Verdict:

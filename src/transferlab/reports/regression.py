@@ -6,7 +6,7 @@ import numpy as np
 
 from transferlab.evaluation.model_scores import Score
 from transferlab.evaluation.predictions import Predictions
-from transferlab.evaluation.statistics import best_constant, share_of
+from transferlab.evaluation.statistics import share_of
 from transferlab.reports.canvas import grid, png
 from transferlab.runtime.tasks import LOSS, Metric, Regression
 from transferlab.runtime.tasks.regression import COVERAGE, FEWEST_TO_COVER
@@ -20,10 +20,11 @@ _FITTED_ON = ("cv", "val")  # These set the intervals' width, so they cannot tes
 def sections(scores: Predictions) -> dict[str, Any]:
     """The values for the template."""
     metrics = [each for each in scores.task.metrics if each != LOSS]
+    constants = scores.tally().constant_answers()
     return {
         "against_truth": _against_truth(scores),
         "median": float(np.median(scores.targets)),
-        "constants": [(each, best_constant(scores, each)) for each in metrics],
+        "constants": [(each, each.compute(constants)[0]) for each in metrics],
         "largest": varied_mistakes(scores, _LISTED),
     }
 

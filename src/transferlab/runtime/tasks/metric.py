@@ -29,7 +29,8 @@ class Metric:
     bounds: Interval = (0.0, 1.0)
     needs: str = ""  # What its task must have for it to mean something, such as costs.
     steady: bool = True  # Whether it can choose an epoch. If not, the loss does.
-    in_units: bool = False  # Whether it is in the labels' own unit, and so may be of any size.
+    # For one in the labels' own unit, which may be of any size: the best constant answer.
+    yardstick: str = ""
 
     @property
     def is_share(self) -> bool:
@@ -41,7 +42,7 @@ class Metric:
         return value if self.higher_is_better else -value
 
     def format(self, value: float) -> str:
-        if self.in_units:
+        if self.yardstick:
             return figures(value)
         return f"{value:.1%}" if self.is_share else f"{value:.4f}"
 
@@ -49,7 +50,7 @@ class Metric:
         return f"{self.format(value)} ({self.format(interval[0])} to {self.format(interval[1])})"
 
     def format_difference(self, value: float, sign: str = "+") -> str:
-        if self.in_units:
+        if self.yardstick:
             return (sign if value >= 0 else "") + figures(value)
         return f"{100 * value:{sign}.1f}" if self.is_share else f"{value:{sign}.3f}"
 
@@ -75,5 +76,5 @@ MAE = Metric(
     lambda t: share(t.absolute_error.sum(-1), t.images),
     higher_is_better=False,
     bounds=(0.0, np.inf),
-    in_units=True,
+    yardstick="the median",
 )

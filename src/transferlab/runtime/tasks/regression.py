@@ -39,6 +39,11 @@ class Residuals(Sums):
     def images(self) -> np.ndarray:
         return self.actual.sum(-1)
 
+    @property
+    def variation(self) -> np.ndarray:
+        """The targets' squared deviation from their mean."""
+        return self.squared_deviation - share(self.deviation**2, self.actual)
+
     def flawless(self) -> Self:
         nothing = 0 * self.loss
         return replace(self, absolute_error=nothing, squared_error=nothing, loss=nothing)
@@ -53,19 +58,22 @@ class Residuals(Sums):
         )
 
     def constant_answers(self) -> Self:
-        """The sums if the median were always the answer."""
-        always = replace(
-            self,
-            absolute_error=self.absolute_deviation,
-            squared_error=self.squared_deviation,
-            loss=self.median_loss,
+        """The sums if the median were always the answer, and then if the mean were.
+
+        Only the squared error is kept for the mean, as it is better than the median at no other.
+        """
+        twice = self.map(lambda sums: np.stack([sums, sums]))
+        return replace(
+            twice,
+            absolute_error=twice.absolute_deviation,
+            squared_error=np.stack([self.squared_deviation, self.variation]),
+            loss=twice.median_loss,
         )
-        return always.map(lambda sums: sums[None])
 
 
 def _r2(t: Residuals) -> np.ndarray:
     """It is 0 where the targets do not vary."""
-    variation = (t.squared_deviation - share(t.deviation**2, t.actual)).sum(-1)
+    variation = t.variation.sum(-1)
     varies = variation > 1e-12 * t.squared_deviation.sum(-1)
     return np.where(varies, 1 - t.squared_error.sum(-1) / np.where(varies, variation, 1), 0)
 
@@ -74,6 +82,7 @@ RMSE = replace(
     MAE,
     name="rmse",
     label="RMSE",
+    yardstick="the mean",
     compute=lambda t: np.sqrt(share(t.squared_error.sum(-1), t.images).clip(min=0)),
 )
 R2 = Metric("r2", "R²", _r2, bounds=(-np.inf, 1.0))
