@@ -27,6 +27,7 @@ PARTS = {
     "max-error": decisions.max_error,
     "unfamiliar": decisions.unfamiliar,
     "review": decisions.review,
+    "review-kinds": decisions.review_kinds,
     "select": decisions.select,
     "gpu-check": gpu_check.check,
 }

@@ -1,4 +1,4 @@
-"""The figures in docs/decisions.md. --data holds the sets objects16, waste, knees and cells."""
+"""The figures in docs/decisions.md, which names the sets that --data holds."""
 
 import tempfile
 from collections import defaultdict
@@ -17,8 +17,10 @@ from benchmarks.images import splits
 from transferlab.data.dataset import Item
 from transferlab.data.options import DataOptions
 from transferlab.evaluation import error_threshold
+from transferlab.host.paths import digest
 from transferlab.reports import tables
 from transferlab.runtime.tasks.classification.metrics import COST
+from transferlab.runtime.tasks.multilabel import Multilabel, as_label, names_in
 from transferlab.studies.labelling import labelled_probe
 from transferlab.studies.labelling.interface import BackboneOptions
 
@@ -125,6 +127,38 @@ def review(bench: Bench) -> Iterator[Row]:
         means = {ranking: f"{np.mean(shares):.1%}" for ranking, shares in found.items()}
         worst = {"`review`'s worst seed": f"{min(found['`review`']):.1%}"}
         yield {"set": name, "changed": count} | means | worst
+
+
+def review_kinds(bench: Bench) -> Iterator[Row]:
+    """How many changed grades, numbers and label sets `review` finds, with a small backbone."""
+    sets = {
+        "ordinal": ("coffee", {"label_column": "severity"}),
+        "regression": ("portions", {"label_column": "grams", "group_column": "portion"}),
+        "multilabel": ("coffee", {"label_column": "miner,rust,phoma,cercospora"}),
+    }
+    for kind, (name, columns) in sets.items():
+        given = splits(named(bench, name), task=kind, **bench.size(columns, {}))
+        items = sorted(given["train"], key=lambda item: digest(item.unit))[:600]
+        count, found = len(items) // 10, []
+        for seed in range(bench.size(3, 1)):
+            rng, labels = np.random.default_rng(seed), [item.label for item in items]
+            changed = {p: _wrong(kind, labels, p, rng) for p in rng.permutation(len(items))[:count]}
+            rows = ([i.path, changed.get(p, i.label), i.own_group] for p, i in enumerate(items))
+            file = Path(tempfile.mkdtemp(dir=bench.folder), "labels.csv")
+            tables.write(file, ["path", "label", "group"], rows)
+            options = {"task": kind, "model_name": "resnet18", "img_size": 128, "test_fraction": 0}
+            listed = {s.path for s in call(bench, "review", file, count=count, **options).suspects}
+            found.append(sum(items[p].path.as_posix() in listed for p in changed) / count)
+        shares = {"found": f"{np.mean(found):.0%}", "worst seed": f"{min(found):.0%}"}
+        yield {"task": kind, "changed": count} | shares
+
+
+def _wrong(kind: str, labels: list[str], place: int, rng: np.random.Generator) -> str:
+    """Another of the set's grades or numbers; or the same labels, with one added or taken away."""
+    if kind != "multilabel":
+        return str(rng.choice(sorted(set(labels) - {labels[place]})))
+    name = rng.choice(Multilabel.for_labels(labels).outputs)
+    return as_label(set(names_in(labels[place])) ^ {str(name)})
 
 
 def cleanlab_rankings(bench: Bench, file: Path) -> dict[str, list[Path]]:

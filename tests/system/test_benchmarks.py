@@ -35,6 +35,7 @@ ROWS = {
     "max-error": [["waste"] * 4 + ["knees"] * 4],
     "unfamiliar": [["probe", "finetune"]],
     "review": [["objects16", "waste"]],
+    "review-kinds": [["ordinal", "regression", "multilabel"]],
     "select": [
         ["4 at random", "8 at random", "4 by `select`, at once", "4 by `select`, in four rounds"]
     ],
