@@ -68,7 +68,7 @@ def tint_of(name):
 def write_set(kind, wrong=()):
     """72 images in splits and groups of two, with a column that nothing reads."""
     files = sorted(write_classes(Path("set"), "012", 24).glob("*/*"))
-    splits = ["train"] * 16 + ["val"] * 4 + ["test"] * 4
+    splits = ["train"] * 14 + ["val"] * 6 + ["test"] * 4
     rows = [
         [
             file.relative_to("set").as_posix(),
@@ -208,6 +208,7 @@ def test_a_new_class_the_grid_and_the_zoom(page, small):
 
     items = items_of(save(page))
     labels = [items[Path(each.path).absolute()].label for each in result.selected[:6]]
+    assert transferlab.probe("downloads/labelled.csv", **small).scores["cv"].images == 18
     assert (labels, len(items)) == ([NEW, "glass", " metal", NEW, NEW, NEW], 18)
 
 

@@ -181,8 +181,8 @@ def test_the_table_keeps_the_users_other_columns_from_round_to_round(small):
     second = transferlab.review(first, **small).manifest
     ours = {"path", "label", "suggested", "score", "group"}
     theirs = {row["file"]: row for row in rows_of("set/table.csv")}
-    assert facts(data | {"data_root": first}) == facts(data)
     for manifest in (first, second):
+        assert facts(data | {"data_root": manifest}) == facts(data)
         assert facts({"data_root": manifest}) == facts(data)
         for row in rows_of(manifest):
             assert set([*row][:-1]) - ours == {"file", "lot", "camera", "original score"}

@@ -25,11 +25,25 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _SPENT = ("path_column", "label_column", "split_column", "group_column", "label_pattern")
 
 
-def header(kind: str, options: DataOptions) -> str:
-    given = {
-        name: value for name in _SPENT if (value := getattr(options, name) or "none") != "none"
+def origin(manifests: Sequence[Manifest], options: DataOptions) -> dict[str, str]:
+    """The options that read the user's own files, which earlier rounds of labelling hand on."""
+    found = {}
+    for manifest in manifests[:1]:
+        columns = manifest.locator.tree.label_columns
+        found = {"label_column": ",".join(columns)} | _noted(manifest.table)
+    found |= {name: value for name in _SPENT if (value := getattr(options, name))}
+    return {
+        name: found[name] for name in _SPENT if found.get(name) not in (None, "", "none", "label")
     }
-    return f"{COLUMN} {urlencode({'task': kind} | given)}"
+
+
+def header(kind: str, origin: dict[str, str]) -> str:
+    return f"{COLUMN} {urlencode({'task': kind} | origin)}"
+
+
+def _noted(table: Table) -> dict[str, str]:
+    column = column_of(table)
+    return {} if column is None else dict(parse_qsl(table.header[column].partition(" ")[2]))
 
 
 def column_of(table: Table) -> int | None:
@@ -38,9 +52,8 @@ def column_of(table: Table) -> int | None:
 
 def options_for(tree: Tree, table: Table) -> DataOptions:
     """Such a table reads as its set did, with the options that the set needed or without them."""
-    if (column := column_of(table)) is None or table.find("label") is None:
+    if not (noted := _noted(table)) or table.find("label") is None:
         return tree.options
-    noted = dict(parse_qsl(table.header[column].partition(" ")[2]))
     spent = [name for name in _SPENT if noted.get(name) == getattr(tree.options, name)]
     options = tree.options.model_copy(update=dict.fromkeys(spent))
     if options.label_pattern or options.label_column not in (None, "label"):

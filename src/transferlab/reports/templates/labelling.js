@@ -286,7 +286,8 @@ function showConfirm() {
   const label = labelOf(work.at) ?? images[work.at].label;
   let text = label === null ? "" : `Keep ${words(label)}`;
   if (isList) text = `Done: ${words(label ?? [])}`;
-  if (isNumber) text = label === null ? "Take this number" : `Take this number, or keep ${label}`;
+  const old = images[work.at].label;
+  if (isNumber) text = old === null ? "Take this number" : `Take this number, or keep ${label}`;
   element("confirm").lastChild.textContent = text;
   element("confirm").hidden = !text;
 }

@@ -112,7 +112,7 @@ class ReviewResult(ForLabelling):
             listed = f"The {len(self.suspects):,} likeliest are listed"
             lines.append(f"{listed}, and a higher --count adds the other {more:,}.")
         if self.test_suspects:
-            apart = f"{len(self.test_suspects):,} of {count(self.test_disputed, 'test label')}"
+            apart = f"{len(self.test_suspects):,} of the {count(self.test_disputed, 'test label')}"
             lines.append(f"After them come {apart} that it disputes. {TEST_WARNING}")
         return lines
 
@@ -142,10 +142,11 @@ class SelectResult(ForLabelling):
     unreadable: list[str]
 
     def headline(self) -> str:
+        why = "unlike the labelled ones" if self.task == "regression" else "hard to tell"
         task = "Give them labels and groups" if self.needs_groups else "Label them"
         return (
             f"Chose {len(self.selected):,} of {count(self.pool, 'image')} to label next.\n"
-            "They are varied, and a model is unsure of them, so its guesses are often wrong.\n"
+            f"They are varied, and {why}, so the model's guesses are often wrong.\n"
             f"{task} in {self.page}, {self._then()}"
         )
 

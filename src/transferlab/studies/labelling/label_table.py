@@ -27,6 +27,7 @@ _OWN = {"path", "label", "split", "group", *_NOTES}
 class LabelTable:
     header: list[str]  # It begins with the path and the label.
     rows: list[list[str]]
+    origin: dict[str, str]  # The user's own names for its columns, by option.
 
     def write(self, file: Path, notes: Mapping[str, Sequence[object]]) -> None:
         """`notes` are further columns beside the label, for the first rows."""
@@ -64,8 +65,9 @@ def of(opinion: Opinion, data: DataOptions, first: Sequence[Item]) -> LabelTable
         columns[title] = [by_path.get(item.path, "") for item in items]
     named = isinstance(dataset.task, Classification)
     marks = label_marks.marks(items, labels if named else [])
-    columns[label_marks.header(dataset.task.name, data)] = marks
-    return LabelTable([*columns], [[*row] for row in zip(*columns.values(), strict=True)])
+    origin = label_marks.origin(opinion.manifests, data)
+    columns[label_marks.header(dataset.task.name, origin)] = marks
+    return LabelTable([*columns], [[*row] for row in zip(*columns.values(), strict=True)], origin)
 
 
 def options_for(data: DataOptions) -> str:
@@ -78,6 +80,13 @@ def cells(task: Task, labels: Sequence[str]) -> list[str]:
         return [label.removesuffix(".0") for label in labels]
     listed = {name: json.dumps([name]) for name in awkward(task)}
     return [listed.get(label, label) for label in labels]
+
+
+def suggestions(task: Task, labels: Sequence[str]) -> list[str]:
+    """As cells, with no more figures than a model's guess deserves."""
+    if isinstance(task, Regression):
+        return [*map(task.shown, labels)]
+    return cells(task, labels)
 
 
 def awkward(task: Task) -> list[str]:

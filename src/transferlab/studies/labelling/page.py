@@ -55,11 +55,13 @@ def write(
     job = {
         "id": f"transferlab-{digest(table.header, table.rows, len(questions))}",
         "kind": task.name,
-        "ask": _ask(dataset),
+        "ask": _ask(dataset, table.origin.get("label_column")),
         "classes": [] if isinstance(task, Regression) else task.outputs,
         "awkward": label_table.awkward(task),
         "needsGroups": bool(groups) and not all(each.item.own_group for each in questions),
-        "someGroup": groups[0] if groups else "",
+        "groupHint": f"{table.origin.get('group_column', 'a name')}, such as {groups[0]}"
+        if groups
+        else "",
         "fileName": result.saves,
         "header": table.header,
         "images": images,
@@ -70,18 +72,18 @@ def write(
         pages.write(partial, "labelling", title=title, job=job, about=about, options=result.options)
 
 
-def _ask(dataset: Dataset) -> str:
-    task = dataset.task
+def _ask(dataset: Dataset, column: str | None) -> str:
+    """The name of the user's column is all that tells a colleague what is meant, as in grams."""
+    task, meant = dataset.task, f" ({column})" if column else ""
     if isinstance(task, Regression):
         known = sorted((item.label for item in dataset.splits["train"]), key=float)
-        return (
-            f"Type its number. Others run from {task.shown(known[0])} to {task.shown(known[-1])}."
-        )
+        low, high = task.shown(known[0]), task.shown(known[-1])
+        return f"Type its number{meant}. Others run from {low} to {high}."
     if isinstance(task, Multilabel):
         return "Choose all the labels that apply, and then press Enter."
     if isinstance(task, Ordinal):
-        return "Choose its grade. The lowest is first."
-    return "Choose its class."
+        return f"Choose its grade{meant}. The lowest is first."
+    return f"Choose its class{meant}."
 
 
 def _picture(path: Path, most_bytes: int) -> str:

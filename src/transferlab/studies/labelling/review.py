@@ -50,7 +50,7 @@ def review(data: DataOptions, options: ReviewOptions) -> ReviewResult:
     caution = f"This is a test image. {TEST_WARNING}"
     questions += [page.Question(test[each.row], "", caution) for each in apart]
     table = label_table.of(opinion, data, [each.item for each in questions])
-    suggested = label_table.cells(dataset.task, [each.suggested for each in listed])
+    suggested = label_table.suggestions(dataset.task, [each.suggested for each in listed])
     table.write(manifest, {"suggested": suggested, "score": [round(e.score, 4) for e in listed]})
     page.write(result, "Check these labels", dataset, table, questions)
     return result

@@ -186,6 +186,8 @@ def select(pool: dict[str, str], data: DataOptions, options: SelectOptions) -> S
         # The label is left empty, so that no guess becomes a label without a person's look.
         questions.append(page.Question(replace(each.item, label=""), guess))
     table = label_table.of(opinion, data, [each.item for each in questions])
-    table.write(manifest, {"suggested": label_table.cells(task, [e.item.label for e in chosen])})
+    table.write(
+        manifest, {"suggested": label_table.suggestions(task, [e.item.label for e in chosen])}
+    )
     page.write(result, "Label these pictures", opinion.dataset, table, questions)
     return result
