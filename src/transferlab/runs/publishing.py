@@ -17,6 +17,7 @@ from transferlab.runs import run_files
 from transferlab.runs.opening import Opening
 from transferlab.runs.review_rules import RuleFitter
 from transferlab.runs.runner import Runner
+from transferlab.runtime import evidence
 from transferlab.runtime.predictor import Predictor
 from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.text import wording
@@ -65,6 +66,7 @@ def publish(opening: Opening, runner: Runner, job: Job, test: bool = True) -> Mo
     looks = {LOOKS: sum(len(each.history) or 1 for each in runner.results.values())}
     origin = predictor.config.origin
     predictor.adopt(origin=origin | {"tags": origin["tags"] | looks})
+    predictor.adopt(sought=evidence.sought_class(predictor.config.task, job.train.targets))
 
     name, params = model_name(job, dataset), job.params | options.rules
     noun = wording.capital(METHODS[job.model_config.method].noun)
