@@ -198,6 +198,8 @@ def test_a_new_class_the_grid_and_the_zoom(page, small):
         if typed == "mistake":
             page.click("#undo")
     assert page.locator("#classes span").all_inner_texts() == [" metal", "glass", NEW]
+    save(page)
+    assert page.inner_text("#rare").endswith(f"have fewer: {NEW}.")
     page.click("#view")
     page.locator("figure").nth(5).click(modifiers=["Shift"])
     page.locator("#classes button").nth(2).click()
@@ -207,6 +209,7 @@ def test_a_new_class_the_grid_and_the_zoom(page, small):
     assert page.locator("main b, main img").count() == 1 + 9
 
     items = items_of(save(page))
+    assert page.inner_text("#rare") == ""
     labels = [items[Path(each.path).absolute()].label for each in result.selected[:6]]
     assert transferlab.probe("downloads/labelled.csv", **small).scores["cv"].images == 18
     assert (labels, len(items)) == ([NEW, "glass", " metal", NEW, NEW, NEW], 18)

@@ -11,6 +11,7 @@ const isList = job.kind === "multilabel";
 const canAdd = isList || job.kind === "classification";
 const noun = isList ? "label" : "class";
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const FEWEST = 3; // Pictures of a class: one for each split.
 const CLASS_KEYS = "1234567890abcdefhijklmopqrtwxy"; // Without the letters of COMMANDS.
 
 // What a reload keeps. An answer has a `label` or is `skipped`, and may have a `group`.
@@ -370,6 +371,11 @@ async function save() {
   element("saved").firstChild.textContent =
     `Saved ${job.fileName} among your downloads, with your labels for ${given} of these ` +
     `${images.length} pictures, and ${images.length - kept.length} left out.`;
+  const size = (name) => kept.filter((place) => [labelOf(place)].flat().includes(name)).length;
+  const rare = work.added.filter((name) => size(name) > 0 && size(name) < FEWEST);
+  element("rare").textContent = rare.length
+    ? `To be trained on, a new ${noun} needs ${FEWEST} pictures, and these have fewer: ${rare.join(", ")}.`
+    : "";
   element("saved").hidden = false;
   show();
 }
