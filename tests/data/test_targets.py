@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -162,6 +163,7 @@ def test_labels_from_python(images):
         ("12.5|1,250|1,250,000.5", [12.5, 1250, 1250000.5]),
         ("1.250|1.250,5|7,25", [1250, 1250.5, 7.25]),
         ("1.250|2.500", [1.25, 2.5]),
+        ("1,2500|2,500", [1.25, 2.5]),
         ("0,125|1,250", [0.125, 1.25]),
         ("1 200,5|1\u202f300|1'400.5", [1200.5, 1300, 1400.5]),
         ("1,5E+03|2e-7|-1.5e3|1E+20", [1500, 2e-7, -1500, 1e20]),
@@ -203,6 +205,21 @@ def test_a_column_that_fixes_the_number_is_offered_as_the_group(table):
     assert "--group-column dish" in notes and "cook" not in notes
 
 
+def test_a_lone_column_is_the_target_though_its_cells_never_repeat(table):
+    assert read(table(count=[f"{g * 1e9:.4e}" for g in GRAMS]))[0] == "regression"
+    assert read(table(height=GRAMS)) == ("regression", GRAMS)
+    sets = [[name for bit, name in enumerate("abcde") if n >> bit & 1] for n in range(SIZE)]
+    assert read(table(tags=map(json.dumps, sets))) == ("multilabel", sets)
+    assert read(table(site="ab" * 15, tags=map(";".join, sets)), task="multilabel")[1] == sets
+
+
+def test_a_table_of_classes_goes_before_one_of_measurements(images, tmp_path):
+    names = [Path(shutil.copy(image, tmp_path)).name for image in images]
+    pd.DataFrame({"path": names, "blur": GRAMS}).to_csv(tmp_path / "a.csv", index=False)
+    pd.DataFrame({"path": names, "kind": [*"ab" * 15]}).to_csv(tmp_path / "b.csv", index=False)
+    assert read(tmp_path) == ("classification", [*"ab" * 15])
+
+
 def test_whole_measurements_never_become_classes(table, images):
     with pytest.raises(InputError, match=r"age holds 30 different numbers.* --task regression"):
         read(table(age=range(20, 50)), label_column="age")
@@ -242,7 +259,8 @@ def test_what_is_no_number_is_refused_with_its_row(table, no_decoding, cell, tas
 @pytest.mark.parametrize(
     ("columns", "options", "said"),
     [
-        ({"grams": ["2,5"] * SIZE}, {"task": "regression"}, "has the value 2.5"),
+        ({"grams": ["2,5"] * SIZE}, {}, "has the value 2.5"),
+        ({"grams": ["2"] * SIZE}, {"task": "regression"}, "has the value 2,"),
         (ticks() | {"mould": [1, 1] + [0] * 28}, {}, "'mould' is on 2"),
         (ticks() | {"mould": [0] * SIZE}, {}, "'mould' is on 0"),
         (ticks() | {"leaf": [1] * SIZE}, {}, "Too few images lack the label 'leaf'"),

@@ -89,7 +89,8 @@ def take_inventory(
     tree, root = listing.tree, listing.tree.shown
     if not listing.entries:
         raise InputError(f"{root} holds no labelled images.")
-    listing = kinds.settle(listing, classes)
+    spelled = label_marks.as_spelled(listing.manifests, listing.entries, tree.options.kind)
+    listing = kinds.settle(replace(listing, entries=spelled), classes)
     if for_training:
         targets.check(listing)
     entries = listing.entries
@@ -106,7 +107,7 @@ def take_inventory(
         )
     entries, paths = [entries[p] for p in scanned.places], [paths[p] for p in scanned.places]
     hashes, thumbnails, rows = scanned.hashes, scanned.thumbnails, scanned.rows
-    entries = label_marks.checked(listing.manifests, entries, hashes)
+    label_marks.check_contents(listing.manifests, entries, hashes)
     black = np.flatnonzero(thumbnails.max((1, 2, 3))[rows] < _BLACK)
     tree.notes += _nearly_black(
         [as_text(entries[p].name) for p in black], [paths[p] for p in black], len(paths)

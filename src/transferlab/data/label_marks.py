@@ -7,12 +7,12 @@ row's label and group, if a spreadsheet would take them for numbers and spell th
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from urllib.parse import parse_qsl, urlencode
 
 from transferlab.data.dataset import Item
 from transferlab.data.options import DataOptions
-from transferlab.data.reading.manifests import Manifest
+from transferlab.data.reading.manifests import Manifest, Row
 from transferlab.data.reading.tables import Table
 from transferlab.data.reading.tree import Entry, Tree
 from transferlab.runtime.errors import InputError
@@ -94,27 +94,20 @@ def _content(file_hash: str) -> str:
     return f"sha256:{file_hash[:16]}"
 
 
-def checked(manifests: Sequence[Manifest], entries: list[Entry], hashes: list[str]) -> list[Entry]:
-    """The entries with their names spelled as before. Labels for other pictures are refused."""
-    contents = {entry.name: _content(each) for entry, each in zip(entries, hashes, strict=True)}
-    spellings: dict[tuple[str, str], str] = {}
+def _marked(manifests: Sequence[Manifest]) -> Iterator[tuple[Row, list[str]]]:
+    """The rows of such tables, each with the parts of its mark."""
     for manifest in manifests:
-        table, strangers = manifest.table, []
-        if (column := column_of(table)) is None:
-            continue
-        for row in manifest.rows:
-            content, *names = table.rows[row.number][column].split(" ")
-            if content and content != contents.get(row.image, content):
-                strangers.append(row.image)
-            for role, _, name in (each.partition("=") for each in names):
-                spellings[role, respelled(name)] = name
-        if strangers:
-            raise InputError(
-                f"{table.title} does not belong to these images: it was made for other pictures "
-                f"than those in {count(len(strangers), 'file')} ({abbreviate(strangers, 3)}). Put "
-                f"back the files that were labelled. If you only resized or converted them, "
-                f"empty the cells of the column {COLUMN}."
-            )
+        if (column := column_of(manifest.table)) is not None:
+            for row in manifest.rows:
+                yield row, manifest.table.rows[row.number][column].split(" ")
+
+
+def as_spelled(manifests: Sequence[Manifest], entries: list[Entry], kind: str) -> list[Entry]:
+    """The entries with their names as they were before a spreadsheet saved them."""
+    names = [each.partition("=") for _, parts in _marked(manifests) for each in parts[1:]]
+    spellings = {(role, respelled(name)): name for role, _, name in names}
+    if kind in ("regression", "multilabel"):  # Their cells are no names.
+        spellings = {key: name for key, name in spellings.items() if key[0] == "group"}
     if not spellings:
         return entries
     return [
@@ -124,3 +117,20 @@ def checked(manifests: Sequence[Manifest], entries: list[Entry], hashes: list[st
         )
         for entry in entries
     ]
+
+
+def check_contents(manifests: Sequence[Manifest], entries: list[Entry], hashes: list[str]) -> None:
+    """Refuse labels that were given to other pictures."""
+    contents = {entry.name: _content(each) for entry, each in zip(entries, hashes, strict=True)}
+    strangers = [
+        row
+        for row, (content, *_) in _marked(manifests)
+        if content and content != contents.get(row.image, content)
+    ]
+    if strangers:
+        files = f"{count(len(strangers), 'file')} ({abbreviate([r.image for r in strangers], 3)})"
+        raise InputError(
+            f"{strangers[0].table.title} does not belong to these images: it was made for other "
+            f"pictures than those in {files}. Put back the files that were labelled. If you only "
+            f"resized or converted them, empty the cells of the column {COLUMN}."
+        )

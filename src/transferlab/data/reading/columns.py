@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from transferlab.data.options import DataOptions
 from transferlab.data.reading import names, numbers
-from transferlab.data.reading.label_cells import is_binary, said_by
+from transferlab.data.reading.label_cells import is_binary, listed, said_by
 from transferlab.data.reading.preferences import best
 from transferlab.data.reading.tables import Table
 from transferlab.runtime.errors import InputError
@@ -114,8 +114,10 @@ def label_choices(
     possible = [c for c in free if _could_be_labels(table.keys[c], cells[c])]
     usual = [column for column in _usual(table, "label") if column in free]
     binary = [c for c in free if table.has_header and is_binary(cells[c])]
+    # A header such as height names the target if the table has nothing else to say.
+    targets = [c for c in free if len(free) == 1 or _could_be_target(table.keys[c])]
     if options.kind == "regression" and table.has_header:
-        numeric = [c for c in free if numbers.among(cells[c]) and _could_be_amounts(table.keys[c])]
+        numeric = [column for column in targets if numbers.among(cells[column])]
         if numeric and set(usual).isdisjoint(numeric):
             return [[c] for c in best(numeric, lambda c: c not in binary)], False
         usual = [column for column in usual if column in numeric] or usual
@@ -142,11 +144,22 @@ def label_choices(
         return [binary, *([column] for column in others)], False
     if len(possible) == 2 and one_to_one(cells[possible[0]], cells[possible[1]]):
         possible = _worded(possible, cells)
-    if not possible and len(known) < 2 and _in_one_folder(table):
-        measured = [c for c in free if numbers.are_measurements(cells[c])]
-        possible = [column for column in measured if _could_be_amounts(table.keys[column])]
+    if options.kind == "multilabel":
+        possible = [column for column in targets if _holds_sets(cells[column])] or possible
+    elif not possible and len(known) < 2 and _in_one_folder(table):
+        possible = [c for c in targets if is_of_another_kind(cells[c])]
     choices = [[column] for column in possible]
     return choices + ([ticks] if len(ticks) > 1 and len(choices) > 1 else []), False
+
+
+def _holds_sets(cells: list[str]) -> bool:
+    several = sum(bool(re.search(r"^\[|[|;,]", cell)) for cell in cells)
+    return several > len(cells) / 10 and not numbers.are_measurements(cells)
+
+
+def is_of_another_kind(cells: list[str]) -> bool:
+    """Whether the cells are measurements or lists, which need not repeat as classes do."""
+    return numbers.are_measurements(cells) or all(listed(cell) is not None for cell in cells)
 
 
 def _in_one_folder(table: Table) -> bool:
@@ -156,7 +169,7 @@ def _in_one_folder(table: Table) -> bool:
     return len(trails) == 1
 
 
-def _could_be_amounts(key: str) -> bool:
+def _could_be_target(key: str) -> bool:
     is_id = re.fullmatch(r"(image|img|photo|file|row|sample)?(id|n[or]|number)", key)
     return not (is_id or _NEVER_LABELS.fullmatch(key) or MAYBE_GROUPS.fullmatch(key))
 

@@ -62,11 +62,12 @@ def among(cells: Iterable[str]) -> dict[str, Number]:
 
 
 def are_measurements(cells: list[str]) -> bool:
-    """Whether they have fractions, and too many values to be classes."""
+    """Whether they have fractions, and values too many, or too few, to be classes."""
     found = among(cells)
     # A column with one 2.5 among its class numbers holds a slip, and no measurements.
-    fractions = sum(not number.is_whole for number in found.values()) > len(found) / 10
-    return fractions and len(found) > min(MOST_GRADES, len(cells) / 3)
+    measured = [c for c, n in found.items() if not n.is_whole or re.search(r"[.,]\d+[eE]", c)]
+    fractions = len(measured) > len(found) / 10
+    return fractions and not 1 < len(found) <= min(MOST_GRADES, len(cells) / 3)
 
 
 def read(cells: list[str], place: Callable[[str], str]) -> dict[str, float]:
@@ -89,7 +90,8 @@ def read(cells: list[str], place: Callable[[str], str]) -> dict[str, float]:
         if len(readings) > 1 and len(marks) != 1:
             raise InputError(
                 f"{place(cell)}: {cell!r} could be {readings[0]:g} or {readings[1]:.0f}. "
-                f"Write it as {readings[0]:.4f}, or write all numbers without marks for thousands."
+                "If that is a decimal mark, add a 0 to the decimals of this one number. "
+                "If not, write all the numbers without marks for thousands."
             )
         values[cell] = (number.values[min(marks)] if readings[1:] else readings[0]) + 0.0  # No -0.
     return values

@@ -99,7 +99,11 @@ def by_labels(
     covered = {image for each in trusted for image in each.images}
     doubtful = [each for each in found if each.choices and not each.certain]
     doubtful.sort(key=lambda each: len(each.table.rows), reverse=True)
-    for each in sorted(doubtful, key=lambda each: each.table.split not in (None, "train")):
+    # A table of classes goes before one of measurements beside it.
+    last = [m for m in doubtful if columns.is_of_another_kind(m.table.column(m.choices[0][0]))]
+    for each in sorted(doubtful, key=lambda m: (m in last, m.table.split not in (None, "train"))):
+        if each in last:
+            covered |= {image for other in trusted if other not in last for image in other.images}
         if covered & each.images:
             titles = abbreviate(each.choice_titles)
             tree.notes.append(f"{each.table.title} may hold other labels, in column {titles}.")
