@@ -13,8 +13,9 @@ import numpy as np
 from made_up_features import blobs, fitted
 from scipy import stats
 
-from transferlab.evaluation import error_threshold, statistics
+from transferlab.evaluation import error_threshold, gates, statistics
 from transferlab.evaluation.predictions import Predictions
+from transferlab.runtime.review_reasons import suspected
 from transferlab.runtime.tasks.classification import Classification, softmax
 from transferlab.runtime.tasks.classification.metrics import ACCURACY
 from transferlab.training import familiarity
@@ -32,6 +33,7 @@ DESIGNS = {
 ERRORS = (0.02, 0.25)
 GAP = 0.1  # The share of further mistakes, between two models that differ.
 PROMISE_DESIGNS = ("independent", "groups of three", "a few large, hard groups")
+GATE_DESIGNS = ("independent", "groups of three", "unequal groups")
 _POPULATION = 300_000
 _SPAN = (1e-4, 0.002, 0.005, 0.01, 0.015, 0.02, 0.03, 0.04, 0.055, 0.075, 0.1, 0.13, 0.17, 0.21)
 _SPAN += (0.25, 0.29, 0.34, 0.4, 0.48, 0.6, 0.8)
@@ -232,6 +234,51 @@ def promise_kept(design, max_error, draws):
     return np.mean(kept), np.median(marked)
 
 
+def escapes_limited(design, limit, draws):
+    """How often --max-missed holds at 95:5, and --max-review too, and the median share marked.
+
+    The images of a group are of one class, and are alike in how hard they are.
+    """
+    rng, task = np.random.default_rng([*design.encode()]), Classification(("ok", "defect"))
+
+    def images(count):
+        sizes = {"independent": 1, "groups of three": 3}.get(design) or rng.geometric(0.25, count)
+        groups = np.repeat(np.arange(count), sizes)
+        labels = (rng.random(count) < 0.05).astype(int)[groups]
+        seen = (
+            3 * labels + 0.9 * rng.normal(size=count)[groups] + 0.44 * rng.normal(size=len(groups))
+        )
+        names, logits = names_of(len(groups)), np.outer(3 * seen - 7.4, [0, 1])
+        found = Predictions(task, names, names, [], labels, softmax(logits))
+        vars(found)["group_numbers"] = groups
+        return found
+
+    new, results = images(100_000), []
+    missed = (new.targets == 1) & (new.predicted == 0)
+    for _ in range(draws):
+        held_out = images(3000)
+        suspicion = gates.suspicion([held_out], {"defect": limit})
+        marked = suspected(new.values, new.predicted, suspicion)
+        escapes = (missed & ~marked).sum() / new.targets.sum()
+        budgeted = np.mean(new.confidence < gates.confidence_within(held_out, 0.05))
+        results.append((escapes <= limit, budgeted <= 0.05, marked.mean()))
+    return *np.mean(results, 0)[:2], np.median(results, 0)[2]
+
+
+def probe_escapes_limited(limit, draws, images=1600, width=40):
+    """The same for a real probe, whose threshold comes from its cross-validation."""
+    rng, kept = np.random.default_rng(0), []
+    for _ in range(draws):
+        labels = np.append(np.arange(images) % 20 == 0, np.ones(3000)).astype(int)
+        features = (rng.normal(size=(len(labels), width)) + 0.45 * labels[:, None]).astype("f4")
+        new = features[images:], labels[images:]
+        scores = fitted(features[:images], labels[:images], test=new)[1].scores
+        suspicion, test = gates.suspicion([scores["cv"]], {"b": limit}), scores["test"]
+        marked = suspected(test.values, test.predicted, suspicion)
+        kept.append(np.mean(~test.correct & ~marked) <= limit)
+    return np.mean(kept)
+
+
 def marked_unfamiliar(share, draws):
     """The mean share of ordinary images that lie beyond the limit that 300 others have set."""
     rng = np.random.default_rng(0)
@@ -285,6 +332,11 @@ def print_tables(draws):
     for design, max_error in product(PROMISE_DESIGNS, (0.02, 0.1)):
         kept, marked = promise_kept(design, max_error, draws)
         print(f"--max-error {max_error}, {design}: kept in {kept:.1%}, marking {marked:.0%}")
+    for design, limit in product(GATE_DESIGNS, (0.05, 0.1)):
+        missed, review, marked = escapes_limited(design, limit, draws)
+        print(f"--max-missed {limit}, {design}: kept in {missed:.1%}, marking {marked:.0%}")
+        print(f"--max-review 0.05, {design}: kept in {review:.1%}")
+    print(f"--max-missed 0.1 of a real probe: kept in {probe_escapes_limited(0.1, draws):.1%}")
     print(f"--unfamiliar-share 0.02 marks {marked_unfamiliar(0.02, draws):.2%}")
     for distance in (2, 4):
         held, width = cross_validated_coverage(distance, draws)

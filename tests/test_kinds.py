@@ -275,7 +275,7 @@ def test_mlflow_run_trains_it(case):
 
 def test_an_option_without_meaning_is_refused_by_name_before_any_run(case, client):
     values = {"costs": "none=2", "class_weight": "balanced", "label_smoothing": 0.2}
-    values |= {"max_error": 0.3, "calibrate": False}
+    values |= {"max_error": 0.3, "max_missed": "none=0.5", "max_review": 0.3, "calibrate": False}
     useless = {name: values[name] for name in KINDS[case.kind].meaningless}
     useless["monitor"] = next(n for n, m in METRICS.items() if m not in KINDS[case.kind].metrics)
     for name, value in useless.items():

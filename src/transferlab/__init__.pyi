@@ -75,6 +75,8 @@ def auto(
     dry_run: bool = False,
     calibrate: bool = True,
     max_error: float | None = None,
+    max_missed: str | Mapping[str, float] | None = None,
+    max_review: float | None = None,
     unfamiliar_share: float = 0.02,
     register: str | None = None,
 ) -> AutoResult:
@@ -121,6 +123,10 @@ def auto(
         calibrate: Calibrate confidences on the validation split.
         max_error: Mark the least certain images for a person, so that the rest err at most this
             often.
+        max_missed: The most of a class that may get a wrong answer which no person sees, as
+            defect=0.01.
+        max_review: The most images that may go to a person. Alone, it marks that many of the least
+            certain.
         unfamiliar_share: Share of ordinary images that may be marked unfamiliar. 0 marks none.
         register: Register the model under this name.
     """
@@ -429,6 +435,8 @@ def finetune(
     dry_run: bool = False,
     calibrate: bool = True,
     max_error: float | None = None,
+    max_missed: str | Mapping[str, float] | None = None,
+    max_review: float | None = None,
     unfamiliar_share: float = 0.02,
     register: str | None = None,
     checkpoint_seconds: float = 60,
@@ -499,6 +507,10 @@ def finetune(
         calibrate: Calibrate confidences on the validation split.
         max_error: Mark the least certain images for a person, so that the rest err at most this
             often.
+        max_missed: The most of a class that may get a wrong answer which no person sees, as
+            defect=0.01.
+        max_review: The most images that may go to a person. Alone, it marks that many of the least
+            certain.
         unfamiliar_share: Share of ordinary images that may be marked unfamiliar. 0 marks none.
         register: Register the model under this name.
         checkpoint_seconds: Save the state for resuming once this long has passed.
@@ -590,6 +602,8 @@ def probe(
     dry_run: bool = False,
     calibrate: bool = True,
     max_error: float | None = None,
+    max_missed: str | Mapping[str, float] | None = None,
+    max_review: float | None = None,
     unfamiliar_share: float = 0.02,
     register: str | None = None,
 ) -> ProbeResult:
@@ -636,6 +650,10 @@ def probe(
         calibrate: Calibrate confidences on the validation split.
         max_error: Mark the least certain images for a person, so that the rest err at most this
             often.
+        max_missed: The most of a class that may get a wrong answer which no person sees, as
+            defect=0.01.
+        max_review: The most images that may go to a person. Alone, it marks that many of the least
+            certain.
         unfamiliar_share: Share of ordinary images that may be marked unfamiliar. 0 marks none.
         register: Register the model under this name.
     """
@@ -745,8 +763,8 @@ def review(
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto",
     model_name: str = "vit_small_patch14_reg4_dinov2.lvd142m",
     weights: RunLike = "pretrained",
-    img_size: int | None = None,
-    crop: Literal["center", "none"] = "whole",
+    img_size: int | str | None = None,
+    crop: Literal["whole", "center", "none"] = "whole",
     seed: int = 42,
     count: int = 50,
     save_dir: Location | None = None,
@@ -783,7 +801,7 @@ def review(
         crop: whole keeps all of each picture, in training too. center scores its middle, and none
             squeezes it to a square; both train on random crops.
         seed: Seed of the cross-validation folds.
-        count: How many suspects to list.
+        count: The most suspects to list.
         save_dir: Where the page and the CSV go. [review]
     """
 
@@ -810,8 +828,8 @@ def select(
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto",
     model_name: str = "vit_small_patch14_reg4_dinov2.lvd142m",
     weights: RunLike = "pretrained",
-    img_size: int | None = None,
-    crop: Literal["center", "none"] = "whole",
+    img_size: int | str | None = None,
+    crop: Literal["whole", "center", "none"] = "whole",
     seed: int = 42,
     count: int = 100,
     save_dir: Location | None = None,
@@ -935,6 +953,8 @@ def sweep(
     dry_run: bool = False,
     calibrate: bool = True,
     max_error: float | None = None,
+    max_missed: str | Mapping[str, float] | None = None,
+    max_review: float | None = None,
     unfamiliar_share: float = 0.02,
     register: str | None = None,
 ) -> SweepResult:
@@ -1017,6 +1037,10 @@ def sweep(
         calibrate: Calibrate confidences on the validation split.
         max_error: Mark the least certain images for a person, so that the rest err at most this
             often.
+        max_missed: The most of a class that may get a wrong answer which no person sees, as
+            defect=0.01.
+        max_review: The most images that may go to a person. Alone, it marks that many of the least
+            certain.
         unfamiliar_share: Share of ordinary images that may be marked unfamiliar. 0 marks none.
         register: Register the model under this name.
     """

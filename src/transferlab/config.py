@@ -101,6 +101,16 @@ class ModelOptions(Options):
         gt=0,
         lt=1,
     )
+    max_missed: Annotated[str | None, BeforeValidator(costs.shares_as_text)] = setting(
+        None,
+        "The most of a class that may get a wrong answer which no person sees, as defect=0.01.",
+    )
+    max_review: Annotated[float | None, Auto] = setting(
+        None,
+        "The most images that may go to a person. Alone, it marks that many of the least certain.",
+        gt=0,
+        lt=1,
+    )
     unfamiliar_share: float = setting(
         0.02, "Share of ordinary images that may be marked unfamiliar. 0 marks none.", ge=0, le=0.5
     )

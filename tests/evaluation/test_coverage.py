@@ -38,6 +38,12 @@ def test_max_error_holds_for_each_image_and_not_only_for_each_group(design):
     assert marked < 0.9 or design == "a few large, hard groups"
 
 
+@pytest.mark.parametrize("design", simulation.GATE_DESIGNS)
+def test_max_missed_and_max_review_hold_for_a_rare_class(design):
+    missed, review, marked = simulation.escapes_limited(design, 0.05, 100)
+    assert missed >= 0.93 and review >= 0.93 and marked < 0.6
+
+
 def test_as_many_ordinary_images_are_unfamiliar_as_was_asked():
     assert 0.015 < simulation.marked_unfamiliar(0.02, 1000) <= 0.021
 

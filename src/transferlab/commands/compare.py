@@ -94,6 +94,7 @@ def compare(
 ) -> CompareResult:
     """Say which differences are real: between runs, or between models on your images."""
     from transferlab.evaluation import common_metric, common_task, statistics
+    from transferlab.reports import pages
 
     store, items = target.store, []
     scored, stored_runs = {}, {}
@@ -112,7 +113,7 @@ def compare(
         raise InputError("Name two or more different runs to compare.")
     described, models = zip(*scored.values(), strict=True)
     folder = options.save_dir or (data.data_root and user_path("comparison"))
-    page = folder and results_folder(folder, data.data_root) / "report.html"
+    page = folder and pages.report_in(results_folder(folder, data.data_root), "Comparison of")
     if data.data_root:
         from transferlab.runs import head_to_head
 

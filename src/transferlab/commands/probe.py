@@ -39,7 +39,7 @@ def probe(
         raise InputError("--model-name names no backbone.")
     dataset = probing.load(data, [each.weights for each in backbones.values()], [target.resume])
     changes = data_defaults.defaults(dataset, options)
-    opening = Opening(target, dataset, data, output, model)
+    opening = Opening(target, dataset, data, output, model, cross_validates=True)
     backbones = {
         name: opening.shaped(each.changed(**changes), options.img_size)
         for name, each in backbones.items()

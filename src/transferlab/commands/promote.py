@@ -144,8 +144,10 @@ def _contest(
     (comparison,) = statistics.compare([(a, b)], common_metric.looks(found.split, found.settings))
     verdict = promotion.verdict_on(comparison, options.margin)
     objections = promotion.objections(a.first, b.first, metric)
-    kept, before = (model_lookup.model_config(each).task.outputs for each in (new, held))
-    if lost := sorted(set(before) - set(kept)):
+    ours, theirs = (model_lookup.model_config(each) for each in (new, held))
+    if looser := [c for c, limit in theirs.max_missed.items() if ours.max_missed.get(c, 1) > limit]:
+        objections.append(f"it promises less than the holder about missing {abbreviate(looser)}")
+    if lost := sorted(set(theirs.task.outputs) - set(ours.task.outputs)):
         objections.append(
             f"it never answers {abbreviate(lost)}, which the holder's users may expect"
         )
@@ -270,4 +272,8 @@ def _own_verdict(store: "Store", model: str) -> tuple[str, list[str]]:
     stored = logged_result(store, run)
     verdict = Verdict(**stored["conclusion"])
     headline, said = verdict.headline(), dict.fromkeys([verdict.next, *stored.get("advice", [])])
-    return headline, [line for line in said if line.startswith(("Do not rely", "Every image is"))]
+    return headline, [
+        line
+        for line in said
+        if line.startswith(("Do not rely", "Every image is", "--max-review", "The model may be"))
+    ]

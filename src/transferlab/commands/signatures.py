@@ -39,6 +39,7 @@ _TYPES = {
     "spec": "Location",
     "folder": "Location",
     "costs": "str | Mapping[str, float] | None",
+    "max_missed": "str | Mapping[str, float] | None",
     "include": "str | Sequence[str] | None",
     "exclude": "str | Sequence[str] | None",
 }

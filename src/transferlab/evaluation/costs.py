@@ -1,8 +1,9 @@
-"""Reading --costs: what it costs to miss an image of each class."""
+"""Reading --costs and --max-missed, which give a number to each of some classes."""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from transferlab.runtime.errors import InputError, suggestion
@@ -37,13 +38,27 @@ def as_text(given: Any) -> str | None:
     return ",".join(f"{name}={cost:.12g}" for name, cost in sorted(entries_of(str(given)).items()))
 
 
-def by_class(text: str | None, classes: Sequence[str]) -> tuple[float, ...]:
-    """A cost for each class, or nothing if none was given."""
+def shares_as_text(given: Any) -> str | None:
+    """As `as_text`, for shares."""
+    with suppress(ValueError):
+        text = as_text(given)
+        if all(share < 1 for share in entries_of(text or "").values()):
+            return text
+    raise ValueError("give each class one share between 0 and 1, such as defect=0.01 for 1%")
+
+
+def named(text: str | None, classes: Sequence[str], option: str) -> dict[str, float]:
     entries = entries_of(text or "")
     for name in entries:
         if name not in classes:
             raise InputError(
-                f"--costs names the class {name!r}, and the classes are "
+                f"{option} names the class {name!r}, and the classes are "
                 f"{abbreviate(list(classes), 20)}.{suggestion(name, classes)}"
             )
+    return entries
+
+
+def by_class(text: str | None, classes: Sequence[str]) -> tuple[float, ...]:
+    """A cost for each class, or nothing if none was given."""
+    entries = named(text, classes, "--costs")
     return tuple(entries.get(name, 1.0) for name in classes) if entries else ()

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 from transferlab.evaluation.predictions import Predictions
-from transferlab.runtime.review_reasons import CONFIDENCE, EVERY_IMAGE, UNFAMILIAR
+from transferlab.runtime.review_reasons import CONFIDENCE, EVERY_IMAGE
 
 # A sequence of tests ends at its first failure, so one early mistake would end a lone one.
 # Further sequences start where this many mistakes are allowed.
@@ -61,7 +61,7 @@ def min_confidence(
 
 
 def fit(held_out: Predictions, max_error: float) -> float:
-    """The threshold, from the images that are not marked as unfamiliar anyway."""
+    """The threshold, from the images that are not marked anyway."""
     if held_out.reasons is not None:
-        held_out = held_out.subset(np.flatnonzero(held_out.reasons != UNFAMILIAR))
+        held_out = held_out.subset(np.flatnonzero(held_out.reasons == 0))
     return min_confidence(held_out.confidence, held_out.correct, max_error, held_out.group_numbers)

@@ -12,6 +12,8 @@ _NEUTRAL = {
     "class_weight": "none",
     "label_smoothing": 0,
     "max_error": None,
+    "max_missed": None,
+    "max_review": None,
     "calibrate": True,
 }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from transferlab.host.paths import replacing
 from transferlab.reports.answer_files import Classified, Layout, Unreadable, Writer
-from transferlab.reports.overlays import overlay, thumbnail
+from transferlab.reports.overlays import overlay, side_among, thumbnail
 from transferlab.runtime.images import MAX_PIXELS, ImageSource, decode, map_threads, to_array
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.text import console
@@ -39,7 +39,9 @@ def as_page(
 
     yield write
     shown = (marked + others)[:_IN_PAGE]
-    pictures = map_threads(lambda each: thumbnail(sources[each["path"]]), shown)
+    pictures = map_threads(
+        lambda each: thumbnail(sources[each["path"]], side_among(2 * len(shown))), shown
+    )
     for each, picture in zip(shown, pictures, strict=True):
         each["pair"] = to_array(picture), to_array(overlay(picture, each["heat"]))
     with replacing(file.resolve()) as unfinished:
@@ -63,7 +65,7 @@ def as_figure(file: Path, layout: Layout, sources: Sources) -> Iterator[Writer]:
     if not drawn:
         return
     pictures, captions = [], []
-    decoded = map_threads(lambda answer: thumbnail(sources[answer.path]), drawn)
+    decoded = map_threads(lambda answer: thumbnail(sources[answer.path], 224), drawn)
     for answer, picture in zip(drawn, decoded, strict=True):
         pictures.append(to_array(overlay(picture, answer.heatmap) if layout.maps else picture))
         mark = f", {answer.reason}" if answer.review else ""

@@ -12,7 +12,7 @@ from transferlab.reports import pages
 from transferlab.results import Verdict
 from transferlab.runtime.tasks.classification.metrics import COST
 
-_PICTURED = 24
+_PICTURED = 120
 
 
 def write(

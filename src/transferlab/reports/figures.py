@@ -1,10 +1,15 @@
 """The figures of one model, as PNG bytes."""
 
+from collections.abc import Sequence
+
+import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from transferlab.evaluation import gates
 from transferlab.evaluation.calibration import reliability
 from transferlab.evaluation.predictions import Predictions
-from transferlab.reports.canvas import grid, png
+from transferlab.reports.canvas import grid, literal, png, shorten
+from transferlab.runtime.review_reasons import UNFAMILIAR
 from transferlab.runtime.tasks import LOSS, METRICS, Metric
 from transferlab.training.job import TrainingResult
 
@@ -43,4 +48,27 @@ def calibration(stages: dict[str, Predictions]) -> bytes:
         plot.scatter(confidence, accuracy, 10 + 300 * sizes / sizes.sum(), alpha=0.7, label=name)
     plot.set(xlabel="confidence (larger dots hold more images)", ylabel="accuracy")
     plot.legend(frameon=False, markerscale=0.6)
+    return png(figure)
+
+
+def escapes(scores: Predictions, names: Sequence[str], images: str) -> bytes:
+    """What each threshold on a class's probability would let escape, and send to a person."""
+    figure, ((plot,),) = grid(1, 1, 6.4, 3.8)
+    unfamiliar, marked = np.asarray(scores.reasons) == UNFAMILIAR, gates.marked(scores)
+    for name in names:
+        present, given = gates.present_and_given(scores, name)
+        unseen, count = ~given & ~unfamiliar, max(1, present.sum())
+        chances = scores.values[unseen, scores.task.outputs.index(name)]
+        found = np.cumsum([0, *present[unseen][np.argsort(-chances, kind="stable")]])
+        sent = (unfamiliar.sum() + np.arange(len(found))) / len(scores)
+        label, options = literal(f" {shorten(name, 30)}")
+        (line,) = plot.step(sent, (found[-1] - found) / count, where="post")
+        chosen = marked.mean(), (present & ~given & ~marked).sum() / count
+        plot.plot(*chosen, "o", color=line.get_color(), clip_on=False)
+        plot.annotate(label, chosen, va="bottom", color=line.get_color(), **options)
+    plot.set_title(f"On the {images}. A dot is this model's rule.", size=10)
+    plot.set(xlabel="share of images sent to a person", ylabel="escapes, as a share of the class")
+    plot.set(xlim=(0, 1), ylim=(0, None))
+    for axis in (plot.xaxis, plot.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
     return png(figure)

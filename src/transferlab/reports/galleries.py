@@ -10,7 +10,7 @@ from PIL import Image
 from transferlab.data.dataset import Item
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import shortcuts
-from transferlab.reports.overlays import SIDE, coloured, overlay, thumbnail
+from transferlab.reports.overlays import SIDE, coloured, overlay, side_among, thumbnail
 from transferlab.reports.pages import detail_of
 from transferlab.reports.shortcuts import Shortcut
 from transferlab.runtime.evidence import output_weights
@@ -79,8 +79,9 @@ def draw(
     if not mapped:
         return Galleries(shortcuts=found)
     wanted = {*mapped, *detail_of(scores).varied_mistakes(scores, MOST_PICTURES)} & files.keys()
+    side = side_among(len(wanted))
     small: dict[int, Image.Image] = dict(
-        zip(wanted, map_threads(lambda row: thumbnail(files[row]), wanted), strict=True)
+        zip(wanted, map_threads(lambda row: thumbnail(files[row], side), wanted), strict=True)
     )
     weights = output_weights(predictor.config, outputs[mapped]).numpy()
     maps = predictor.explained(inputs(mapped), weights)[2]

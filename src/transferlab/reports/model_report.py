@@ -82,6 +82,14 @@ class ModelReport:
         return self.outcomes[-1] if self.outcomes else None
 
     @property
+    def escapes_figure(self) -> bytes:
+        """On the first split whose images can be marked."""
+        assert self.model_config
+        split, scores = next(each for each in self.scores.items() if each[1].reasons is not None)
+        names = decision_scores.guarded(self.model_config)
+        return figures.escapes(scores, names, images_of(split, len(scores)))
+
+    @property
     def metric(self) -> Metric:
         monitor = self.params.get("monitor")
         return METRICS[monitor] if monitor else self._final.task.metrics[0]

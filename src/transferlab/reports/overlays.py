@@ -6,7 +6,12 @@ from PIL import Image, ImageOps
 
 from transferlab.runtime.images import ImageSource, decode
 
-SIDE = 224  # Of a picture in a page.
+SIDE = 448  # Of a picture in a page, which shows it smaller until it is clicked.
+
+
+def side_among(pictures: int) -> int:
+    """Many pictures are each kept smaller, so that their page stays quick to open."""
+    return SIDE if pictures <= 120 else SIDE * 5 // 8
 
 
 def thumbnail(source: ImageSource, side: int = SIDE) -> Image.Image:

@@ -15,7 +15,8 @@ from markupsafe import Markup, escape
 from PIL import Image
 
 from transferlab.evaluation.predictions import Predictions
-from transferlab.runtime.images import decode
+from transferlab.reports.overlays import SIDE, thumbnail
+from transferlab.runtime.errors import InputError
 from transferlab.runtime.tasks import METRICS
 from transferlab.text import wording
 from transferlab.text.console import redact
@@ -26,15 +27,14 @@ def _inline(content: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _inline_picture(pixels: np.ndarray, side: int = 224) -> str:
+def _inline_picture(pixels: np.ndarray) -> str:
     rgb = np.broadcast_to(pixels, (3, *pixels.shape[1:])).transpose(1, 2, 0)
-    return _inline_image(Image.fromarray(rgb), side)
+    return _inline_image(Image.fromarray(rgb))
 
 
-def _inline_image(image: Image.Image, side: int = 224) -> str:
-    image.thumbnail((side, side))
+def _inline_image(image: Image.Image) -> str:
     stream = io.BytesIO()
-    image.save(stream, "JPEG", quality=90)
+    image.save(stream, "JPEG", quality=80)
     return _inline(stream.getvalue(), "jpeg")
 
 
@@ -53,12 +53,22 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"inline": _inline, "picture": _inline_picture, "redact": redact}
-    environment.filters["thumbnail"] = lambda path: _inline_image(decode(path, 224))
+    environment.filters["thumbnail"] = lambda path, side=SIDE: _inline_image(thumbnail(path, side))
     environment.filters["percent"] = "{:.1%}".format
     environment.globals |= {"wording": wording, "METRICS": METRICS, "zip": zip}
     environment.globals |= {"SPLIT_NAMES": SPLIT_NAMES, "images_of": images_of}
     environment.filters["prose"] = _prose
     return environment
+
+
+def report_in(folder: Path, title: str) -> Path:
+    """Where a page whose title starts like this may go. It never replaces another command's."""
+    file = folder / "report.html"
+    if file.exists() and f"<title>{title}".encode() not in file.read_bytes():
+        raise InputError(
+            f"{folder} holds another command's report.html. Choose another --save-dir."
+        )
+    return file
 
 
 def write(file: Path, template: str, **values: Any) -> None:

@@ -24,7 +24,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transferlab.host.paths import writable_folder
 from transferlab.results import Written
 from transferlab.runs import model_lookup
-from transferlab.runtime import evidence, networks, review_reasons
+from transferlab.runtime import evidence, networks
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
 from transferlab.runtime.familiarity import Inspector
 from transferlab.runtime.model_config import ModelConfig
@@ -50,7 +50,7 @@ class _WithRules(torch.nn.Module):
     def __init__(self, model: torch.nn.Module, config: ModelConfig, explain: bool) -> None:
         super().__init__()
         self.task: Any = config.task
-        self.min_confidence, inspector = config.min_confidence, Inspector(model, config)
+        self.config, inspector = config, Inspector(model, config)
         self.network: torch.nn.Module = inspector
         if explain:
             taps = evidence.watch_grids(model, torch.zeros(1, *config.view.shape))
@@ -61,7 +61,7 @@ class _WithRules(torch.nn.Module):
         values = self.task.link(logits)
         answer = self.task.decide(values)
         confidence = self.task.confidence(values, answer)
-        reason = review_reasons.reasons(confidence, novelty, self.min_confidence)
+        reason = self.config.reasons(values, answer, novelty)
         outputs = {"logits": logits}
         if "value" in self.task.served:
             outputs |= {"value": answer[:, 0], "interval": answer[:, 1:]}

@@ -6,7 +6,6 @@ import numpy as np
 
 from transferlab.data.dataset import Item
 from transferlab.evaluation.predictions import Predictions
-from transferlab.runtime import review_reasons
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.predictor import Predictor
 from transferlab.training.methods import METHODS
@@ -19,10 +18,9 @@ def measure(predictor: Predictor, items: list[Item]) -> tuple[Predictions, np.nd
 
 def decide(scores: Predictions, novelty: np.ndarray, config: ModelConfig) -> Predictions:
     scores = replace(scores, task=config.task).decided(config.task.costs)
-    if not config.familiar and config.max_error is None:
+    if not config.familiar and not config.makes_promises:
         return scores
-    reasons = review_reasons.reasons(scores.confidence, novelty, config.min_confidence)
-    return replace(scores, reasons=reasons)
+    return replace(scores, reasons=config.reasons(scores.values, scores.predicted, novelty))
 
 
 def score(predictor: Predictor, items: list[Item]) -> Predictions:

@@ -21,7 +21,7 @@ from transferlab.workers.handles import WorkerHandle
 class Opening(Planner):
     """A planner that has checked what was asked, and can then open the command's run.
 
-    `model` is for a command that publishes one.
+    `model` is for a command that publishes one, which `cross_validates` if it can be a probe.
     """
 
     def __init__(
@@ -31,10 +31,11 @@ class Opening(Planner):
         data: DataOptions,
         output: TrainingRunOptions,
         model: ModelOptions | None = None,
+        cross_validates: bool = False,
     ) -> None:
         self.target, self.output, self.model = target, output, model or ModelOptions()
         self._common = as_params(data, output, *filter(None, [model]))
-        review_rules.check(dataset, self.model)
+        review_rules.check(dataset, self.model, cross_validates)
         super().__init__(dataset, data, Clock(target.began, output.dry_run))
 
     @contextmanager

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from transferlab.config import ModelOptions
-from transferlab.data.dataset import Dataset
-from transferlab.evaluation import error_threshold, task_options
+from transferlab.data.dataset import Dataset, Item
+from transferlab.data.targets import names_of
+from transferlab.evaluation import costs, error_threshold, gates, task_options
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runs import model_answers
 from transferlab.runtime.errors import InputError
@@ -26,27 +27,45 @@ from transferlab.training.probe.trainer import OUT_OF_FOLD, folds_of
 _ENOUGH = 100
 
 
-def check(dataset: Dataset, options: ModelOptions) -> None:
-    """Refuse, before any training, an error rate that these images are too few to promise."""
-    task_options.check(dataset.task, dict(options))
-    if options.max_error is None:
-        return
-    items = dataset.splits.get("val") or dataset.splits["train"]
+def check(dataset: Dataset, options: ModelOptions, cross_validates: bool = False) -> None:
+    """Refuse, before any training, a promise that these images are too few to make."""
+    task, splits = dataset.task, dataset.splits
+    task_options.check(task, dict(options))
+    items = splits.get("val") or splits["train"]
+    kind = "validation images" if "val" in splits else "images to cross-validate"
+    if options.max_error:
+        _check_count("--max-error ", options.max_error, items, kind, 1 - options.unfamiliar_share)
+    if options.max_review:
+        _check_count("--max-review ", options.max_review, items, kind)
+        if options.max_review <= options.unfamiliar_share:
+            raise InputError(
+                f"About {options.unfamiliar_share:.0%} of images are marked as unfamiliar, which "
+                f"leaves nothing of --max-review {options.max_review:g}. Lower --unfamiliar-share."
+            )
+    if cross_validates:
+        items, kind = splits["train"] + splits.get("val", []), "training and validation images"
+    for name, limit in costs.named(options.max_missed, task.outputs, "--max-missed").items():
+        own = [item for item in items if name in names_of(task.name, item.label)]
+        _check_count(f"--max-missed {name}=", limit, own, f"{kind} of {name}")
+
+
+def _check_count(
+    option: str, limit: float, items: list[Item], kind: str, usable: float = 1
+) -> None:
     sizes = Counter(item.unit for item in items)
-    have = int(effective_count(np.array(list(sizes.values()))))
-    familiar = 1 - options.unfamiliar_share
-    needed = math.ceil(error_threshold.images_needed(options.max_error) / familiar)
-    if have < needed:
-        kind = "validation images" if "val" in dataset.splits else "images to cross-validate"
-        there = f"there are {have:,}"
-        if have < len(items):
-            there = f"the {len(items):,} here come in groups, and are worth {have:,}"
-        least = 1 - (1 - CONFIDENCE) ** (1 / max(1, int(have * familiar)))
-        raise InputError(
-            f"To promise --max-error {options.max_error:g} with {CONFIDENCE:.0%} "
-            f"confidence takes at least {needed:,} {kind}, and {there}. "
-            f"Hold out more, or ask for {math.ceil(1000 * least) / 1000:g} or above."
-        )
+    have = int(effective_count(np.array(list(sizes.values())))) if items else 0
+    needed = math.ceil(error_threshold.images_needed(limit) / usable)
+    if have >= needed:
+        return
+    there = f"there are {have:,}"
+    if have < len(items):
+        there = f"the {len(items):,} here come in groups, and are worth {have:,}"
+    least = math.ceil(1000 * gates.least_promise(int(have * usable))) / 1000
+    raise InputError(
+        f"To promise {option}{limit:g} with {CONFIDENCE:.0%} confidence takes at least "
+        f"{needed:,} {kind}, and {there}. "
+        + (f"Hold out more, or ask for {least:g} or above." if least < 1 else "Hold out more.")
+    )
 
 
 class RuleFitter:
@@ -92,8 +111,8 @@ class RuleFitter:
         task = predictor.config.task.fitted(first.values, first.targets, first.group_numbers)
         predictor.adopt(task=task)
         if familiar := predictor.config.familiar:
-            held_out = np.concatenate([self._distances.get("val", []), self._of_sample])
-            limit = familiarity.limit(held_out, options.unfamiliar_share)
+            distances = np.concatenate([self._distances.get("val", []), self._of_sample])
+            limit = familiarity.limit(distances, options.unfamiliar_share)
             predictor.adopt(familiar=familiar | {"limit": limit})
 
         def decided(split: str) -> Predictions:
@@ -102,8 +121,21 @@ class RuleFitter:
             novelty = self._distances.get(split, np.zeros(len(scores[split]))) / limit
             return model_answers.decide(scores[split], novelty, predictor.config)
 
-        if options.max_error is not None:
-            basis = decided("val" if "val" in scores else OUT_OF_FOLD)
-            threshold = error_threshold.fit(basis, options.max_error)
+        basis = "val" if "val" in scores else OUT_OF_FOLD
+        # Images of a rare class are precious, so a probe's cross-validated ones count too.
+        held_out = [decided(split) for split in (OUT_OF_FOLD, "val") if split in scores]
+        if limits := costs.named(options.max_missed, task.outputs, "--max-missed"):
+            predictor.adopt(max_missed=limits, suspicion=gates.suspicion(held_out, limits))
+        if options.max_error:
+            threshold = error_threshold.fit(decided(basis), options.max_error)
             predictor.adopt(max_error=options.max_error, min_confidence=threshold)
+        if share := options.max_review:
+            if not (limits or options.max_error):
+                predictor.adopt(min_confidence=gates.confidence_within(held_out[-1], share))
+            predictor.adopt(max_review=share)
+            final = decided(basis)
+            bound = gates.upper_bound(final.group_numbers, gates.marked(final))
+            predictor.adopt(review_bound=bound)
+            if limits and bound > share:
+                predictor.adopt(affordable=gates.affordable(held_out, limits, share))
         return {split: decided(split) for split in scores}

@@ -5,7 +5,7 @@ from typing import Any
 
 from .errors import InputError
 from .formats import FORMAT_VERSION, check_version
-from .review_reasons import REASONS
+from .review_reasons import REASONS, reasons, suspected
 from .tasks import KINDS, Task
 from .view import View
 
@@ -31,6 +31,13 @@ class ModelConfig:
     # The confidence under which an answer is uncertain, and the error rate promised for the rest.
     min_confidence: float = 0.0
     max_error: float | None = None
+    # For each output, the probability at which an image that gets another answer is uncertain.
+    suspicion: tuple[float, ...] = ()
+    max_missed: dict[str, float] = field(default_factory=dict)  # What that promises, by class.
+    # The share of images for a person that was asked for, and the least that can be promised.
+    max_review: float | None = None
+    review_bound: float | None = None
+    affordable: dict[str, float] = field(default_factory=dict)  # The `max_missed` within the first.
     # The class that every heat map is for, if the model is there to find it.
     sought: str | None = None
     # A summary of the training images' features, by which familiarity.py tells what is unlike them.
@@ -46,6 +53,17 @@ class ModelConfig:
     @property
     def trained_on(self) -> set[str]:
         return {*self.seen.get("train", ()), *self.seen.get("inherited", ())}
+
+    @property
+    def makes_promises(self) -> bool:
+        return bool(self.max_error or self.max_missed or self.max_review)
+
+    def reasons(self, values: Any, answers: Any, novelty: Any) -> Any:
+        """Why a person should look at each image, as places in REASONS."""
+        uncertain = self.task.confidence(values, answers) < self.min_confidence
+        if self.suspicion:
+            uncertain = uncertain | suspected(values, answers, self.suspicion)
+        return reasons(uncertain, novelty)
 
     def to_json(self) -> dict[str, Any]:
         """The fields of the task and of the view stand beside the others."""

@@ -118,8 +118,7 @@ class Predictor:
     ) -> Any:
         task = self.config.task
         values = task.link(logits[None])
-        (confidence,) = task.confidence(values, task.decide(values))
-        reason = review_reasons.reasons(confidence, novelty, self.config.min_confidence)
+        (reason,) = self.config.reasons(values, task.decide(values), np.array([novelty]))
         answer = task.answer(values[0], review_reasons.REASONS[reason])
         if heat is None:
             return answer

@@ -132,7 +132,7 @@ class Regression(Task):
     served: ClassVar[dict[str, str]] = {"value": "double", "interval": "doubles"}
     meaningless: ClassVar[tuple[str, ...]] = (
         *("costs", "class_weight", "label_smoothing"),
-        *("max_error", "calibrate"),
+        *("max_error", "max_missed", "max_review", "calibrate"),
     )
 
     @classmethod

@@ -31,7 +31,7 @@ def auto(
     folders = probing.backbones(ProbeOptions(), filter(is_location, backbone_names(options)))
     dataset = probing.load(data, [each.weights for each in folders.values()], [target.resume])
     options = options.model_copy(update=data_defaults.defaults(dataset, options))
-    opening = Opening(target, dataset, data, output, model)
+    opening = Opening(target, dataset, data, output, model, cross_validates=True)
     search = Candidates(opening, options)
     if not target.resume:
         search.announce()

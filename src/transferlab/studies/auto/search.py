@@ -12,7 +12,9 @@ from transferlab.config import ProbeOptions, ProbeSettings, ResolvedSettings, Se
 from transferlab.data import augment
 from transferlab.evaluation import task_options
 from transferlab.evaluation.predictions import Predictions
-from transferlab.runs.planner import Planner, resolve
+from transferlab.runs import review_rules
+from transferlab.runs.opening import Opening
+from transferlab.runs.planner import resolve
 from transferlab.runs.runner import Runner, always
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InputError, TransferlabError, first_line
@@ -48,7 +50,7 @@ class Candidates:
     runner: Runner
     study: optuna.Study
 
-    def __init__(self, planner: Planner, options: AutoOptions) -> None:
+    def __init__(self, planner: Opening, options: AutoOptions) -> None:
         self._planner, self._options, self._seconds = planner, options, 60 * options.minutes
         self._splits, self.clock = planner.dataset.splits, planner.clock
         self._shared = options.model_dump(include=set(ProbeOptions.model_fields) - {"model_name"})
@@ -204,6 +206,7 @@ class Candidates:
 
         sizes = len(self._splits["train"]), len(val)
         try:
+            review_rules.check(self._planner.dataset, self._planner.model)
             decoding = self._planner.finetune.decoding_seconds(at(finetune_plan.FIRST_TIMED))
             found = finetune_plan.size_and_epochs(
                 lambda size: timing.remembered(
