@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import AWKWARD
 
+import transferlab
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports import canvas, contact_sheets, tables
 from transferlab.reports.model_report import ModelReport
@@ -82,9 +83,26 @@ def test_reports_in_a_browser(model, tmp_path):
         )
         widths = page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth)")
         assert len(widths) >= 10 and all(widths)
+        picture = page.locator(".gallery img").first
+        small = picture.bounding_box()["width"]
+        picture.click()
+        assert picture.bounding_box()["width"] > 1000 > 4 * small
+        page.mouse.click(600, 300)
+        assert picture.bounding_box()["width"] == small
         page.set_content((tmp_path / "report.html").read_text("utf-8"))
         assert len(re.findall(rb"/Type /Page\b", page.pdf())) == 1
         assert page.inner_text(".verdict code") == "transferlab predict RUN"
         assert (page.title(), page.locator("img").count()) == ("many", 0)
         assert page.locator(".matrix tbody th").all_inner_texts() == many
         assert [url for url in fetched if not url.startswith("data:")] == []
+
+
+def test_a_page_never_replaces_another_commands_report(model, photos, tmp_path):
+    before = {name: (model.out / name).read_bytes() for name in ("report.html", "split.csv")}
+    with pytest.raises(transferlab.InputError, match="another command's report"):
+        transferlab.check(photos, save_dir=model.out)
+    assert before == {name: (model.out / name).read_bytes() for name in before}
+    for _ in range(2):
+        transferlab.check(photos, save_dir=tmp_path)
+    with pytest.raises(transferlab.InputError, match="another command's report"):
+        transferlab.compare(model.result, model.out, data_root="photos", save_dir=tmp_path)
