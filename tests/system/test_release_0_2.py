@@ -70,15 +70,17 @@ def test_a_new_model_meets_the_alias_holder_and_its_record_stays(old):
     assert any(old["promote"]["explanation"] in value for value in tags.values())
 
 
+def known_to(old, new):
+    """`new` without the keys that were added since, at any depth."""
+    return {key: known_to(old[key], new[key]) for key in old} if isinstance(old, dict) else new
+
+
 @pytest.mark.parametrize("name", ["probe", "small", "auto", "evaluate", "sweep"])
 def test_a_finished_runs_result_is_read_back(old, name):
     found, then = transferlab.resume(old[name]["run_id"]), old[name]
     assert found.headline() == then["verdict"].partition("\n\n")[0]
-    fields = found.model_dump(mode="json")
-    assert {key: fields[key] for key in then} | {"ui": "", "version": 0} == then | {
-        "ui": "",
-        "version": 0,
-    }
+    moved = {"ui": "", "version": 0}
+    assert known_to(then, found.model_dump(mode="json")) | moved == then | moved
 
 
 def test_the_model_and_the_study_of_auto_open(old):

@@ -16,6 +16,12 @@ def defining(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if (name, value) != ("costs", None)}
 
 
+def naming_a_state(params: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 had no kinds of target, so they name a saved state only where they were given."""
+    unsaid = (("task", "auto"), ("task", "classification"), ("grades", None))
+    return {name: value for name, value in params.items() if (name, value) not in unsaid}
+
+
 def first_version(attrs: dict[str, Any]) -> int:
     return int(attrs.get(FIRST_VERSION, attrs.get("format_version", FORMAT_VERSION)))
 

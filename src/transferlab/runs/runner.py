@@ -12,6 +12,7 @@ from transferlab.data.dataset import Item
 from transferlab.evaluation import calibration
 from transferlab.evaluation.predictions import Predictions
 from transferlab.host.paths import digest, replacing
+from transferlab.migrations import studies
 from transferlab.reports.model_report import ModelReport
 from transferlab.runs import run_files
 from transferlab.runs.clock import Clock
@@ -198,7 +199,8 @@ class Runner:
         """Named by what is trained, as an interrupted trial is run again under another key."""
         if not all(worker.shares_disk for worker in self.workers):
             return None
-        name = f"state-{digest(job.params, job.cache_keys, job.name)}" if job.kind else "state"
+        params = studies.naming_a_state(job.params)
+        name = f"state-{digest(params, job.cache_keys, job.name)}" if job.kind else "state"
         return self.session.folder / f"{name}.safetensors"
 
     @property
