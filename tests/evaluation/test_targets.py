@@ -97,7 +97,9 @@ def test_grades_prefer_a_near_miss_in_training_and_in_answers():
     losses = task.loss(3 * torch.eye(4), torch.zeros(4, dtype=torch.long))
     assert (losses.diff() > 0).all()
     answer = task.answer(np.array([0.45, 0.1, 0.4, 0.05]), None)
-    assert (answer.label, answer.expected) == ("2", pytest.approx(1.05))
+    assert (answer.label, answer.expected) == ("2", pytest.approx(2.05))
+    assert task.answer(np.array([0, 0, 0.4, 0.6]), None).expected == pytest.approx(7.2)
+    assert Ordinal(("low", "high")).answer(np.array([0.3, 0.7]), None).expected == 0.7
 
 
 @pytest.mark.parametrize("temperature", [0.3, 1, 3])

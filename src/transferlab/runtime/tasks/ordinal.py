@@ -1,6 +1,7 @@
 """One grade for each image, on a scale where a near miss is better than a far one."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -11,7 +12,7 @@ from .classification.metrics import ACCURACY, BALANCED_ACCURACY, KAPPA
 from .classification.tally import Tally, grades_of
 from .metric import LOSS, MACRO_F1, MAE, Metric
 from .sums import share
-from .task import Array, places_in
+from .task import Array, like, places_in
 
 FAR_ERRORS = Metric(
     "far_errors",
@@ -27,7 +28,7 @@ _DISTANCE = 4.0  # The weight of the ranked probability score, beside the cross-
 class GradePrediction(Prediction):
     """`label` is the grade nearest to `expected`."""
 
-    expected: float  # The mean place on the scale, which counts the grades from 0.
+    expected: float  # In the grades' own numbers if they are numbers, and else counted from 0.
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,26 @@ class Ordinal(Classification):
         """What speaks for a higher grade."""
         return places_in(outputs) - (len(self.classes) - 1) / 2
 
-    def expected(self, values: Array) -> Array:
+    def mean_place(self, values: Array) -> Array:
         return (values * places_in(values)).sum(1)
+
+    @property
+    def _numbers(self) -> np.ndarray:
+        with suppress(ValueError):
+            numbers = np.array([*map(float, self.classes)])
+            if np.isfinite(numbers).all():
+                return numbers
+        return self.grades
+
+    def expected(self, values: Array) -> Array:
+        """The mean place, as a number between those of the two grades beside it."""
+        passed = (self.mean_place(values)[:, None] - places_in(values)[:, :-1]).clip(0, 1)
+        steps = like(values, np.diff(self._numbers).tolist())
+        return float(self._numbers[0]) + (passed * steps).sum(1)
 
     def decide(self, values: Array) -> Array:
         """The grade of least expected squared distance, which is what kappa counts."""
-        return (self.expected(values)[:, None] > places_in(values) + 0.5).sum(1)
+        return (self.mean_place(values)[:, None] > places_in(values) + 0.5).sum(1)
 
     def errors(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return np.abs(answers - targets)

@@ -90,7 +90,7 @@ def uncertainty(task: Task, values: np.ndarray) -> np.ndarray:
     if isinstance(task, Multilabel):  # Of the label that is nearest to an even chance.
         return 1 - np.abs(2 * values - 1).min(1)
     if isinstance(task, Ordinal):  # The standard deviation, so doubt between far grades is more.
-        gaps = task.grades - task.expected(values)[:, None]
+        gaps = task.grades - task.mean_place(values)[:, None]
         return np.sqrt((values * gaps**2).sum(1)) / (task.grades[-1] / 2)
     second, first = np.partition(values, -2, axis=1)[:, -2:].T
     return 1 - (first - second)
