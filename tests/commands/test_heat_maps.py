@@ -161,8 +161,9 @@ def test_overlays_keep_equal_names_apart_and_never_land_among_the_images(models,
     transferlab.predict(models / "probe", [tmp_path / "in", marked(2)], overlays=out)
     written = {file.relative_to(out).as_posix() for file in out.rglob("*.png")}
     assert written == {"a/1.png.png", "a/1.jpg.png", "b/1.png.png", "image 1.png"}
-    with pytest.raises(InputError, match=r"--overlays .* apart"):
-        transferlab.predict(models / "probe", tmp_path / "in", overlays=tmp_path / "in")
+    for folder in (tmp_path, tmp_path / "in", tmp_path / "in/maps"):
+        with pytest.raises(InputError, match=r"--overlays .* apart"):
+            transferlab.predict(models / "probe", tmp_path / "in", overlays=folder)
 
 
 def test_the_page_of_answers_puts_the_marked_first(models, tmp_path, monkeypatch):

@@ -110,14 +110,15 @@ def load(run: RunLike, device: str = "auto", precision: str = "auto") -> "Classi
 
 def _answers(run: str, images: Images, options: PredictOptions) -> tuple[Layout, Answers]:
     """Checks its input at once. The generator then yields each answer as it comes."""
-    files = [(as_text(name), source) for name, source in in_memory.named(images)]
-    _check_destinations(options, dict(files))
+    given = in_memory.listed(images)
+    files = [(as_text(name), source) for name, source in in_memory.named(given)]
+    _check_destinations(options, dict(files), given)
     predictor = load(run, options.device, options.precision)
     layout = _layout(predictor.config.task, options)
     return layout, _stream(run, predictor, files, layout, options)
 
 
-def _check_destinations(options: PredictOptions, sources: dict[str, ImageSource]) -> None:
+def _check_destinations(options: PredictOptions, sources: dict[str, ImageSource], given: list[Any]) -> None:
     paths = {source for source in sources.values() if isinstance(source, Path)}
     endings = [(options.output, (".csv", ".json", ".html")), (options.figure_file, (".png",))]
     for file, allowed in endings:
@@ -129,10 +130,11 @@ def _check_destinations(options: PredictOptions, sources: dict[str, ImageSource]
             raise InputError(f"{file} is one of the images to classify, and would be overwritten.")
         writable_folder(file.parent)
     if folder := options.overlays:
-        if inside := next((path for path in paths if path.is_relative_to(folder)), None):
+        named = [user_path(each) for each in given if isinstance(each, str | os.PathLike)]
+        if any(folder.is_relative_to(path) or path.is_relative_to(folder) for path in named):
             raise InputError(
-                f"--overlays {folder} holds {inside.name}, which is one of the images to classify. "
-                "Choose a folder apart from them."
+                f"--overlays {folder} would mix overlays with the images to classify. Choose a "
+                "folder apart from them."
             )
         writable_folder(folder)
 
