@@ -210,6 +210,15 @@ def test_the_map_of_a_sought_class_finds_it_where_the_answer_missed_it(models):
     assert answer.label == "plain" and near(answer.peak, at, SIZE)
 
 
+def test_a_flat_map_that_peaks_at_a_border_is_no_shortcut_but_a_ruler_is():
+    maps, strata = np.random.default_rng(0).random((16, 12, 16)), dict.fromkeys(range(16), "a")
+    maps[:, 0] += 0.3
+    assert not shortcuts.find(strata, lambda rows: maps[rows])
+    maps[:, 2:] /= 8
+    (found,) = shortcuts.find(strata, lambda rows: maps[rows])
+    assert (found.zone, found.hits) == ("top border", 16)
+
+
 def test_scattered_evidence_is_no_shortcut_and_takes_few_maps():
     rng, asked = np.random.default_rng(0), []
 

@@ -118,7 +118,9 @@ def _answers(run: str, images: Images, options: PredictOptions) -> tuple[Layout,
     return layout, _stream(run, predictor, files, layout, options)
 
 
-def _check_destinations(options: PredictOptions, sources: dict[str, ImageSource], given: list[Any]) -> None:
+def _check_destinations(
+    options: PredictOptions, sources: dict[str, ImageSource], given: list[Any]
+) -> None:
     paths = {source for source in sources.values() if isinstance(source, Path)}
     endings = [(options.output, (".csv", ".json", ".html")), (options.figure_file, (".png",))]
     for file, allowed in endings:

@@ -122,5 +122,5 @@ def _in_words(shortcut: Shortcut, scores: Predictions, strata: list[str]) -> str
         which = " to ".join(scores.task.shown(str(n)) for n in (numbers.min(), numbers.max()))
     return (
         f"in {shortcut.hits} of {len(shortcut.rows)} sampled images labelled {which}, its "
-        f"strongest evidence lies in the {shortcut.zone}"
+        f"evidence lies mostly in the {shortcut.zone}"
     )

@@ -19,11 +19,14 @@ _ZONES = {
     "left border": (0, 0, _BORDER, 1),
     "right border": (1 - _BORDER, 0, 1, 1),
 }
+# A zone holds a map's evidence if it has this share of its squares. The peak alone would not do,
+# as a network's padding puts that of a nearly flat map at an edge.
+_SHARE = 0.6
 # Each map costs a pass of the network, so a stratum is dropped at the first of these counts of
-# images at which no zone holds half of its peaks.
-_LOOKS = (3, 7, 16)
+# images at which no zone holds the evidence of half of them.
+_LOOKS = (2, 6, 16)
 _MOST_STRATA = 20
-# A finding must be this unlikely, were a peak to fall in the zone so often by chance.
+# A finding must be this unlikely, were the zone to hold an image's evidence so often by chance.
 _LEVEL, _CHANCE = 1e-4, 0.2
 
 
@@ -31,19 +34,18 @@ _LEVEL, _CHANCE = 1e-4, 0.2
 class Shortcut:
     stratum: str
     zone: str
-    hits: int  # How many of the images have their peak in the zone.
+    hits: int  # How many of the images have their evidence in the zone.
     rows: list[int]  # The images that were looked at.
     mean_map: np.ndarray
 
 
 def _fullest_zone(maps: np.ndarray) -> tuple[str, int]:
-    places = np.unravel_index(maps.reshape(len(maps), -1).argmax(1), maps.shape[1:])
-    y, x = (np.array(places) + 0.5) / np.array(maps.shape[1:])[:, None]
-    marked = maps.max((1, 2)) > 0
-    hits = {
-        name: int((marked & (left < x) & (x < right) & (top < y) & (y < bottom)).sum())
-        for name, (left, top, right, bottom) in _ZONES.items()
-    }
+    """The zone that holds the evidence of the most maps, and of how many."""
+    y, x = ((np.arange(cells) + 0.5) / cells for cells in maps.shape[1:])
+    energy, hits = maps**2, {}
+    for name, (left, top, right, bottom) in _ZONES.items():
+        inside = np.outer((top < y) & (y < bottom), (left < x) & (x < right))
+        hits[name] = int((energy[:, inside].sum(1) > _SHARE * energy.sum((1, 2))).sum())
     return max(hits.items(), key=lambda pair: pair[1])
 
 
