@@ -80,19 +80,23 @@ class Explainer(nn.Module):
 def _of_probe(
     probe: ProbeNetwork, blocks: list[torch.Tensor], weights: torch.Tensor, images: torch.Tensor
 ) -> list[torch.Tensor]:
-    """A probe is linear in each block's mean and deviation, which are sums over the positions."""
+    """A probe is linear in each block's mean, deviation and skewness: sums over the positions."""
     widths = [probe_network.pooled_width(block, probe.backbone, images) for block in blocks]
+    channels = [probe_network.tokens(block, probe.backbone, images).shape[2] for block in blocks]
+    shares = (weights @ probe.classifier.weight).split(widths + channels * bool(probe.skews), 1)
     parts = []
-    for block, own in zip(
-        blocks, (weights @ probe.classifier.weight).split(widths, 1), strict=True
-    ):
+    for place, block in enumerate(blocks):
         if (patches := grid(block, probe.backbone, images)) is None:
             continue
         centred = _centred(probe_network.normalised(patches))
         squares = centred.square()
         deviation = (squares.mean((1, 2), keepdim=True) + 1e-6).sqrt()
-        of_mean, of_deviation, *_ = own[:, None, None].split(patches.shape[3], 3)
-        parts.append((centred * of_mean + squares * (of_deviation / (2 * deviation))).sum(3))
+        of_mean, of_deviation, *_ = shares[place][:, None, None].split(patches.shape[3], 3)
+        of_square = of_deviation / (2 * deviation)
+        if probe.skews:
+            of_skew = shares[len(blocks) + place][:, None, None]
+            of_square = of_square + centred * (of_skew / deviation**3)
+        parts.append((centred * of_mean + squares * of_square).sum(3))
     return parts
 
 

@@ -70,7 +70,8 @@ class Inspector(nn.Module):
         if self.limit is None:
             return torch.zeros_like(features[:, 0])
         with torch.autocast(features.device.type, enabled=False):
-            return unexplained(features, self.profile) / self.limit
+            # A probe's skews, at the end of its features, are not profiled.
+            return unexplained(features[:, : self.profile.shape[1]], self.profile) / self.limit
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         if self.limit is None:

@@ -26,6 +26,7 @@ class ModelConfig:
     taps: tuple[str, ...] = ()
     features: int = 0
     backbone_digest: str = ""
+    skews: int = 0  # How many of those numbers, at their end, are the skewness of a channel.
     # Already folded into the classifier's weights; kept so that it can be undone.
     temperature: float = 1.0
     # The confidence under which an answer is uncertain, and the error rate promised for the rest.
@@ -49,6 +50,11 @@ class ModelConfig:
     naming: dict[str, Any] = field(default_factory=dict, repr=False)
     # The settings and tags of its training, by which `compare` tells the seeds of one setting.
     origin: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+
+    @property
+    def descriptive(self) -> slice:
+        """The columns of a probe's features by which images are alike or not."""
+        return slice(self.features - self.skews)
 
     @property
     def trained_on(self) -> set[str]:

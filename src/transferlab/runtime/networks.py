@@ -55,7 +55,7 @@ def build(config: ModelConfig, **timm_arguments: Any) -> nn.Module:
     arguments = size_arguments(config) | timm_arguments
     if config.taps:
         backbone = timm.create_model(name, num_classes=0, **arguments)
-        return ProbeNetwork(backbone, config.taps, config.features, outputs)
+        return ProbeNetwork(backbone, config.taps, config.features, outputs, config.skews)
     return timm.create_model(name, num_classes=outputs, **arguments)
 
 

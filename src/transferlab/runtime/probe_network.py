@@ -15,11 +15,16 @@ _DEPTHS = (2 / 6, 3 / 6, 4 / 6, 5 / 6, 1)
 
 
 class ProbeNetwork(nn.Module):
-    """`taps` name the backbone's blocks whose outputs are pooled into `features` numbers."""
+    """`taps` name the backbone's blocks whose outputs are pooled into `features` numbers.
 
-    def __init__(self, backbone: Any, taps: Sequence[str], features: int, outputs: int) -> None:
+    The last `skews` of those are each channel's skewness.
+    """
+
+    def __init__(
+        self, backbone: Any, taps: Sequence[str], features: int, outputs: int, skews: int = 0
+    ) -> None:
         super().__init__()
-        self.backbone, self.taps = backbone, tuple(taps)
+        self.backbone, self.taps, self.skews = backbone, tuple(taps), skews
         self.centre = nn.Parameter(torch.zeros(features), requires_grad=False)
         self.classifier = nn.Linear(features, outputs)
         watch(backbone, taps)
@@ -29,7 +34,9 @@ class ProbeNetwork(nn.Module):
 
     def features(self, images: torch.Tensor) -> torch.Tensor:
         outputs = block_outputs(self.backbone, images)
-        return torch.cat([pool(outputs[name], self.backbone, images) for name in self.taps], dim=1)
+        pooled = [_moments(outputs[name], self.backbone, images) for name in self.taps]
+        usual, skews = zip(*pooled, strict=True)
+        return torch.cat(usual + skews if self.skews else usual, dim=1)
 
     def classify(self, features: torch.Tensor) -> torch.Tensor:
         # Thousands of small terms add up here, which is no place for a short number format.
@@ -154,12 +161,22 @@ def normalised(positions: torch.Tensor) -> torch.Tensor:
 
 def pool(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> torch.Tensor:
     """The mean and standard deviation of the normalised positions, and any class token."""
+    return _moments(output, backbone, images)[0]
+
+
+def _moments(
+    output: torch.Tensor, backbone: Any, images: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """What `pool` gives, and the skewness, which a few odd patches move far more than those."""
     positions = normalised(tokens(output, backbone, images))
     prefix = getattr(backbone, "num_prefix_tokens", 0) if output.ndim == 3 else 0
     patches = positions[:, prefix:]
     mean = patches.mean(1)
-    deviation = ((patches - mean[:, None]).square().mean(1) + 1e-6).sqrt()
-    return torch.cat([mean, deviation, *([positions[:, 0]] if prefix else [])], dim=1)
+    centred = patches - mean[:, None]
+    squares = centred.square()
+    deviation = (squares.mean(1) + 1e-6).sqrt()
+    usual = torch.cat([mean, deviation, *([positions[:, 0]] if prefix else [])], dim=1)
+    return usual, (squares * centred).mean(1) / deviation**3
 
 
 def pooled_width(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> int:

@@ -31,8 +31,8 @@ _PIECE = 512
 _POOLING = 1
 
 
-def choose_taps(config: ModelConfig) -> dict[str, int]:
-    """The blocks to pool, with how many numbers each gives; none if no block's output is a grid."""
+def choose_taps(config: ModelConfig) -> dict[str, tuple[int, int]]:
+    """The blocks to pool, each with its pooled width and its channels; none if none is a grid."""
     backbone, images = networks.blank(config).eval(), torch.zeros(2, *config.view.shape)
     outputs = probe_network.try_blocks(backbone, probe_network.block_names(backbone), images)
     prefix = getattr(backbone, "num_prefix_tokens", 0)
@@ -42,16 +42,25 @@ def choose_taps(config: ModelConfig) -> dict[str, int]:
     ):
         return {}
     taps = probe_network.at_depths([*outputs])
-    return {name: probe_network.pooled_width(outputs[name], backbone, images) for name in taps}
+    return {
+        name: (
+            probe_network.pooled_width(outputs[name], backbone, images),
+            probe_network.tokens(outputs[name], backbone, images).shape[2],
+        )
+        for name in taps
+    }
 
 
-def as_probe(config: ModelConfig, backbone_key: str, interpolation: str) -> ModelConfig:
+def as_probe(
+    config: ModelConfig, backbone_key: str, interpolation: str, skewed: bool
+) -> ModelConfig:
     """The description of a probe on this backbone."""
     if not (taps := choose_taps(config)):
         raise InputError(
             f"{config.model_name} has no spatial features that a probe could pool at size "
             f"{config.view}. Choose another --model-name, or use `transferlab finetune`."
         )
+    skews = sum(channels for _, channels in taps.values()) if skewed else 0
     content = hashlib.sha256()
     for _, tensor in sorted(weights.read_backbone(backbone_key).items()):
         content.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
@@ -60,7 +69,8 @@ def as_probe(config: ModelConfig, backbone_key: str, interpolation: str) -> Mode
         view=replace(config.view, interpolation=interpolation, margin=1.0),
         method="probe",
         taps=tuple(taps),
-        features=sum(taps.values()),
+        features=sum(width for width, _ in taps.values()) + skews,
+        skews=skews,
         backbone_digest=content.hexdigest()[:32],
     )
 
@@ -81,7 +91,13 @@ class FeatureCache:
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
         self.config = config = predictor.config
-        network = (timm.__version__, config.model_name, config.backbone_digest, config.taps)
+        network = (
+            timm.__version__,
+            config.model_name,
+            config.backbone_digest,
+            config.taps,
+            config.skews,
+        )
         pixels = (*config.view.key, config.mean, config.std)
         self._kind = ("features", _POOLING, *network, *pixels, predictor.hardware.precision)
         self._pace = 0.0

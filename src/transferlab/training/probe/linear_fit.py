@@ -58,11 +58,11 @@ class Fit:
     """A classifier per subset: `weights` (axes, subsets, outputs) and `bias` (subsets, outputs)."""
 
     def __init__(self, design: Design, weights: torch.Tensor, bias: torch.Tensor) -> None:
-        self._design, self.weights, self.bias = design, weights, bias
+        self.design, self.weights, self.bias = design, weights, bias
 
     def logits(self, subset: int, rows: np.ndarray) -> np.ndarray:
         parts = torch.from_numpy(rows).split(_CHUNK)
-        products = [self._design.coordinates[part] @ self.weights[:, subset] for part in parts]
+        products = [self.design.coordinates[part] @ self.weights[:, subset] for part in parts]
         return (torch.cat(products) + self.bias[subset]).numpy()
 
 

@@ -44,7 +44,7 @@ class Probe:
         assert backbone
         with self._planner.starting_file(settings.weights) as file:
             resizing = weights.interpolation(config.model_name, file)
-        return as_probe(config, backbone, resizing), backbone
+        return as_probe(config, backbone, resizing, skewed=settings.crop == "whole"), backbone
 
     def _load(self, settings: ProbeSettings, precision: str) -> FeatureCache:
         (config, backbone), hardware = (
@@ -75,6 +75,7 @@ class Probe:
         train, val = self._splits["train"], self._splits.get("val", [])
         sizes, outputs = sizes or [len(train)], len(self._planner.dataset.task.outputs)
         fitting = sum(1 + _FIT_SECONDS * size * max(1, outputs / 16) for size in sizes)
+        fitting *= 2 if self.backbone(settings).config.skews else 1
         passing = self.backbone(settings).seconds(train[: sum(sizes)])
         return fitting + passing + self.backbone(settings, exact=True).seconds(val)
 
@@ -94,7 +95,7 @@ class Probe:
 
     @staticmethod
     def features(predictor: Predictor, split: CachedSplit) -> tuple[Sequence[str], np.ndarray]:
-        return predictor.config.taps, split.array[split.rows]
+        return predictor.config.taps, split.array[split.rows, predictor.config.descriptive]
 
     @staticmethod
     def defaults(settings: ProbeSettings) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Fitting a probe's classifier, with its regularisation chosen by cross-validation."""
+"""Fitting a probe's classifier, with its features and regularisation chosen by cross-validation."""
 
 import time
 from collections import Counter, defaultdict
@@ -61,15 +61,17 @@ class ProbeTrainer:
 
     def result(self) -> TrainingResult:
         began, job = time.perf_counter(), self.job
-        design = linear_fit.Design(job.train.array, job.train.rows)
-        fit, out_of_fold, found = self._cross_validate(design)
-        weight, bias = design.feature_weights(fit.weights[:, 0]), fit.bias[0].clone()
-        self._head = {"centre": design.centre, "classifier.weight": weight, "classifier.bias": bias}
+        fit, columns, out_of_fold, found = self._cross_validate()
+        centre, bias = torch.zeros(job.train.array.shape[1]), fit.bias[0].clone()
+        weight = torch.zeros(len(bias), len(centre))
+        centre[columns] = fit.design.centre
+        weight[:, columns] = fit.design.feature_weights(fit.weights[:, 0])
+        self._head = {"centre": centre, "classifier.weight": weight, "classifier.bias": bias}
         scores = {OUT_OF_FOLD: replace(job.train.predictions(out_of_fold), cross_validated=True)}
         for name, split in {"val": job.val, "test": job.test}.items():
             if split:
                 parts = np.array_split(split.rows, len(split) // 2048 + 1)
-                centred = (torch.from_numpy(split.array[rows]) - design.centre for rows in parts)
+                centred = (torch.from_numpy(split.array[rows]) - centre for rows in parts)
                 outputs = torch.cat([each @ weight.T + bias for each in centred])
                 scores[name] = split.predictions(outputs.numpy())
         return TrainingResult(
@@ -88,10 +90,8 @@ class ProbeTrainer:
         assert self.job.backbone
         return features.probe_weights(self.job.model_config, self.job.backbone) | self._head
 
-    def _cross_validate(
-        self, design: linear_fit.Design
-    ) -> tuple[linear_fit.Fit, np.ndarray, CrossValidation]:
-        """The best strength's fit, whose subset 0 is all the images, and out-of-fold outputs."""
+    def _cross_validate(self) -> tuple[linear_fit.Fit, slice, np.ndarray, CrossValidation]:
+        """The best fit, whose subset 0 is all the images, its columns, and out-of-fold outputs."""
         job, task = self.job, self.job.train.task
         targets = task.for_loss(job.train.targets)
         folds = folds_of(job.train, job.settings.seed)
@@ -111,21 +111,26 @@ class ProbeTrainer:
 
         # Row 0 chooses for the model. Row 1 + k chooses for fold k, from the other folds if nested.
         best = np.full(1 + len(rows), np.inf)
-        chosen: dict[int, tuple[float, linear_fit.Fit]] = {}
-        path = linear_fit.fit_path(design, task, targets, shares / shares.sum(0))
-        for strength, fit in zip(linear_fit.STRENGTHS, path, strict=True):
-            overall = sum(loss(fit, fold) for fold in numbers)
-            inner = [
-                sum(loss(fit, j, k) for j in numbers if j != k) if nested else overall
-                for k in numbers
-            ]
-            losses = np.array([overall, *inner])
-            if not (losses < best).any():  # Weaker still would only overfit more.
-                break
-            chosen |= dict.fromkeys(np.flatnonzero(losses < best), (strength, fit))
-            best = np.minimum(best, losses)
+        chosen: dict[int, tuple[float, linear_fit.Fit, slice]] = {}
+        # Skewness finds a small defect, and is noise beside the rest where there is none.
+        skews = job.model_config.skews
+        for columns in (slice(-skews), slice(-skews, None)) if skews else (slice(None),):
+            design = linear_fit.Design(job.train.array[:, columns], job.train.rows)
+            path = linear_fit.fit_path(design, task, targets, shares / shares.sum(0))
+            lowest = np.full_like(best, np.inf)
+            for strength, fit in zip(linear_fit.STRENGTHS, path, strict=True):
+                overall = sum(loss(fit, fold) for fold in numbers)
+                inner = [
+                    sum(loss(fit, j, k) for j in numbers if j != k) if nested else overall
+                    for k in numbers
+                ]
+                losses = np.array([overall, *inner])
+                if not (losses < lowest).any():  # Weaker still would only overfit more.
+                    break
+                chosen |= dict.fromkeys(np.flatnonzero(losses < best), (strength, fit, columns))
+                best, lowest = np.minimum(best, losses), np.minimum(lowest, losses)
         logits = np.empty((len(targets), len(task.outputs)), np.float32)
         for fold in numbers:
             logits[rows[fold]] = chosen[1 + fold][1].logits(1 + fold, rows[fold])
         found = CrossValidation(strength=chosen[0][0], loss=best[0], fold_losses=best[1:].tolist())
-        return chosen[0][1], logits, found
+        return *chosen[0][1:], logits, found
