@@ -13,7 +13,7 @@ from transferlab.data.dataset import Item
 from transferlab.runtime.images import decode
 
 # Of the pixels that its backbone is used to. docs/quick-models.md has the measurements.
-PROBE_SHARE = 0.92
+PROBE_SHARE = 0.85
 _SAMPLE = 200
 
 
