@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# onnxruntime and Ray, which the tests use, have no build for Python 3.15 yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: install demo test test-slow test-lowest lint stubs bench gpu-check

@@ -142,7 +142,8 @@ def review_kinds(bench: Bench) -> Iterator[Row]:
         count, found = len(items) // 10, []
         for seed in range(bench.size(3, 1)):
             rng, labels = np.random.default_rng(seed), [item.label for item in items]
-            changed = {p: _wrong(kind, labels, p, rng) for p in rng.permutation(len(items))[:count]}
+            places = rng.permutation(len(items))[:count].tolist()
+            changed = {place: _wrong(kind, labels, place, rng) for place in places}
             rows = ([i.path, changed.get(p, i.label), i.own_group] for p, i in enumerate(items))
             file = Path(tempfile.mkdtemp(dir=bench.folder), "labels.csv")
             tables.write(file, ["path", "label", "group"], rows)

@@ -18,7 +18,7 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.11", "3.12"]
+        python: ["3.12", "3.14"]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 60
     steps:

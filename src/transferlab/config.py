@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -27,7 +27,6 @@ Blank = BeforeValidator(lambda value: None if value == "" else value)
 UserPath = Annotated[Path, AfterValidator(user_path)]
 Costs = Annotated[str | None, BeforeValidator(costs.as_text)]
 Crop = Literal["whole", "center", "none"]
-M = TypeVar("M", bound=BaseModel)
 SHORTEST_SIDE, LONGEST_SIDE = 8, 2048
 
 
@@ -371,7 +370,7 @@ def option_names(group: type[BaseModel]) -> list[str]:
     return [field.alias or name for name, field in group.model_fields.items()]
 
 
-def parse(model: type[M], given: Mapping[str, Any], place: str = "") -> M:
+def parse[M: BaseModel](model: type[M], given: Mapping[str, Any], place: str = "") -> M:
     """Validate, turning pydantic's report into one short message."""
     try:
         return model.model_validate(dict(given))

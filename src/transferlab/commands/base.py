@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from inspect import Parameter
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from pydantic.fields import FieldInfo
@@ -23,10 +23,9 @@ from transferlab.runtime.errors import InputError
 if TYPE_CHECKING:
     from transferlab.tracking.session import RunTarget
 
-R = TypeVar("R", bound=Result)
 COMMANDS: dict[str, "Command[Any]"] = {}
 RunLike = str | os.PathLike[str] | Tracked
-Target: TypeAlias = "RunTarget"  # In quotes, so that --help does not import MLflow.
+type Target = RunTarget  # Never evaluated, so that --help does not import MLflow.
 RUNS = ("run", "weights", "split_from")  # The arguments and options that can name a run.
 
 
@@ -56,7 +55,7 @@ def _with_data(data_root: Any = None, labels: Any = None, **options: Any) -> dic
     return options | {"data_root": data_root}
 
 
-class Command(Generic[R]):
+class Command[R: Result]:
     """A command, called with its arguments and then its options as keywords.
 
     Its function's positional parameters are the arguments. Each keyword-only one is a group of
@@ -124,7 +123,7 @@ class Command(Generic[R]):
         return self.function(**self.parse(options), target=target)
 
 
-def command(example: str) -> Callable[[Callable[..., R]], Command[R]]:
+def command[R: Result](example: str) -> Callable[[Callable[..., R]], Command[R]]:
     """Register a function as the command of its name. `example` is shown by --help."""
 
     def register(function: Callable[..., R]) -> Command[R]:

@@ -69,7 +69,7 @@ def nearest(wanted: Sequence[str], known: Sequence[str]) -> np.ndarray:
         coarse = _matches(_bytes(wanted, COARSE), _bytes(known, COARSE), _IN_BITS)
         places = np.where(whole[coarse], -1, coarse)
     if wanted and whole.any():
-        first_place = {known[place]: place for place in np.flatnonzero(whole)[::-1]}
+        first_place = {known[place]: place for place in np.flatnonzero(whole)[::-1].tolist()}
         among = np.array(list(first_place.values()))
         fine = _matches(_bytes(wanted), _bytes(list(first_place)), _IN_LEVELS)
         places = np.where(fine >= 0, among[fine], places)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -15,7 +15,7 @@ from transferlab.runtime.images import ImageSource
 if TYPE_CHECKING:
     import pandas as pd
 
-Images: TypeAlias = "ImageSource | np.ndarray | pd.DataFrame | Iterable[ImageSource | np.ndarray]"
+type Images = ImageSource | np.ndarray | pd.DataFrame | Iterable[ImageSource | np.ndarray]
 _CHANNELS = (1, 3, 4)
 _NORMALISED = 8  # No normalised image has a value above this.
 

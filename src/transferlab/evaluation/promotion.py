@@ -68,6 +68,6 @@ def _clearly_worse_classes(new: Predictions, holder: Predictions) -> list[str]:
                 statistics.SeedRuns("", {0: statistics.as_answers(s.subset(rows), found)}, ACCURACY)
                 for s, found in ((new, ours), (holder, theirs))
             )
-            if statistics.compare([(a, b)], family=present.any(0).sum())[0].verdict == "worse":
+            if statistics.compare([(a, b)], family=int(present.any(0).sum()))[0].verdict == "worse":
                 worse.append(name)
     return worse

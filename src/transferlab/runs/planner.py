@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 from transferlab.config import (
     DeviceOptions,
@@ -37,7 +37,6 @@ from transferlab.training.job import Job
 from transferlab.training.methods import METHODS
 from transferlab.training.probe.method import Probe
 
-S = TypeVar("S", ResolvedSettings, ProbeSettings)
 _NO_FILE = ("pretrained", "none")
 
 
@@ -123,7 +122,7 @@ class Planner:
         splits = self.dataset.splits
         return shapes.aspect([*splits["train"], *splits.get("val", [])])
 
-    def shaped(self, settings: S, asked: int | str | None = None) -> S:
+    def shaped[S: (ResolvedSettings, ProbeSettings)](self, settings: S, asked: int | str | None = None) -> S:
         """With the pictures' proportions, unless a size was `asked` for or the network refuses."""
         if asked or settings.crop != "whole":
             return settings

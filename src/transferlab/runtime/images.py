@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 import pillow_heif
@@ -17,8 +16,6 @@ from .appearance import as_seen
 from .errors import UnreadableImage, first_line
 from .view import View
 
-T = TypeVar("T")
-R = TypeVar("R")
 ImageSource = str | os.PathLike[str] | bytes | Image.Image
 
 MAX_PIXELS = 250_000_000
@@ -119,7 +116,7 @@ def to_array(image: Image.Image) -> np.ndarray:
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
-def map_threads(work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R]:
+def map_threads[T, R](work: Callable[[T], R], items: Iterable[T], ahead: int = 64) -> Iterator[R]:
     """`map` on all cores, in order. Unlike `Executor.map`, it holds only `ahead` results."""
     pool = ThreadPoolExecutor(min(32, os.cpu_count() or 1))
     pending: deque[Future[R]] = deque()

@@ -6,12 +6,10 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-T = TypeVar("T")
 LOG_SECONDS = 10.0
 _last_said = 0.0
 
@@ -99,7 +97,7 @@ def show_status(text: str) -> None:
         _bars().update(task, status=text)
 
 
-def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], label: str, total: int) -> Iterator[T]:
     with bar(label, total) as advance:
         for item in items:
             yield item

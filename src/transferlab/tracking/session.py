@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import mlflow
 from filelock import FileLock, Timeout
@@ -22,7 +22,6 @@ from transferlab.config import RunOptions
 from transferlab.data.files import as_text
 from transferlab.host.paths import results_folder, write_whole
 from transferlab.migrations import records
-from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.formats import read_stored, stored_text
 from transferlab.runtime.tasks import Metric
@@ -33,7 +32,6 @@ from transferlab.tracking.outbox import Outbox
 from transferlab.tracking.run_logging import DESCRIPTION, Run, own_tags
 from transferlab.tracking.store import KIND, MODEL_URI, PARENT, Store, StoredRun
 
-R = TypeVar("R", bound=Tracked)
 RESULT = "result.json"
 PATIENCE_VARIABLE = "TRANSFERLAB_PATIENCE_SECONDS"
 _HASTE_SECONDS = 5
@@ -146,7 +144,7 @@ class RunSession:
                 "MLflow cannot be reached, and earlier results are needed from it."
             )
 
-    def finish(self, result: R, report: str | None = "report.html") -> R:
+    def finish[R: Tracked](self, result: R, report: str | None = "report.html") -> R:
         stored = stored_text(result.model_dump(mode="json"))
         if result.text():
             page = {"Report": self.page(artifact=report)} if report else {}
@@ -157,7 +155,7 @@ class RunSession:
         self.close_open_runs("KILLED")
         return self.deliver(result)
 
-    def deliver(self, result: R) -> R:
+    def deliver[R: Tracked](self, result: R) -> R:
         delivered = self.settle()
         if self.uploader.refusals:
             raise TransferlabError(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import ConfigDict, Field, SkipValidation, model_serializer, model_validator
 
@@ -14,11 +14,9 @@ from transferlab.results import Record
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.tasks import LOSS, METRICS, Metric
 
-S = TypeVar("S", bound=MethodOptions)
-
 
 @dataclass(frozen=True)
-class Job(Generic[S]):
+class Job[S: MethodOptions]:
     """One training, as data that can be sent to any worker."""
 
     settings: S

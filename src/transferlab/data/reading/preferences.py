@@ -1,12 +1,9 @@
 """Narrowing down the readings that fit, without breaking a tie."""
 
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def best(readings: list[T], merit: Callable[[T], float]) -> list[T]:
+def best[T](readings: list[T], merit: Callable[[T], float]) -> list[T]:
     """Those of the highest merit. If merit is a test, those that pass it, or all if none does."""
     if len(readings) < 2:
         return readings

@@ -156,7 +156,7 @@ class Regression(Task):
         """Ranges that hold about as many images each."""
         numbers = np.array([*map(float, labels)])
         count = min(_STRATA, len(numbers) // _PER_STRATUM)
-        edges = np.quantile(numbers, np.arange(1, count) / count) if count > 1 else []
+        edges = np.quantile(numbers, np.arange(1, count) / count) if count > 1 else np.empty(0)
         return [f"range {place + 1}" for place in np.searchsorted(edges, numbers)]
 
     @property
