@@ -122,7 +122,9 @@ class Planner:
         splits = self.dataset.splits
         return shapes.aspect([*splits["train"], *splits.get("val", [])])
 
-    def shaped[S: (ResolvedSettings, ProbeSettings)](self, settings: S, asked: int | str | None = None) -> S:
+    def shaped[S: (ResolvedSettings, ProbeSettings)](
+        self, settings: S, asked: int | str | None = None
+    ) -> S:
         """With the pictures' proportions, unless a size was `asked` for or the network refuses."""
         if asked or settings.crop != "whole":
             return settings

@@ -22,6 +22,7 @@ from transferlab.config import RunOptions
 from transferlab.data.files import as_text
 from transferlab.host.paths import results_folder, write_whole
 from transferlab.migrations import records
+from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.formats import read_stored, stored_text
 from transferlab.runtime.tasks import Metric
