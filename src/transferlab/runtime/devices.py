@@ -1,18 +1,21 @@
-"""Choosing the device and the number format."""
+"""Choosing the device and the number format, and living within the device's memory."""
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from .errors import InputError
+from .errors import InputError, TrainingFailed, first_line
 from .view import View
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# Only CUDA's allocator has an error type for this. MPS, the CPU, cuBLAS and cuDNN say it in words.
+_NO_MEMORY = re.compile("out of memory|Invalid buffer size|DefaultCPUAllocator|ALLOC_FAILED")
+_one_thread = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,10 @@ class Hardware:
         """A context in which fp32 means fp32. A backward pass needs it as well."""
         return _no_tf32 if self.precision == "fp32" else nullcontext()
 
+    def turn(self) -> AbstractContextManager[Any]:
+        """A context for one thread at a time on a GPU. MPS aborts if two use it at once."""
+        return nullcontext() if self.device.type == "cpu" else _one_thread
+
     @contextmanager
     def autocast(self) -> Iterator[None]:
         casting = torch.autocast(
@@ -66,6 +73,47 @@ class Hardware:
         """How many images to compute at once, where the choice does not change the result."""
         at_224 = 16 if self.device.type == "cpu" else 64
         return max(1, min(512, at_224 * 224**2 // view.pixels))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return isinstance(error, RuntimeError) and bool(_NO_MEMORY.search(str(error)))
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """Turns a lack of memory, on any device, into a failure with a remedy."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise TrainingFailed(
+            f"Out of memory: {first_line(error).rstrip('.')}. Free some, or use a smaller model "
+            "or another --device."
+        ) from None
+
+
+class Batcher:
+    """Computes rows in batches, which are halved for good whenever one does not fit in memory."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    @within_memory()
+    def map[T](self, compute: Callable[[slice], T], rows: int) -> list[T]:
+        results, start = [], 0
+        while start < rows:
+            size = min(self.size, rows - start)
+            try:
+                results.append(compute(slice(start, start + size)))
+                start += size
+            except (MemoryError, RuntimeError) as error:
+                if size == 1 or not is_out_of_memory(error):
+                    raise
+                self.size = size // 2
+        return results
 
 
 class _NoTf32:

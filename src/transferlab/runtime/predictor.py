@@ -1,6 +1,6 @@
 """A trained model, ready to answer."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from . import evidence, heat_maps, networks, onednn, review_reasons, tensorfile
-from .devices import Hardware
+from .devices import Batcher, Hardware, within_memory
 from .errors import UnreadableImage
 from .familiarity import Inspector
 from .images import ImageSource, map_threads, preprocess
@@ -22,11 +22,13 @@ from .model_config import ModelConfig
 class Predictor:
     """A network with its task and preprocessing, on a device."""
 
+    @within_memory()
     def __init__(
         self, config: ModelConfig, weights: tensorfile.Tensors, hardware: Hardware
     ) -> None:
         self.config = config
         self.hardware = hardware
+        self._batcher = Batcher(hardware.chunk(config.view))
         self.model = networks.blank(config)
         self.model.load_state_dict(weights)
         networks.place(self.model, hardware).eval().requires_grad_(False)
@@ -67,8 +69,9 @@ class Predictor:
 
     def explained(self, pixels: np.ndarray, *weights: np.ndarray) -> list[np.ndarray]:
         """The same, and a heat map of each input: for its answer, or for these output weights."""
-        explainer = evidence.Explainer(self.model, self.inspector, self.config, self._grids)
-        return self.run(explainer, pixels, *weights)
+        with self.hardware.turn():
+            explainer = evidence.Explainer(self.model, self.inspector, self.config, self._grids)
+            return self.run(explainer, pixels, *weights)
 
     @cached_property
     def _grids(self) -> list[str]:
@@ -76,16 +79,16 @@ class Predictor:
         return evidence.watch_grids(self.model, example)
 
     @torch.no_grad()
-    def run(self, network: torch.nn.Module, *inputs: np.ndarray) -> list[np.ndarray]:
+    def run(self, network: Callable[..., Any], *inputs: np.ndarray) -> list[np.ndarray]:
         """Each output of a network that wraps this one, a batch at a time. Pixels come first."""
-        chunk, device = self.hardware.chunk(self.config.view), self.hardware.device
-        batches = (
-            [torch.tensor(each[start : start + chunk], device=device) for each in inputs]
-            for start in range(0, len(inputs[0]), chunk)
-        )
-        with self.hardware.autocast():
-            outputs = [network(self.normalise(pixels), *rest) for pixels, *rest in batches]
-        return [torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True)]
+
+        def compute(rows: slice) -> Any:
+            pixels, *rest = (torch.tensor(x[rows], device=self.hardware.device) for x in inputs)
+            return network(self.normalise(pixels), *rest)
+
+        with self.hardware.turn(), self.hardware.autocast():
+            outputs = self._batcher.map(compute, len(inputs[0]))
+            return [torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True)]
 
     def stream(self, images: Iterable[ImageSource], explain: bool = False) -> Iterator[Any]:
         """Each image's answer or UnreadableImage, in order, with only a few batches in memory.

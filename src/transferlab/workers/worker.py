@@ -2,8 +2,7 @@
 
 import re
 
-import torch
-
+from transferlab.runtime.devices import is_out_of_memory
 from transferlab.runtime.errors import TrainingFailed, TransferlabError, first_line
 from transferlab.runtime.tensorfile import Tensors
 from transferlab.training.finetune.model_cache import ModelCache
@@ -11,8 +10,6 @@ from transferlab.training.job import Epoch, Job, TrainingResult
 from transferlab.training.methods import METHODS, Trainer
 
 _DEVICE_FAULT = re.compile(r"(CUDA|HIP|cuDNN) (driver )?error")
-_NO_MEMORY = (MemoryError, torch.OutOfMemoryError)
-_NO_MEMORY_WORDS = re.compile("DefaultCPUAllocator|MPS backend out of memory")
 
 
 class WorkerDied(TransferlabError):
@@ -37,7 +34,7 @@ class Worker:
             if _DEVICE_FAULT.search(str(error)):
                 # The device is of no more use to this process, and the job may well be sound.
                 raise TransferlabError(f"The GPU failed: {first_line(error)}") from None
-            if not (isinstance(error, _NO_MEMORY) or _NO_MEMORY_WORDS.search(str(error))):
+            if not is_out_of_memory(error):
                 raise
             why = f"Out of memory: {first_line(error)}"
         # Out here, no traceback holds the failed job's tensors and graphs into the next job.

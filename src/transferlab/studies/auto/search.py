@@ -17,7 +17,7 @@ from transferlab.runs.opening import Opening
 from transferlab.runs.planner import resolve
 from transferlab.runs.runner import Runner, always
 from transferlab.runtime.devices import Hardware
-from transferlab.runtime.errors import InputError, TransferlabError, first_line
+from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
 from transferlab.studies import probing
 from transferlab.studies.auto import finetune_plan
 from transferlab.studies.auto.interface import AutoOptions, Candidate
@@ -103,7 +103,7 @@ class Candidates:
             method, settings = self._planner.probe, self._probe_settings(backbone)
             fitting = method.seconds(settings)
             testing = method.testing_seconds(settings)
-        except InputError as error:
+        except (InputError, TrainingFailed) as error:
             self._skip(backbone, first_line(error))
             return None
         self._test_seconds[probing.key(backbone)] = testing
@@ -164,7 +164,11 @@ class Candidates:
                 reason = "Frozen features do poorly here, so its time goes to a fine-tune."
                 return self._skip(backbone, reason)
         settings = self._probe_settings(backbone)
-        self._train(backbone, probing.job(self._planner.probe, backbone, settings, "candidate"))
+        try:
+            job = probing.job(self._planner.probe, backbone, settings, "candidate")
+        except TrainingFailed as error:
+            return self._skip(backbone, first_line(error))
+        self._train(backbone, job)
 
     def _plan_finetune(self, backbone: str) -> ResolvedSettings | None:
         if planned := self.study.user_attrs.get(_FINETUNE):  # By a command that was interrupted.

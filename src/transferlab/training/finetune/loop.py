@@ -17,7 +17,7 @@ from transferlab.data import augment
 from transferlab.data.cached_splits import CachedSplit
 from transferlab.migrations import records
 from transferlab.runtime import networks
-from transferlab.runtime.devices import Hardware
+from transferlab.runtime.devices import Batcher, Hardware
 from transferlab.runtime.errors import TrainingFailed
 from transferlab.runtime.tasks import LOSS
 from transferlab.runtime.tensorfile import Contents, Tensors
@@ -49,6 +49,7 @@ class Trainer:
         self._fp32 = replace(self.hardware, precision="fp32")
         infer = partial(_infer_afresh, self.model, self._normalise, self.hardware)
         self._infer = CudaGraphed(infer, self.hardware.device)
+        self._scoring = Batcher(self.hardware.chunk(job.model_config.view))
         self._sizes = schedule.batch_sizes(job.settings, len(job.train))
         self.history: list[Epoch] = []
         self.best_weights: Tensors = {}
@@ -156,8 +157,8 @@ class Trainer:
         infer: Function = exact if in_fp32 else self._infer
         images = self._cache.images(split.key, self.hardware.device)
         rows = torch.tensor(split.rows, device=images.pixels.device)
-        batches = rows.split(self.hardware.chunk(self.job.model_config.view))
-        return torch.cat([infer(images.take(batch)) for batch in batches]).cpu().numpy()
+        parts = self._scoring.map(lambda batch: infer(images.take(rows[batch])), len(rows))
+        return torch.cat(parts).cpu().numpy()
 
     def _out_of_patience(self) -> bool:
         settings = self.job.settings

@@ -8,7 +8,7 @@ from torch import nn
 
 from transferlab.data import augment
 from transferlab.runtime import networks
-from transferlab.runtime.devices import Hardware
+from transferlab.runtime.devices import Hardware, is_out_of_memory
 from transferlab.runtime.errors import TrainingFailed, first_line
 from transferlab.runtime.tensorfile import Tensors
 from transferlab.text import console
@@ -16,6 +16,8 @@ from transferlab.training.finetune import compiling
 from transferlab.training.finetune.cuda_graphs import CudaGraphed
 from transferlab.training.finetune.schedule import Phase, batch_sizes
 from transferlab.training.job import Job
+
+_FEWEST_FOR_BATCH_NORM = 4
 
 
 class Step:
@@ -77,35 +79,44 @@ class Step:
             try:
                 with self._hardware.exact():
                     return self._replay(*batch)
-            except torch.OutOfMemoryError:
-                self._halve()
             except RuntimeError as error:
-                if self._compiled is None or not compiling.is_failure(error):
+                if is_out_of_memory(error):
+                    self._halve()
+                elif self._compiled is not None and compiling.is_failure(error):
+                    console.say_once(f"Running without torch.compile: {first_line(error)}")
+                    self._compiled = None
+                else:
                     raise
-                console.say_once(f"Running without torch.compile: {first_line(error)}")
-                self._compiled = None
             self._replay = self._new_replay()
 
     def _halve(self) -> None:
-        if not self._divisible or self._chunk == 1:
-            why = "" if self._divisible else ", and BatchNorm gives other results on parts of one"
+        half = math.ceil(self._chunk / 2)
+        if self._chunk == 1 or (not self._divisible and half < _FEWEST_FOR_BATCH_NORM):
+            why = "" if self._divisible else ", and BatchNorm cannot learn from smaller parts"
             raise TrainingFailed(
                 f"A batch of {self._largest} does not fit in the device's memory{why}. "
                 "Lower --batch-size or --img-size."
             )
-        self._chunk = math.ceil(self._chunk / 2)
+        self._chunk = half
+        effect = "" if self._divisible else " With BatchNorm, that changes the result."
         console.say_once(
-            f"Memory is short, so gradients add up over parts of {self._chunk} images."
+            f"Memory is short, so gradients add up over parts of {half} images.{effect}"
         )
 
     def _run(self, *batch: torch.Tensor) -> torch.Tensor:
         self._optimiser.zero_grad()
         weights = batch[-1]
-        parts = zip(*(column.split(self._chunk) for column in batch), strict=True)
+        count = math.ceil(len(weights) / self._chunk)
+        # Even parts for BatchNorm, which cannot take a last part of one image.
+        split = (c.split(self._chunk) if self._divisible else c.tensor_split(count) for c in batch)
+        parts = zip(*split, strict=True)
         sums = torch.stack([self._backward(weights.sum(), *part) for part in parts]).sum(0)
         try:
             self._scaler.step(self._optimiser)
-        except torch.OutOfMemoryError:  # Smaller parts cannot help, and its state is half made.
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            # Smaller parts cannot help, and its state is half made.
             raise TrainingFailed(
                 "The optimiser's state does not fit in the device's memory. Use a smaller model."
             ) from None

@@ -14,7 +14,7 @@ import torch
 from transferlab.config import ResolvedSettings, pixels_in
 from transferlab.host.paths import cache_dir, digest, write_whole
 from transferlab.runtime import networks, onednn
-from transferlab.runtime.devices import Hardware
+from transferlab.runtime.devices import Hardware, within_memory
 from transferlab.runtime.errors import TransferlabError
 from transferlab.training.finetune import schedule
 from transferlab.training.finetune.loop import Trainer
@@ -70,6 +70,7 @@ def sample_size(settings: ResolvedSettings) -> int:
     return _BATCHES * timed_batch(settings)
 
 
+@within_memory()
 def measure(job: Job) -> Pace:
     """Train on a few of the job's images, and time the epochs after the first."""
     settings, batch = job.settings, timed_batch(job.settings)

@@ -152,15 +152,9 @@ class FeatureCache:
                 advance()
                 yield row, 1.0
 
-    @torch.no_grad()
     def _compute(self, pixels: np.ndarray) -> np.ndarray:
-        predictor, network = (
-            self._predictor,
-            cast(probe_network.ProbeNetwork, self._predictor.model),
-        )
-        images = predictor.normalise(torch.from_numpy(pixels).to(predictor.hardware.device))
-        with predictor.hardware.autocast():
-            features = network.features(images).cpu().numpy()
+        network = cast(probe_network.ProbeNetwork, self._predictor.model)
+        (features,) = self._predictor.run(lambda images: [network.features(images)], pixels)
         if not np.isfinite(features).all():
             raise TrainingFailed(
                 f"{self.config.model_name} gives NaN or infinite features. Try --precision fp32."
