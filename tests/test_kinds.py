@@ -168,6 +168,7 @@ def assert_learnt(result, kind, split):
     assert len(result.headline().split("\n")) == 3 and metric.label in result.headline()
 
 
+@pytest.mark.cuda
 def test_a_probe_learns_it_and_keeps_groups_apart(case):
     assert_learnt(case.probe, case.kind, "test")
     assert "Do not rely" not in case.probe.headline()
@@ -197,6 +198,7 @@ def test_evaluate_repeats_the_score_and_scores_new_images(case, tmp_path):
     assert_learnt(transferlab.evaluate(case.probe, data_root=new["data_root"]), case.kind, "all")
 
 
+@pytest.mark.cuda
 def test_every_consumer_gives_the_same_answers(case, tmp_path):
     Image.fromarray(np.indices((64, 64)).sum(0) // 4 % 2 > 0).save(odd := tmp_path / "odd.png")
     files = [*case.images, odd]
@@ -222,6 +224,7 @@ def test_every_consumer_gives_the_same_answers(case, tmp_path):
                     assert sorted(np.ravel(theirs[name])) == sorted(np.ravel(ours[name]))
 
 
+@pytest.mark.cuda
 def test_a_finetune_resumes_and_meets_the_probe_in_compare_and_promote(case):
     options = case.data | SMALL | {"epochs": 4, "split_from": case.probe.run_id}
     with interrupted_after(epoch=2):

@@ -219,6 +219,46 @@ def test_the_captured_step_follows_the_cpu(job, model, compile, capsys):
     )
 
 
+@needs_cuda
+@pytest.mark.cuda
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_a_captured_training_resumes_where_it_stopped(job, precision, capsys):
+    plan = job(**VIT, freeze_epochs=2, epochs=6, lr=1e-3, device="cuda", precision=precision)
+    whole, broken = finished(plan), Trainer(plan)
+    list(islice(broken.epochs(), 5))
+    resumed = finished(plan, saved=broken.snapshot())
+    assert "Running without" not in capsys.readouterr().err
+    assert whole.history[-1].train["loss"] < 0.9 * whole.history[0].train["loss"]
+    np.testing.assert_allclose(curve(resumed), curve(whole), atol=0.01)
+
+
+@needs_cuda
+@pytest.mark.cuda
+def test_a_card_that_is_really_short_of_memory_trains_in_parts(job, capsys):
+    plan = job(img_size=224, batch_size=32, epochs=5, device="cuda", compile="never")
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(2.5e9 / torch.cuda.mem_get_info()[1])
+    try:
+        training = finished(plan)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "gradients add up over parts" in capsys.readouterr().err
+    assert training.history[-1].train["loss"] < training.history[0].train["loss"]
+
+
+@needs_cuda
+@pytest.mark.cuda
+def test_the_trainings_of_a_study_leave_nothing_on_the_card(job):
+    worker, held = Worker(), []
+    for seed in range(4):
+        worker.start(job(img_size=64, batch_size=8, epochs=5, seed=seed, device="cuda"))
+        list(iter(worker.advance, None))
+        worker.release()
+        held.append(torch.cuda.memory_allocated())
+    assert held[-1] == held[1]
+
+
 def test_weights_come_whole_from_a_file_or_not_at_all(job, tmp_path):
     weights = timm.create_model("test_resnet").state_dict()
     save_file(weights, tmp_path / "all.safetensors")
