@@ -13,10 +13,12 @@ from transferlab.commands.probe import ProbeResult
 from transferlab.commands.promote import PromoteResult
 from transferlab.data.check_result import CheckResult
 from transferlab.data.in_memory import Images
+from transferlab.estimators import ImageClassifier as ImageClassifier
+from transferlab.estimators import ImageRegressor as ImageRegressor
 from transferlab.host.paths import Location
 from transferlab.reports.answer_files import Classified, Unreadable
 from transferlab.results import Tracked, Written
-from transferlab.runs.loaded_model import Classifier
+from transferlab.runs.loaded_model import LoadedModel
 from transferlab.runtime.errors import InputError as InputError
 from transferlab.runtime.errors import TransferlabError as TransferlabError
 from transferlab.studies.auto.interface import AutoResult
@@ -132,7 +134,7 @@ def auto(
     """
 
 def cache(*, clear: bool = False) -> Written:
-    r"""Say how large the cache of decoded images and weights is, or empty it.
+    r"""Say how large the cache of images, features and weights is, or empty it.
 
     Args:
         clear: Empty it.
@@ -516,7 +518,7 @@ def finetune(
         checkpoint_seconds: Save the state for resuming once this long has passed.
     """
 
-def load(run: RunLike, device: str = "auto", precision: str = "auto") -> Classifier:
+def load(run: RunLike, device: str = "auto", precision: str = "auto") -> LoadedModel:
     r"""Load a trained model. Only safetensors and JSON are read.
 
     Args:

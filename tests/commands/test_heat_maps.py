@@ -79,7 +79,7 @@ def test_the_peak_is_on_the_mark_and_the_answer_is_unchanged(models, method):
 
 
 def test_a_probes_map_is_each_positions_part_in_its_logit(models):
-    model = transferlab.load(models / "probe")
+    model = transferlab.load(models / "probe")._predictor
     pixels, probe = preprocess(model.config.view, marked(1, (0.3, 0.5)))[None], model.model
     images = model.normalise(torch.tensor(pixels))
     outputs, parts = probe_network.block_outputs(probe.backbone, images), []
@@ -204,8 +204,8 @@ def test_a_rare_or_costly_class_of_two_is_sought(task, counts, sought):
 
 def test_the_map_of_a_sought_class_finds_it_where_the_answer_missed_it(models):
     model, at = transferlab.load(models / "probe"), (0.2, 0.7)
-    model.model.classifier.bias[0] -= 100
-    model.adopt(sought="mark")
+    model._predictor.model.classifier.bias[0] -= 100
+    model._predictor.adopt(sought="mark")
     (answer,) = model.predict(marked(3, at), explain=True)
     assert answer.label == "plain" and near(answer.peak, at, SIZE)
 

@@ -58,7 +58,7 @@ def test_every_consumer_of_a_probe_agrees(client, photos, tmp_path, name):
     scored = transferlab.evaluate(result.run_id, split="test", precision="fp32")
     transferlab.export(result.run_id, format="onnx", save_dir="onnx")
     pixels = torch.tensor(np.stack([preprocess(predictor.config.view, file) for file in files]))
-    inputs = {"images": predictor.normalise(pixels).numpy()}
+    inputs = {"images": predictor._predictor.normalise(pixels).numpy()}
     onnx = torch.tensor(onnxruntime.InferenceSession("onnx/model.onnx").run(None, inputs)[0])
     for found in (direct, stored(client, scored.run_id, "test").values, onnx.softmax(1)):
         np.testing.assert_allclose(found, expected.values, atol=1e-4)

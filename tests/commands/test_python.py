@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -132,3 +133,44 @@ def test_results_show_as_tables_in_which_names_stay_text(model):
         page = result._repr_html_()
         assert "<table" in page and "&lt;b&gt;" in page and AWKWARD[1] not in page
     assert str(model.result).startswith(model.result.verdict)
+
+
+def test_answers_keep_the_rows_and_the_index_of_their_input(model, tmp_path):
+    files = pd.Series([*map(str, model.images[::6])], index=["c", "a", "a"])
+    loaded = transferlab.load("out").predict(files.to_frame("image")).to_frame()
+    assert list(loaded.index) == ["c", "a", "a"] and list(loaded["path"]) == list(files)
+    (tmp_path / "broken.png").touch()
+    gaps = pd.Series([files.iloc[0], tmp_path / "broken.png", None, files.iloc[2]], [9, 4, 7, 1])
+    frame = transferlab.predict("out", gaps).to_frame()
+    assert list(frame.index[frame["error"].notna()]) == [4, 7] and frame["review"][4]
+    assert list(frame["label"][[9, 1]]) == list(loaded["label"].iloc[[0, 2]])
+
+
+def test_a_parquet_file_and_a_zip_stand_for_their_images(model, tmp_path):
+    files = model.images[::6]
+    rows = [{"bytes": file.read_bytes(), "path": None} for file in files]
+    pd.DataFrame({"image": [None, *rows]}).to_parquet(tmp_path / "set.parquet")
+    frame = transferlab.predict("out", tmp_path / "set.parquet").to_frame()
+    expected = transferlab.load("out").predict(files).to_frame()
+    assert frame["error"].notna().tolist() == [True, False, False, False]
+    assert frame["path"][1].endswith("set.parquet/image/2")
+    assert list(frame["confidence"][1:]) == pytest.approx(list(expected["confidence"]))
+    archive = shutil.make_archive(tmp_path / "set", "zip", "photos/val")
+    assert len(transferlab.predict("out", archive).predictions) == 18
+    pd.DataFrame({"image": ["a.png"]}).to_parquet(tmp_path / "paths.parquet")
+    (tmp_path / "cut.parquet").write_bytes(b"PAR1")
+    for name, cause in {"paths": "0 columns of embedded images", "cut": "Cannot read"}.items():
+        with pytest.raises(InputError, match=cause):
+            transferlab.predict("out", tmp_path / f"{name}.parquet")
+
+
+def test_embeddings_find_images_of_one_class_and_internals_are_not_public(model):
+    loaded = transferlab.load("out")
+    rows = loaded.embed(model.images)
+    assert rows.shape == (18, 768) and np.diag(rows @ rows.T) == pytest.approx(1, abs=1e-5)
+    nearest = (rows @ rows.T - 2 * np.eye(18)).argmax(1)
+    assert np.mean(nearest // 6 == np.arange(18) // 6) > 0.8
+    with pytest.raises(InputError, match="image 1: not an image"):
+        loaded.embed([model.images[0], b"text"])
+    public = {name for name in dir(loaded) if not name.startswith("_")}
+    assert public == {"classes", "classes_", "config", "embed", "predict", "predict_proba"}

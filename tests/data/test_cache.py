@@ -10,12 +10,14 @@ from contextlib import contextmanager
 import numpy as np
 import optuna
 import pytest
-from support import run
+from support import picture, run
 
 import transferlab
 from transferlab import InputError
-from transferlab.data import audit, cache, cache_leases, cached_splits
+from transferlab.data import audit, cache, cache_leases, cached_rows, cached_splits
 from transferlab.data.options import DataOptions
+from transferlab.data.reading import frames
+from transferlab.host.paths import data_dir
 from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.tasks import Classification
 from transferlab.runtime.view import View
@@ -187,3 +189,36 @@ loop.Trainer(job.Job(settings, weights.make_config(settings, task), None, split,
     finally:
         shutil.rmtree(folder)
     assert (done.stdout, done.stderr) == ("True True\n", "")
+
+
+def test_images_from_memory_are_shared_shown_limited_and_cleared(monkeypatch):
+    images, labels = [picture([9, row], row % 2) for row in range(24)], [True, False] * 12
+    whole = transferlab.check(images, labels)
+    transferlab.check(images[4:], labels[4:])
+    both = [*map(cache.path, cache.keys("memory"))]
+    assert len(both) == 2 and cache.size(*both) < 1.05 * max(map(cache.size, both))
+    assert "given from memory" in transferlab.cache().summary
+    assert not list(data_dir().rglob("*.png"))
+    table = frames.save(frames.labelled(images, labels)["data_root"])
+    assert frames.label_type(table, Classification(("False", "True"))) == "bool"
+
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "0")
+    transferlab.check(images[8:], labels[8:])
+    assert len(cache.keys("memory")) == 1
+    assert "given from memory" not in transferlab.cache(clear=True).summary
+    with pytest.raises(InputError, match="no longer in the cache"):
+        transferlab.check(table)
+    transferlab.check(images, labels)
+    assert transferlab.check(table).counts == whole.counts
+
+
+def test_only_the_entries_that_hold_wanted_images_are_read(photos, monkeypatch):
+    items, read, index = (
+        audit.load(DataOptions(data_root=photos)).splits["train"],
+        [],
+        cached_rows._index,
+    )
+    keys = [cached_splits.cache_images(items[n : n + 2], CONFIG).key for n in range(0, 20, 2)]
+    monkeypatch.setattr(cached_rows, "_index", lambda key: read.append(key) or index(key))
+    assert cached_splits.count_missing(items[18:23], CONFIG.view) == 3
+    assert read == keys[-1:]

@@ -99,6 +99,7 @@ class Command[R: Result]:
         groups = zip(self._groups.items(), shares, strict=True)
         return named | {name: parse(group, share) for (name, group), share in groups}
 
+    @cache_leases.holding()
     def __call__(self, *arguments: Any, **options: Any) -> R:
         first = self.arguments[0].name if self.arguments else None
         if self.takes_data_first:
@@ -109,7 +110,7 @@ class Command[R: Result]:
         elif first == "run" and arguments:
             arguments = (as_reference(arguments[0]), *arguments[1:])
         parsed = self.parse(options)
-        with process.borrowed(), cache_leases.holding():
+        with process.borrowed():
             if not self._tracked:
                 return self.function(*arguments, **parsed)
             with _store() as target:

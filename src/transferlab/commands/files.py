@@ -55,14 +55,18 @@ class CacheOptions(Options):
 
 @command("cache --clear true")
 def cache(*, options: CacheOptions) -> Written:
-    """Say how large the cache of decoded images and weights is, or empty it."""
-    from transferlab.data import cache
+    """Say how large the cache of images, features and weights is, or empty it."""
+    from transferlab.data import cache, memory_images
 
     kept = cache.clear() if options.clear else 0
     used, limit = cache.size(cache_dir()) / 1e9, cache.limit_bytes() / 1e9
     summary = (
         f"{cache_dir()} holds {used:.2f} GB. Its limit is {limit:g} GB (${cache.LIMIT_VARIABLE})."
     )
+    if given := [*map(cache.path, cache.keys(memory_images.PREFIX))]:
+        summary += (
+            f"\nImages that were given from memory are {cache.size(*given) / 1e9:.2f} GB of it."
+        )
     if kept:
         summary += f"\nA running command needs {kept} of its entries, so those stay."
     return Written(path=str(cache_dir()), summary=summary)

@@ -30,7 +30,7 @@ def select(images: Images, *, data: DataOptions, options: SelectOptions) -> Sele
     """Choose the unlabelled images that are most worth labelling next."""
     given = in_memory.listed(images)
     found = in_memory.named(given)
-    if not all(isinstance(source, os.PathLike) for _, source in found):
+    if not all(source == user_path(name) for name, source in found):
         raise InputError("`select` lists files for someone to label, so give it paths or folders.")
     files = [name for name, _ in found]
     if absent := next((file for file in files if not os.path.lexists(user_path(file))), None):

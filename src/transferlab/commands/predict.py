@@ -8,15 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic import PrivateAttr
+
 from transferlab.commands.base import RunLike, as_reference, command
 from transferlab.config import DeviceOptions, RunOptions, UserPath, parse, setting
-from transferlab.data import in_memory
+from transferlab.data import cache_leases, in_memory
 from transferlab.data.files import as_text
 from transferlab.data.in_memory import Images
 from transferlab.host import process
 from transferlab.host.paths import user_path, writable_folder
 from transferlab.reports import answer_files, answer_pictures
-from transferlab.reports.answer_files import Classified, Layout, Unreadable
+from transferlab.reports.answer_files import Answers, Classified, Layout, Unreadable, typed
 from transferlab.results import Result, Tracked
 from transferlab.runtime.errors import InputError, UnreadableImage
 from transferlab.runtime.images import ImageSource
@@ -24,10 +26,12 @@ from transferlab.runtime.tasks import Task
 from transferlab.text import console
 
 if TYPE_CHECKING:
-    from transferlab.runs.loaded_model import Classifier
+    import pandas as pd
+
+    from transferlab.runs.loaded_model import LoadedModel
     from transferlab.runtime.predictor import Predictor
 
-Answers = Generator[Classified | Unreadable, None, None]
+Stream = Generator[Classified | Unreadable, None, None]
 
 
 class PredictOptions(DeviceOptions):
@@ -56,22 +60,37 @@ class PredictOptions(DeviceOptions):
 class PredictResult(Result):
     predictions: list[Classified]
     unreadable: list[Unreadable]
+    _in_order: Answers = PrivateAttr()
 
     def rows(self) -> list[dict[str, Any]]:
-        answered = [answer_files.as_row(each.path, dict(each)) for each in self.predictions]
-        return answered + [each.model_dump() for each in self.unreadable]
+        return self._in_order.rows()
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each image, readable or not, in the order and with the index of the input."""
+        return self._in_order.to_frame()
 
 
 @command("predict RUN photos --output answers.csv")
 def predict(run: str, images: Images, *, options: PredictOptions) -> PredictResult:
     """Answer for files and folders. Unreadable files are listed, and do not stop the rest."""
-    found = list(_answers(run, images, options)[1])
-    return PredictResult(
+    found = list(_for_python(*_answers(run, images, options)))
+    result = PredictResult(
         predictions=[each for each in found if isinstance(each, Classified)],
         unreadable=[each for each in found if isinstance(each, Unreadable)],
     )
+    result._in_order = Answers([each.path for each in found], in_memory.index_of(images))
+    result._in_order += found
+    return result
 
 
+def _for_python(layout: Layout, stream: Stream) -> Stream:
+    with closing(stream):
+        for each in stream:
+            is_answer = isinstance(each, Classified)
+            yield Classified(**typed(dict(each), layout.label_type)) if is_answer else each
+
+
+@cache_leases.holding()
 def _print_as_they_come(as_json: bool, run: str, images: Images, options: PredictOptions) -> None:
     (layout, stream), unreadable = _answers(run, images, options), 0
     writer = answer_files.as_json if as_json else answer_files.as_text
@@ -90,10 +109,10 @@ predict.streaming = _print_as_they_come
 
 def classify(run: RunLike, images: Images, **options: Any) -> Iterator[Classified | Unreadable]:
     """`predict`, with the same options, but one answer at a time, for folders too large to hold."""
-    return _answers(images=images, **predict.parse(options | {"run": run}))[1]
+    return _for_python(*_answers(images=images, **predict.parse(options | {"run": run})))
 
 
-def load(run: RunLike, device: str = "auto", precision: str = "auto") -> "Classifier":
+def load(run: RunLike, device: str = "auto", precision: str = "auto") -> "LoadedModel":
     """Load a trained model. Only safetensors and JSON are read.
 
     Args:
@@ -101,6 +120,13 @@ def load(run: RunLike, device: str = "auto", precision: str = "auto") -> "Classi
         device: auto, cpu, cuda or mps.
         precision: auto, which is fp32, or bf16 or fp16.
     """
+    predictor = open_predictor(run, device, precision)
+    from transferlab.runs.loaded_model import LoadedModel
+
+    return LoadedModel(predictor)
+
+
+def open_predictor(run: RunLike, device: str, precision: str = "auto") -> "Predictor":
     hardware = parse(DeviceOptions, {"device": device, "precision": precision})
     with process.borrowed():
         from transferlab.runs import model_lookup
@@ -108,13 +134,14 @@ def load(run: RunLike, device: str = "auto", precision: str = "auto") -> "Classi
         return model_lookup.load(as_reference(run), hardware.device, hardware.precision)
 
 
-def _answers(run: str, images: Images, options: PredictOptions) -> tuple[Layout, Answers]:
+def _answers(run: str, images: Images, options: PredictOptions) -> tuple[Layout, Stream]:
     """Checks its input at once. The generator then yields each answer as it comes."""
     given = in_memory.listed(images)
     files = [(as_text(name), source) for name, source in in_memory.named(given)]
     _check_destinations(options, dict(files), given)
-    predictor = load(run, options.device, options.precision)
+    predictor = open_predictor(run, options.device, options.precision)
     layout = _layout(predictor.config.task, options)
+    layout = replace(layout, label_type=predictor.config.label_type)
     return layout, _stream(run, predictor, files, layout, options)
 
 
@@ -164,7 +191,7 @@ def _stream(
     files: list[tuple[str, ImageSource]],
     layout: Layout,
     options: PredictOptions,
-) -> Answers:
+) -> Stream:
     sources, config = dict(files), predictor.config
     with ExitStack() as stack:
         logged = stack.enter_context(_launcher_folder(reference))

@@ -50,9 +50,11 @@ from typing import Any, Literal
 
 from transferlab.commands.base import RunLike
 from transferlab.data.in_memory import Images
+from transferlab.estimators import ImageClassifier as ImageClassifier
+from transferlab.estimators import ImageRegressor as ImageRegressor
 from transferlab.host.paths import Location
 from transferlab.reports.answer_files import Classified, Unreadable
-from transferlab.runs.loaded_model import Classifier
+from transferlab.runs.loaded_model import LoadedModel
 from transferlab.runtime.errors import InputError as InputError
 from transferlab.runtime.errors import TransferlabError as TransferlabError
 '''
@@ -129,7 +131,7 @@ def stub() -> str:
         if name in COMMANDS:
             head = f"def {name}{inspect.signature(function)}:"
         else:
-            source = inspect.getsource(function).replace('"Classifier"', "Classifier")
+            source = inspect.getsource(function).replace('"LoadedModel"', "LoadedModel")
             head = re.split(r"(?<=:)\n", source)[0]
         doc = textwrap.indent(f'r"""{inspect.getdoc(function)}\n"""', " " * 4)
         parts.append(f"{head}\n{doc}")

@@ -4,6 +4,7 @@ An entry's key is a hash of all that went into it, so it is never stale. Its fil
 against their checksums before a command uses them, and a damaged entry is made again.
 """
 
+import functools
 import json
 import os
 import shutil
@@ -88,7 +89,8 @@ def _checksums(entry: Path) -> str:
 
 def keys(prefix: str = "") -> list[str]:
     """Of the entries that are whole."""
-    return [entry.name for entry in path("").glob(f"{prefix}*") if not entry.suffix]
+    names = os.listdir(path("")) if path("").exists() else []
+    return [name for name in names if name.startswith(prefix) and "." not in name]
 
 
 def limit_bytes() -> float:
@@ -98,22 +100,36 @@ def limit_bytes() -> float:
         raise InputError(f"{LIMIT_VARIABLE} must be a number of gigabytes.") from None
 
 
-def size(folder: Path) -> int:
-    total = 0
-    for file in _files(folder):
+def size(*folders: Path) -> int:
+    """A file that is linked from several places counts once."""
+    sizes = {}
+    for file in (file for folder in folders for file in _files(folder)):
         with suppress(FileNotFoundError):  # Another command is at work there.
-            total += file.stat().st_size
-    return total
+            found = file.stat()
+            sizes[found.st_ino or file] = found.st_size
+    return sum(sizes.values())
+
+
+@functools.cache
+def _entry_size(folder: Path, key: str) -> int:
+    """As its checksums list it, which spares a look at each file. One key has one content."""
+    try:
+        return sum(length for length, _ in json.loads((folder / key / _SUMS).read_bytes()).values())
+    except (OSError, ValueError, TypeError, AttributeError):
+        return size(folder / key)
 
 
 def _evict(limit: float, spare: str) -> None:
     """Remove the least recently used entries that no running command has asked for."""
+    folder = path("")
+    sizes = {key: _entry_size(folder, key) for key in keys()}
+    if (excess := sum(sizes.values()) - limit) <= 0:
+        return
     with cache_leases.in_use() as needed:
-        used, sizes = {}, {}
-        for key in keys():
+        used = {}
+        for key in sizes:
             with suppress(FileNotFoundError):  # Another command is making it again.
-                used[key], sizes[key] = path(key).stat().st_mtime, size(path(key))
-        excess = sum(sizes.values()) - limit
+                used[key] = os.path.getmtime(os.path.join(folder, key))
         for key in sorted(used.keys() - needed - {spare}, key=used.__getitem__):
             if excess > 0:
                 _remove(path(key))

@@ -1,5 +1,6 @@
 """Cache entries with one row of pixels for each file, and one JSON value beside it."""
 
+import functools
 import hashlib
 import json
 import os
@@ -20,6 +21,8 @@ from transferlab.text import console
 Row = tuple[np.ndarray, Any]
 # Part of every key. Raise it when decoding changes.
 _DECODER = 2
+# An entry's hashes as sorted numbers, which tell at a glance whether its index is worth reading.
+_MARKS = "marks.bin"
 
 
 def file_hash(path: Path) -> str:
@@ -85,6 +88,7 @@ def write(folder: Path, hashes: list[str], rows: Iterable[Row]) -> None:
             values.append(value)
         stream.flush()
         os.fsync(stream.fileno())
+    (folder / _MARKS).write_bytes(_marks(hashes).tobytes())
     write_whole(folder / "rows.json", json.dumps({"hashes": hashes, "values": values}))
 
 
@@ -101,14 +105,29 @@ def pixels(key: str) -> np.ndarray:
     return np.load(cache.path(key) / "pixels.npy", mmap_mode="r")
 
 
+def _marks(hashes: Iterable[str]) -> np.ndarray:
+    starts = "".join(content[:16] for content in hashes)
+    return np.sort(np.frombuffer(bytes.fromhex(starts), "<u8"))
+
+
+@functools.lru_cache(maxsize=8192)
+def _marks_of(folder: Path, key: str) -> np.ndarray:
+    return np.fromfile(folder / key / _MARKS, "<u8")
+
+
 def _known(family: str, wanted: set[str]) -> dict[str, Row]:
     known: dict[str, Row] = {}
+    folder, sought = cache.path(""), _marks(wanted)
     for key in cache.keys(family):
         # It may be damaged, or another process may have just evicted it.
-        with suppress(OSError, ValueError, KeyError, TypeError):
+        with suppress(OSError, ValueError, KeyError, TypeError, IndexError):
+            fewer, more = sorted((sought, _marks_of(folder, key)), key=len)
+            if not (more.take(more.searchsorted(fewer), mode="clip") == fewer).any():
+                continue
             index = _index(key)
             shared = wanted.intersection(index["hashes"]) - known.keys()
             if shared and cache.is_sound(key):
                 rows = zip(index["hashes"], pixels(key), index["values"], strict=True)
                 known |= {name: (row, value) for name, row, value in rows if name in shared}
+                sought = _marks(wanted - known.keys())
     return known

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +22,7 @@ _NORMALISED = 8  # No normalised image has a value above this.
 
 
 def named(images: Images) -> list[tuple[str, ImageSource]]:
-    """Each image with its path, or else its place. A folder stands for the images in it."""
+    """Each image with its path, or else its place. A folder or an archive stands for its images."""
     found: list[tuple[str, ImageSource]] = []
     given = listed(images)
     for place, each in enumerate(given):
@@ -31,11 +32,27 @@ def named(images: Images) -> list[tuple[str, ImageSource]]:
             found.append((f"image {place}", as_source(each)))
         elif (path := user_path(name := os.fspath(each))).is_dir():
             found += [(os.path.join(name, f.relative_to(path)), f) for f in images_under(path)]
+        elif path.suffix.lower() in (".parquet", ".zip") and path.is_file():
+            found += [(f"{name}/{inner}", file) for inner, file in _unpacked(path).items()]
         else:
             found.append((name, path))
     if not found:
         raise InputError(f"There are no images in {', '.join(map(str, given)) or 'an empty list'}.")
     return found
+
+
+def _unpacked(archive: Path) -> dict[str, Path]:
+    from transferlab.data.reading import archives, parquet_files
+
+    if archive.suffix.lower() == ".parquet":
+        return parquet_files.images_in(archive)
+    folder = archives.unzipped(archive)
+    return {file.relative_to(folder).as_posix(): file for file in images_under(folder)}
+
+
+def index_of(images: Any) -> "pd.Index | None":
+    """That of a DataFrame or a Series."""
+    return images.index if hasattr(images, "iloc") else None
 
 
 def listed(images: Any) -> list[Any]:
@@ -46,6 +63,8 @@ def listed(images: Any) -> list[Any]:
         return [images]
     if hasattr(images, "__array__") and (array := as_array(images)).dtype.kind in "biuf":
         return [array] if _is_one_image(array.shape) else list(array)
+    if isinstance(images, np.ndarray) and images.shape[1:] == (1,):  # As a Pipeline gives a column.
+        images = images[:, 0]
     if isinstance(images, Mapping) or not (isinstance(images, Iterable) or _is_indexed(images)):
         raise InputError(f"Cannot take a {type(images).__name__} for images.")
     return [*map(unwrapped, images)]
@@ -87,7 +106,7 @@ def unwrapped(cell: Any) -> Any:
 
 def is_missing(cell: Any) -> bool:
     """None, an empty text, or one of pandas's ways to say so."""
-    if isinstance(cell, str | float):
+    if isinstance(cell, str | float | np.floating):
         return cell == "" or cell != cell
     return cell is None or type(cell).__name__ == "NAType"
 

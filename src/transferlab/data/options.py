@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, field_validator, model_validator
 
 from transferlab.config import Auto, Blank, Options, setting
+from transferlab.data import memory_images
 from transferlab.host.paths import user_path
 from transferlab.runtime.tasks import KINDS, Ordinal
 
@@ -24,6 +25,7 @@ def _data_root(path: Path) -> Path:
         return path
     if not user_path(path).exists():
         raise ValueError(f"{user_path(path)} does not exist")
+    memory_images.hold(user_path(path))
     return user_path(path)
 
 

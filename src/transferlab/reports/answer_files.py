@@ -12,10 +12,13 @@ from pydantic import ConfigDict
 
 from transferlab.host.paths import replacing
 from transferlab.reports.tables import write_rows
-from transferlab.results import Record
+from transferlab.results import Record, as_html
 from transferlab.runtime.tasks import Task
 from transferlab.runtime.tasks.multilabel import as_label
 from transferlab.text.console import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # The fields that take two columns of a table.
 _PAIRS = {"interval": ("low", "high"), "peak": ("peak_x", "peak_y")}
@@ -56,6 +59,55 @@ def as_row(path: str, answer: Mapping[str, Any]) -> dict[str, Any]:
     return row | marks | {f"p({name})": share for name, share in shares}
 
 
+class Answers(list[Any]):
+    """One answer for each image, in order. `paths` names the images."""
+
+    def __init__(self, paths: list[str], index: "pd.Index | None" = None) -> None:
+        self.paths, self._index = paths, index
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            dict(each) | {"review": True}
+            if isinstance(each, Unreadable)
+            else as_row(path, dict(each) if isinstance(each, Record) else vars(each))
+            for path, each in zip(self.paths, self, strict=True)
+        ]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each image, with the index of the input, and probabilities as p(NAME)."""
+        import pandas as pd
+
+        has_folders = self._index is not None and len(self._index) != len(self)
+        return pd.DataFrame(self.rows(), None if has_folders else self._index)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.to_frame())
+
+
+def as_given(name: str, label_type: str) -> Any:
+    """A class's name in the type that Python gave it in."""
+    if label_type == "bool":
+        return name == "True"
+    return {"int": int, "float": float, "str": str}[label_type](name)
+
+
+class _ByName(dict[str, float]):
+    """Probabilities, in which a label such as 3 finds that of the class "3"."""
+
+    def __missing__(self, label: Any) -> float:
+        if isinstance(label, str):
+            raise KeyError(label)
+        return self[str(label)]
+
+
+def typed(answer: Mapping[str, Any], label_type: str) -> Mapping[str, Any]:
+    """An answer's fields, with its label in the type that Python gave it in."""
+    if label_type == "str":
+        return answer
+    label, shares = as_given(answer["label"], label_type), _ByName(answer["probabilities"])
+    return {**answer, "label": label, "probabilities": shares}
+
+
 @dataclass(frozen=True)
 class Layout:
     """What is shown of an answer."""
@@ -64,6 +116,7 @@ class Layout:
     top_k: int = 1
     class_columns: bool = False
     maps: bool = False
+    label_type: str = "str"  # In Python alone.
 
     def ranked(self, answer: Classified) -> list[tuple[str, float]]:
         """The labels given, or else the answer (which may be unlikely) and the likeliest others."""

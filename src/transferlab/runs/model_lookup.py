@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from transferlab.host.paths import user_path
-from transferlab.runs.loaded_model import Classifier
 from transferlab.runtime import tensorfile
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import ModelConfig
+from transferlab.runtime.predictor import Predictor
 from transferlab.text import console
 from transferlab.training.checkpoints import WEIGHT_FILES
 
@@ -58,11 +58,11 @@ def weights_file(reference: str) -> Iterator[Path]:
         yield _file_in(found, reference)
 
 
-def load(reference: str, device: str = "auto", precision: str = "auto") -> Classifier:
+def load(reference: str, device: str = "auto", precision: str = "auto") -> Predictor:
     if precision not in ("auto", "fp32"):
         console.say(f"In {precision}, answers can differ from the served or exported model's.")
     with weights_file(reference) as file:
-        return Classifier.open(file, device, precision)
+        return Predictor.open(file, device, precision)
 
 
 def model_config(reference: str) -> ModelConfig:

@@ -22,6 +22,7 @@ from transferlab.data import audit, cached_rows, groups, shapes
 from transferlab.data.cached_splits import CachedSplit
 from transferlab.data.dataset import Dataset, short_hashes
 from transferlab.data.options import DataOptions
+from transferlab.data.reading import frames
 from transferlab.evaluation import costs
 from transferlab.host.paths import user_path
 from transferlab.runs import earlier_splits, model_lookup
@@ -152,6 +153,7 @@ class Planner:
                 weights.make_config(settings, self.dataset.task, file),
                 seen=short_hashes(self.dataset.splits) | {"inherited": sorted(_learnt(file))},
                 naming=groups.naming(self.data.pattern, names),
+                label_type=frames.label_type(self.data.data_root, self.dataset.task),
             )
             weights.check_fits(settings, config)
             if not file:

@@ -41,6 +41,8 @@ class ModelConfig:
     affordable: dict[str, float] = field(default_factory=dict)  # The `max_missed` within the first.
     # The class that every heat map is for, if the model is there to find it.
     sought: str | None = None
+    # If Python gave its classes as int, float or bool, which its answers there then are as well.
+    label_type: str = "str"
     # A summary of the training images' features, by which familiarity.py tells what is unlike them.
     familiar: dict[str, Any] = field(default_factory=dict, repr=False)
     # A mark for each of its images by split, so that it is never scored on those that it learnt.

@@ -1,7 +1,5 @@
 """A pandas DataFrame, or images and their labels, as a data set."""
 
-import hashlib
-import io
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -9,36 +7,43 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from transferlab.data import in_memory
+from transferlab.data import in_memory, memory_images
 from transferlab.data.reading.tables import FRAME
-from transferlab.host.paths import data_dir, digest, replacing, write_whole
-from transferlab.runtime.errors import InputError, UnreadableImage
-from transferlab.runtime.images import decode, map_threads
+from transferlab.host.paths import data_dir, digest, write_whole
+from transferlab.runtime.errors import InputError
+from transferlab.runtime.tasks import Classification, Task
+
+_TYPES = ".types.json"  # Beside a manifest: the type of each column, by the values in it.
 
 
-def labelled(images: in_memory.Images, labels: Any, task: Any = None) -> dict[str, Any]:
+def labelled(
+    images: in_memory.Images, labels: Any, task: Any = None, groups: Any = None
+) -> dict[str, Any]:
     """The data options for scikit-learn's X and y."""
     import pandas as pd
 
     given, options = in_memory.listed(images), dict[str, Any]()
     if hasattr(labels, "columns") and labels.shape[1] > 1:
-        table = pd.DataFrame({str(name): _cells(labels[name]) for name in labels.columns})
+        table = pd.DataFrame({str(name): label_cells(labels[name]) for name in labels.columns})
         options["label_column"] = ",".join(name.replace(",", "") for name in table.columns)
     else:
-        table = pd.DataFrame({"label": _cells(labels)})
+        table = pd.DataFrame({"label": label_cells(labels)})
     if len(given) != len(table):
         raise InputError(f"There are {len(given):,} images but {len(table):,} labels.")
     if task == "ordinal" and getattr(getattr(labels, "dtype", None), "ordered", False):
         options["grades"] = [grade for grade in labels.dtype.categories if (labels == grade).any()]
     if odd := [c for c in given if isinstance(c, tuple | list | dict | int)]:
         in_memory.as_source(odd[0])  # It says what is wrong.
+    if groups is not None:
+        if np.shape(groups) != (len(given),):
+            raise InputError(f"There must be one group for each of the {len(given):,} images.")
+        table["group"], options["group_column"] = label_cells(groups), "group"
     table.insert(0, "path", pd.Series(given, dtype=object))
     return options | {"data_root": table}
 
 
-def _cells(labels: Any) -> list[Any]:
+def label_cells(labels: Any) -> list[Any]:
     """One for each image, from a list, a column, an array or a tensor."""
     if hasattr(labels, "__array__") and not hasattr(labels, "isna"):
         labels = in_memory.as_array(labels)
@@ -74,56 +79,51 @@ def save(frame: Any) -> Path:
     frame = in_memory.as_pandas(frame)
     frame = frame.to_frame() if frame.ndim == 1 else frame
     frame = frame.reset_index(drop=frame.index.dtype.kind in "iu" and frame.index.name is None)
-    found = False
+    found, entry, types = False, "", dict[str, str]()
     for place in range(frame.shape[1]):
         if frame.iloc[:, place].dtype == object:
             frame.isetitem(place, frame.iloc[:, place].map(in_memory.unwrapped))
         cells = frame.iloc[:, place]
-        if any(map(in_memory.is_picture, cells)):
-            frame.isetitem(place, list(map_threads(_as_file, enumerate(cells))))
-            cells = frame.iloc[:, place]
+        if any(map(in_memory.is_picture, cells)) or any(map(_is_file, in_memory.sample(cells))):
+            key, paths = memory_images.as_files(list(cells))
+            frame.isetitem(place, paths)
+            found, entry = True, entry or key
         elif any(map(_is_collection, cells)):
             frame.isetitem(place, [*map(_as_list, cells)])
-        sample = in_memory.sample(cells)
-        if any(isinstance(cell, str | os.PathLike) and os.path.isfile(cell) for cell in sample):
-            frame.isetitem(place, cells.map(_absolute))
-            found = True
+        else:
+            names, own = _names(map(str, cells.dropna().tolist())), _type_of(cells)
+            types[names] = own if types.get(names, own) == own else "str"
     if not found:
         raise ValueError(
             "no column of the DataFrame holds images or paths of image files, "
             f"either absolute or relative to {Path.cwd()}"
         )
     text = frame.to_csv(index=False, lineterminator="\n")
-    file = data_dir() / "frames" / digest(text) / FRAME
+    # The name of the cache entry with its images is part of its path, for `memory_images.hold`.
+    file = data_dir() / "frames" / entry / digest(text, types) / FRAME
+    write_whole(file.with_name(_TYPES), json.dumps(types))
     write_whole(file, text)
     return file
 
 
-def _absolute(cell: Any) -> str:
-    if not in_memory.is_missing(cell) and not isinstance(cell, str | os.PathLike):
-        raise InputError(f"Cannot take {cell!r:.60} for the path of an image.")
-    return "" if in_memory.is_missing(cell) else os.path.abspath(cell)
+def _is_file(cell: Any) -> bool:
+    return isinstance(cell, str | os.PathLike) and os.path.isfile(cell)
 
 
-def _as_file(row: tuple[int, Any]) -> str:
-    """An image in memory is written without loss, so that its run can be resumed and evaluated."""
-    if in_memory.is_missing(row[1]):
-        return ""
-    place, source = row[0], in_memory.as_source(row[1])
-    if not isinstance(source, bytes | Image.Image):
-        return os.fspath(source)
-    stream = io.BytesIO()
-    try:
-        decode(source, side=2**16).save(stream, "PNG", compress_level=1)
-    except UnreadableImage as error:
-        if not isinstance(source, bytes):
-            raise InputError(f"Cannot read image {place}: {error}.") from None
-        stream = io.BytesIO(source)  # The audit reports it, as it does any damaged file.
-    content = stream.getvalue()
-    file = (
-        data_dir() / "frames" / "images" / f"{place}-{hashlib.sha256(content).hexdigest()[:16]}.png"
-    )
-    if not file.exists():
-        with replacing(file) as unfinished:
-            unfinished.write_bytes(content)
-    return str(file)
+def _type_of(cells: Any) -> str:
+    from pandas.api.types import infer_dtype
+
+    kind = infer_dtype(cells.astype(object))
+    return {"integer": "int", "floating": "float", "boolean": "bool"}.get(kind, "str")
+
+
+def _names(names: Iterable[str]) -> str:
+    return digest(sorted(set(names)))
+
+
+def label_type(table: Path | None, task: Task) -> str:
+    """The type of the column that held just these classes, if the table was a DataFrame."""
+    if not (table and table.name == FRAME and isinstance(task, Classification)):
+        return "str"
+    file = table.with_name(_TYPES)
+    return json.loads(file.read_text()).get(_names(task.classes), "str") if file.exists() else "str"

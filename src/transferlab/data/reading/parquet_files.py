@@ -12,7 +12,7 @@ from transferlab.data import cache, cached_rows, files
 from transferlab.data.reading import limits
 from transferlab.data.reading.tree import Tree
 from transferlab.host.paths import digest
-from transferlab.runtime.errors import InputError
+from transferlab.runtime.errors import InputError, first_line
 from transferlab.text.console import abbreviate
 
 _SHARD = re.compile(r"(.*?)(\d+)-of-(\d+)[^/]*\.parquet", re.IGNORECASE)
@@ -41,7 +41,7 @@ def read(tree: Tree, name: str) -> dict[str, list[Any]]:
     metadata = pyarrow.parquet.read_metadata(file)
     files.check_count(metadata.num_rows, Path(name))
     schema = metadata.schema.to_arrow_schema()
-    pictures = [f.name for f in schema if _may_be_images(f.type) and _has_bytes(file, f.name)]
+    pictures = _picture_columns(file, metadata)
     chunks = _chunks(metadata, [column for column in schema.names if column not in pictures])
     columns: dict[str, list[Any]] = {column: [] for column in chunks}
     limits.check_cells(name, sum(chunk.num_values for each in chunks.values() for chunk in each))
@@ -57,6 +57,29 @@ def read(tree: Tree, name: str) -> dict[str, list[Any]]:
         if column in columns and (classes := _class_names(feature)):
             columns[column] = [_named(cell, classes) for cell in columns[column]]
     return columns
+
+
+def images_in(file: Path) -> dict[str, Path]:
+    """The images that a file embeds, each named by its column and its row from 1."""
+    import pyarrow.parquet
+
+    try:
+        metadata = pyarrow.parquet.read_metadata(file)
+        files.check_count(metadata.num_rows, file)
+        if len(columns := _picture_columns(file, metadata)) != 1:
+            raise InputError(
+                f"{file} has {len(columns)} columns of embedded images, and one is needed. "
+                "In Python, read it with pandas and give the column of images or of paths."
+            )
+        folder = _unpacked(file, columns[0])
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"Cannot read {file}: {first_line(error)}") from error
+    return {f"{columns[0]}/{row}": folder / str(row) for row in range(1, metadata.num_rows + 1)}
+
+
+def _picture_columns(file: Path, metadata: Any) -> list[str]:
+    schema = metadata.schema.to_arrow_schema()
+    return [f.name for f in schema if _may_be_images(f.type) and _has_bytes(file, f.name)]
 
 
 def _class_names(feature: Any) -> dict[int, str | None]:
