@@ -88,6 +88,17 @@ def backbone_file(tmp_path_factory):
     return file
 
 
+@pytest.fixture(scope="module")
+def browser():
+    found = [*filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))]
+    if not found:
+        pytest.skip("no Chromium here")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found[0])
+
+
 @pytest.fixture
 def model(trained, monkeypatch):
     """`trained`, with its folder as the working one."""

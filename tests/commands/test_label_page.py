@@ -17,22 +17,9 @@ from transferlab.reports import tables
 from transferlab.runtime.tasks.multilabel import as_label
 from transferlab.studies.labelling import page as labelling_page
 
-BROWSER = next(
-    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), ""
-)
 NAMES = ['"it\'s", </script><img src=x>', "=1+1", "猫 é"]
 NEW = '+new "<b>" класс'
 KINDS = ["classification", "ordinal", "regression", "multilabel"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not BROWSER:
-        pytest.skip("no Chromium here")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER)
 
 
 @pytest.fixture

@@ -1,23 +1,30 @@
 """What a reader meets first: a result's opening, a report's summary, and a run's description."""
 
+import json
 import re
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from urllib.parse import parse_qs
 
 import numpy as np
 import optuna
 import optuna_dashboard
+import pandas as pd
 import pytest
 import yaml
+from click.testing import CliRunner
 from support import TINY, artifact, of_kind, run, write_classes
 
 import transferlab
+from transferlab.cli.main import cli
+from transferlab.commands import COMMANDS
 from transferlab.evaluation.predictions import Predictions
 from transferlab.reports.classification import varied_mistakes
 from transferlab.reports.model_report import Calibration, ModelReport
 from transferlab.runtime.errors import TrainingFailed
-from transferlab.runtime.tasks import Classification
+from transferlab.runtime.tasks import METRICS, Classification
+from transferlab.studies.sweep import figures, storage
 from transferlab.text import wording
 from transferlab.tracking.run_logging import DESCRIPTION, ROLE, markdown
 
@@ -122,8 +129,9 @@ def test_a_study_in_the_ui(client):
     assert opens_plainly(result) and "learning rate 0.00" in result.verdict
 
     links = links_of(client, result.run_id)
-    query = {k: v[0] for k, v in parse_qs(links["Trials, ranked"].partition("?")[2]).items()}
-    order = f"{query['orderByKey']} {'ASC' if query['orderByAsc'] == 'true' else 'DESC'}"
+    (key,) = parse_qs(links["Trials, ranked"].partition("?")[2])["viewStateShareKey"]
+    query = json.loads(client.get_experiment("0").tags[f"mlflow.sharedViewState.{key}"])
+    order = f"{query['orderByKey']} {'ASC' if query['orderByAsc'] else 'DESC'}"
     ranked = client.search_runs(["0"], query["searchFilter"], order_by=[order])
     values = [each.data.metrics["best_val_accuracy"] for each in ranked]
     assert values == sorted((trial.value for trial in result.trials), reverse=True)
@@ -152,6 +160,11 @@ def test_a_study_in_the_ui(client):
         assert result.run_id in links_of(client, run_id)["Its study"]
 
     study = optuna.load_study(study_name=result.study, storage=result.storage)
+    assert study.user_attrs["verdict"] == result.headline()
+    assert f"/runs/{result.run_id}" in optuna_dashboard.get_note(study)
+    optuna_dashboard.save_note(study, "My own words.")
+    storage.show_verdict(study, "Another verdict.", "")
+    assert optuna_dashboard.get_note(study) == "My own words."
     for trial in study.trials:
         url = trial.user_attrs["mlflow_url"]
         assert url.startswith(
@@ -172,9 +185,7 @@ def test_a_failed_study_says_why_and_links_to_its_trials(client, photos):
     with pytest.raises(TrainingFailed):
         transferlab.sweep("spec.yaml", data_root=photos)
     (study,) = of_kind(client, "sweep")
-    assert study.data.tags[DESCRIPTION].startswith(
-        "Failed: Every trial failed. The loss became NaN"
-    )
+    assert "\nFailed: Every trial failed. The loss became NaN" in study.data.tags[DESCRIPTION]
     assert "Trials, ranked" in links_of(client, study.info.run_id)
 
 
@@ -185,10 +196,59 @@ def test_any_folder_name_makes_a_model_name(client):
     assert transferlab.load(result.model_uri).classes == ("a", "b")
 
 
+def test_names_tell_runs_and_data_apart_and_a_hint_is_said_once(client, backbone_file, capsys):
+    files = sorted(write_classes(Path("line 3"), ["a", "b"], 8).absolute().glob("*/*"))
+    frame = pd.DataFrame({"path": files, "label": [file.parent.name for file in files]})
+    frame.assign(colour=["x", "y"] * 8).to_csv("line 3/it's 100%.csv", index=False)
+    small = {"model_name": "test_resnet", "weights": backbone_file, "img_size": 32}
+    asked = [("line 3/it's 100%.csv", {})] * 2 + [("line 3", {"seed": 1}), (frame, {})]
+    results = [transferlab.probe(data, **small, **more) for data, more in asked]
+    runs = [client.get_run(each.run_id) for each in results]
+    assert [each.info.run_name.removeprefix("probe-test_resnet-img_size32-") for each in runs] == [
+        "line 3/it's 100%.csv",
+        "line 3/it's 100%.csv #2",
+        "seed1-line 3",
+        "DataFrame-16-rows",
+    ]
+    assert runs[0].inputs.dataset_inputs[0].dataset.name == "line 3/it's 100%.csv"
+    assert not {"lr", "val_loss", "train_loss"} & runs[0].data.metrics.keys()
+    assert capsys.readouterr().err.count("could name: colour") == 1
+    assert "could name: colour" in transferlab.check("line 3/it's 100%.csv").text()
+
+    other = transferlab.probe("line 3", **small | {"img_size": 48})
+    said = transferlab.compare(results[2], other).text()
+    assert f"img_size48-line 3 is run {other.run_id[:8]}, with image size 48." in said
+
+
+@pytest.mark.parametrize("span", [(1e-3, 6e-3), (1.23e-6, 1e-2), (1e-4, 1.1e-4)])
+@pytest.mark.parametrize("count", [1, 3, 8, 40])
+def test_learning_rates_do_not_overprint(span, count, monkeypatch):
+    monkeypatch.setattr(figures, "png", lambda figure: figure)
+    points = [(4 + place, rate, 0.5) for place, rate in enumerate(np.geomspace(*span, count))]
+    figure = figures.batch_by_rate(points, METRICS["accuracy"])
+    figure.draw_without_rendering()
+    for axis in (figure.axes[0].xaxis, figure.axes[0].yaxis):
+        boxes = [label.get_window_extent() for label in axis.get_ticklabels(which="both")]
+        assert len(boxes) >= min(count, 3) and not any(a.overlaps(b) for a, b in pairwise(boxes))
+
+
+def test_help_shows_every_command_and_option_once_with_the_main_ones_first():
+    page = CliRunner().invoke(cli, ["--help"]).output
+    listed = re.findall(r"(?m)^  ([a-z]+)  ", page)
+    assert sorted(listed) == sorted(COMMANDS) and listed[:3] == ["demo", "check", "auto"]
+    for name, command in COMMANDS.items():
+        page = CliRunner().invoke(cli, [name, "--help"]).output
+        options = [each.replace("-", "_") for each in re.findall(r"(?m)^  --([\w-]+)", page)]
+        assert sorted(options) == sorted([*command.fields, "json"])
+        if "data_root" in command.fields:
+            main = page.partition("Main options:\n")[2].partition("\n\n")[0]
+            assert "--data-root" in main and len(re.findall(r"(?m)^  --", main)) < 10
+
+
 def test_a_description_keeps_names_as_text():
     text = markdown("Run `transferlab predict 12ab X`.\nClass `[a](b)`.\n\n<b>", {"Report": "#/r"})
     assert text == (
-        "Run `transferlab predict 12ab X`. Class \\`\\[a\\](b)\\`. [Report](#/r)\n\n- \\<b\\>"
+        "[Report](#/r)  \nRun `transferlab predict 12ab X`. Class \\`\\[a\\](b)\\`.\n\n- \\<b\\>"
     )
 
 

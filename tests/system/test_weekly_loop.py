@@ -13,6 +13,17 @@ from support import ROOT, flags, run, write_classes
 from transferlab.cli.main import cli
 
 CLASSES = ["glass", "metal", "paper"]
+LOOP, _, REST = (ROOT / "docs/decisions.md").read_text("utf-8").partition("\n## Costs\n")
+
+
+def lines_in(text):
+    return map(shlex.split, "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).splitlines())
+
+
+def result_of(*words):
+    done = CliRunner().invoke(cli, [*words, "--json"], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout)
 
 
 def fill_in(manifest, saved):
@@ -30,14 +41,11 @@ def run_the_loop(backbone_file, *data_options):
     write_classes(Path("today"), CLASSES, 1, seed=9)
     Path("today/paper/9-2-0.png").rename("today/paper396.jpg")
     small = flags(model_name="test_resnet", weights=backbone_file, img_size=32)
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/decisions.md").read_text("utf-8"), re.S)
-    *commands, script = map(shlex.split, "".join(blocks).splitlines())
+    *commands, script = lines_in(LOOP)
     results = {}
     for _, name, *words in commands:
         more = [*small, *data_options] if name in ("probe", "review", "select") else []
-        done = CliRunner().invoke(cli, [name, *words, *more, "--json"], catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-        results[name] = json.loads(done.stdout)
+        results[name] = result_of(name, *words, *more)
         if saved := {"review": "reviewed.csv", "select": "labelled.csv"}.get(name):
             fill_in(Path(results[name]["manifest"]), Path(saved))
     assert (results["promote"]["version"], results["promote"]["holder_version"]) == (2, 1)
@@ -59,3 +67,11 @@ def test_the_weekly_loop_on_300_images_in_groups_and_without_splits(client, back
     results = run_the_loop(backbone_file, "--group-pattern", r"(\d+)\.png")
     assert results["probe"]["scores"].keys() == {"cv"}
     assert (results["promote"]["split"], results["promote"]["images"]) == ("cv", 300)
+
+
+def test_the_example_of_a_limit_on_escapes(client, backbone_file):
+    write_classes(Path("waste"), CLASSES, 60)
+    ((_, *words),) = lines_in(REST)
+    small = flags(model_name="test_resnet", weights=backbone_file, img_size=32)
+    (gate,) = result_of(*words, *small)["decisions"]["review"]["gates"]
+    assert (gate["name"], gate["images"]) == ("glass", 60) and gate["escapes"] <= 3

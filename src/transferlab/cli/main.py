@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from transferlab import __version__
-from transferlab.cli import options
+from transferlab.cli import help_pages, options
 from transferlab.commands import COMMANDS
 from transferlab.commands.base import Command
 from transferlab.host import interrupts, process
@@ -24,11 +24,12 @@ INTERRUPTED = 130
 
 
 @click.group(
+    cls=help_pages.Commands,
     context_settings={
         "token_normalize_func": lambda name: name.replace("_", "-"),
         "help_option_names": ["-h", "--help"],
         "max_content_width": 110,
-    }
+    },
 )
 @click.version_option(__version__)
 def cli() -> None:
@@ -51,13 +52,12 @@ def _add(command: Command[Any]) -> None:
 
     summary = str(command.__doc__).splitlines()[0]
     cli.add_command(
-        click.Command(
+        help_pages.Command(
             command.__name__,
             callback=call,
             params=options.for_command(command),
-            help=command.__doc__,
+            help=f"{command.__doc__}\n\n\b\nExample:\n  transferlab {command.example}",
             short_help=summary,
-            epilog=f"\b\nExample:\n  transferlab {command.example}",
         )
     )
 

@@ -38,7 +38,7 @@ def check(*, data: DataOptions, options: CheckOptions) -> CheckResult:
         pages.write(
             page,
             "check",
-            name=dataset.root.name,
+            name=dataset.name,
             result=result.findings,
             task=dataset.task,
             sets=shown,

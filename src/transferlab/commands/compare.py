@@ -25,7 +25,7 @@ from transferlab.results import Judged, Verdict
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.tasks import MetricName
 from transferlab.text.console import abbreviate, count
-from transferlab.text.wording import images_of
+from transferlab.text.wording import images_of, joined, spelt_out
 
 if TYPE_CHECKING:
     from transferlab.evaluation.statistics import SeedRuns
@@ -142,7 +142,7 @@ def compare(
     family = len(pairs) * common_metric.looks(split, settings)
     comparisons = statistics.compare([(sides[a], sides[b]) for a, b in pairs], family)
     notes = [each.sentence() for each in comparisons] if len(comparisons) > 1 else []
-    notes += [*one_seed(comparisons), *remarks]
+    notes += [*_which_is_which(groups, sides), *one_seed(comparisons), *remarks]
     if split == "val":
         notes.append(common_metric.ON_VALIDATION)
     verdict = _verdict(list(sides.values()), comparisons, images_of(split, len(scores[0])), notes)
@@ -162,6 +162,21 @@ def compare(
         page=str(page) if page else None,
         left_out_images=left_out,
     )
+
+
+def _which_is_which(groups: dict[str, list[_Scored]], sides: dict[str, "SeedRuns"]) -> list[str]:
+    """For each side, its runs and the settings in which it is not like all the others."""
+    settings = [group[0].settings for group in groups.values()]
+    shared = [name for name in TrainingOptions.model_fields if name not in _INCIDENTAL]
+    # A probe has no learning rate, say, which is no difference worth telling.
+    differing = [n for n in shared if len({str(s[n]) for s in settings if s.get(n)}) > 1]
+    lines = []
+    for (key, group), own in zip(groups.items(), settings, strict=True):
+        runs = joined([each.key[:8] for each in group])
+        source = "a folder" if key == group[0].name else f"run{'s' if group[1:] else ''} {runs}"
+        told = {name: own[name] for name in differing if own.get(name)}
+        lines.append(f"{sides[key].name} is {source}{f', with {spelt_out(told)}' if told else ''}.")
+    return lines
 
 
 def _verdict(

@@ -101,7 +101,9 @@ def demo(*, target: Target, device: DeviceOptions, output: TrainingRunOptions) -
             options["save_dir"] = output.save_dir and output.save_dir / name
             if part is sweep:
                 options["study"] = f"demo-{session.run_id[:8]}"
-            child = replace(target, parent=session.run_id, began=time.monotonic())
+            child = replace(
+                target, parent=session.run_id, began=time.monotonic(), name=f"demo-{name}"
+            )
             results[name] = part.within(child, options)
             session.links[f"Report of {name}"] = session.page(results[name].run_id, "report.html")
         console.say("")

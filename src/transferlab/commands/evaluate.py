@@ -28,7 +28,9 @@ class EvaluateOptions(DeviceOptions):
     costs: Costs = setting(
         None, "Price the model's answers at these costs, as defect=10. The default is its own."
     )
-    figure: UserPath | None = setting(None, "Draw images with their answers, in this .png file.")
+    figure: UserPath | None = setting(
+        None, "Draw the worst and the least sure answers, in this .png file."
+    )
 
 
 class EvaluateResult(Assessed):
@@ -90,7 +92,8 @@ def evaluate(
     params = {"model": run, **origin.get("settings", {}), **as_params(data)}
     params |= options.model_dump(exclude={"figure"}, exclude_none=True) | {"split": split}
     invocation = Invocation("evaluate", as_params(data), resumable=False)
-    with record(target, f"evaluate-{split}", invocation, output) as session:
+    on = f"{data.data_root.name}-{split}" if data.data_root else split
+    with record(target, f"evaluate-{on}", invocation, output) as session:
         run_files.announce_pictures(session, output)
         scores = model_answers.score(predictor, items).priced(prices)
         before = scores.tempered(1 / temperature)

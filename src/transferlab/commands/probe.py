@@ -6,6 +6,9 @@ from transferlab.data.options import DataOptions
 from transferlab.evaluation.model_scores import ModelResult
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.tasks import LOSS
+from transferlab.text import wording
+
+_IN_NAME = {"img_size", "crop", "class_weight", "costs", "seed"}
 
 
 class ProbeResult(ModelResult):
@@ -56,6 +59,8 @@ def probe(
     if options.weights != "pretrained":
         again["weights"] = first.weights
     name = "probe" if several else probing.run_name(first_name)
+    if told := options.model_dump(include=_IN_NAME, exclude_defaults=True):
+        name += f"-{wording.setting_name(told)}"
     with opening.run("probe", name, again, first) as runner:
         probes, losses = [], {}
         for backbone, settings in backbones.items():

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from transferlab.data import balanced_splits, leaks, recognition, splits, targets
+from transferlab.data import balanced_splits, hints, leaks, recognition, splits, targets
 from transferlab.data.check_result import CheckResult, note
 from transferlab.data.dataset import Dataset, Item, by_split, in_order
 from transferlab.data.files import SPLITS
 from transferlab.data.inventory import Inventory, take_inventory
 from transferlab.data.options import DataOptions
 from transferlab.data.reading import numbers
+from transferlab.data.reading.tables import FRAME
 from transferlab.data.split_csv import LoggedSplit
 from transferlab.runtime.errors import InputError
 from transferlab.text import console
@@ -31,6 +32,7 @@ class Audit:
     dataset: Dataset
     inventory: Inventory
     findings: CheckResult
+    notes: list[str]  # Those of the findings, with the hints among them still marked as such.
 
 
 def audit(
@@ -88,15 +90,31 @@ def audit(
         [*found.unreadable.items(), *((items[p].name, why) for p, why in reasons.items())],
         frozenset([*(item.split for item in found.items), *(earlier.splits if earlier else ())]),
         any(met),
+        _name(found, options),
     )
     notes = found.notes + leaks.notes(found, items, reasons)
+    if found.look_alikes and not found.groups:
+        alike = f"{count(found.look_alikes, 'image')} look like others but differ in detail"
+        remedy = "If they are frames of one scene, give them a group with --group-pattern."
+        notes.append(hints.Hint(f"{alike}, and count as different. {remedy}"))
     if earlier and sides:
         known = sum(map(bool, sides))
         notes.append(
             f"{count(known, 'image')} keep their splits from {earlier.source}, "
             f"and {len(items) - known:,} are new."
         )
-    return Audit(dataset, found, _findings(dataset, found, reasons, notes, problems))
+    findings = _findings(dataset, found, reasons, notes, problems)
+    return Audit(dataset, found, findings, notes + findings.notes[len(notes) :])
+
+
+def _name(found: Inventory, options: DataOptions) -> str:
+    """A folder or archive goes by its own name, and a table by its folder's and its own."""
+    given = options.data_root
+    if given and given.name == FRAME:
+        return f"DataFrame-{len(found.items)}-rows"
+    if given and given.is_file() and found.root.is_dir():
+        return f"{given.parent.name}/{given.name}"
+    return found.root.name or Dataset.name
 
 
 def load(
@@ -111,8 +129,7 @@ def load(
     if result.findings.problems:
         raise InputError("\n".join(result.findings.problems))
     describe(result.dataset, result.inventory.layout)
-    for line in result.findings.notes:
-        console.say(line)
+    hints.say(result.notes, result.dataset.root)
     return result.dataset
 
 
@@ -257,11 +274,6 @@ def _findings(
     if kind == "multilabel":
         few = [c for c in classes if sum(tally[c] for tally in tallies.values()) < _FEW_POSITIVES]
         notes += note(f"Labels on under {_FEW_POSITIVES} images, whose scores tell little", few)
-    if found.look_alikes and not found.groups:
-        notes.append(
-            f"{count(found.look_alikes, 'image')} look like others but differ in detail, and count "
-            "as different. If they are frames of one scene, give them a group with --group-pattern."
-        )
     if 0 < (val := len(dataset.splits.get("val", ()))) < _FEWEST_VAL:
         remedy = (
             "Move some from train to val"

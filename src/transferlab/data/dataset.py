@@ -107,6 +107,7 @@ class Dataset:
     left_out: list[tuple[str, str]]  # Each name with the reason.
     given: frozenset[str | None] = frozenset()  # The splits that the user's files fix.
     inherited: bool = False  # Whether the starting weights have trained on any of its images.
+    name: str = "images"  # For titles, and for the names of runs and models.
 
     @cached_property
     def digest(self) -> str:

@@ -68,7 +68,8 @@ def notes(found: Inventory, items: list[Item], reasons: dict[int, str]) -> list[
         return len({items[place].split for place in members if place not in reasons}) > 1
 
     def shown(sets: list[list[int]]) -> list[str]:
-        return [" = ".join(items[place].name for place in members[:3]) for members in sets]
+        names = ([items[place].name for place in members] for members in sets)
+        return [" = ".join(n if len(n) < 4 else [*n[:2], f"{len(n) - 2:,} more"]) for n in names]
 
     return [
         *note("Left out of training, as duplicates of held-out images", lost(DUPLICATE, "train")),

@@ -98,11 +98,9 @@ class Review(Record):
         images = "the images" if split == "all" else f"the {SPLIT_NAMES.get(split, split)} images"
         gates = [gate.sentence(images) for gate in self.gates]
         if not self.makes_promises:
-            return [
-                f"The model marks {self.unfamiliar:.1%} of {images} for a person to check, as "
-                "they look unlike its training images.",
-                *gates,
-            ]
+            share = f"{self.unfamiliar:.1%}" if self.unfamiliar else "none"
+            unlike = "as unlike its training images, for a person to check"
+            return [f"The model marks {share} of {images} {unlike}.", *gates]
         if self.min_confidence == EVERY_IMAGE:
             return self.warnings()
         under = f" (confidence under {self.min_confidence:.1%})"

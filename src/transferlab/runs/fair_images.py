@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from transferlab.config import parse
-from transferlab.data import audit, fingerprints, groups, recognition, targets
+from transferlab.data import audit, fingerprints, groups, hints, recognition, targets
 from transferlab.data.check_result import note
 from transferlab.data.dataset import Mark
 from transferlab.data.inventory import Inventory, take_inventory
@@ -15,7 +15,6 @@ from transferlab.migrations import splits
 from transferlab.runs import earlier_splits
 from transferlab.runtime.errors import InputError
 from transferlab.runtime.model_config import ModelConfig
-from transferlab.text import console
 from transferlab.text.console import abbreviate, count
 from transferlab.tracking.store import Store
 
@@ -36,12 +35,12 @@ def new_images(data: DataOptions, models: Sequence[ModelConfig], split: str | No
         )
     learnt = [p for config in models for m in config.trained_on if (p := Mark.parse(m).fingerprint)]
     if alike := sum(fingerprints.crowded([item.fingerprint for item in selection.items], learnt)):
-        found.notes.append(
+        hint = hints.Hint(
             f"{count(alike, 'image')} look much like the training images, and count as new. Among "
             "such look-alikes, a training image that was compressed or resized can pass for new."
         )
-    for line in found.notes:
-        console.say(line)
+        found.notes.append(hint)
+    hints.say(found.notes, found.root)
     return selection
 
 

@@ -12,6 +12,7 @@ from transferlab.runs import review_rules, run_files
 from transferlab.runs.clock import Clock
 from transferlab.runs.planner import Planner
 from transferlab.runs.runner import Runner
+from transferlab.text import wording
 from transferlab.tracking.session import Invocation, RunSession, RunTarget, record
 from transferlab.tracking.store import DATASET_DIGEST
 from transferlab.workers import handles
@@ -34,6 +35,7 @@ class Opening(Planner):
         cross_validates: bool = False,
     ) -> None:
         self.target, self.output, self.model = target, output, model or ModelOptions()
+        self._label_column = data.label_column
         self._common = as_params(data, output, *filter(None, [model]))
         review_rules.check(dataset, self.model, cross_validates)
         super().__init__(dataset, data, Clock(target.began, output.dry_run))
@@ -48,6 +50,9 @@ class Opening(Planner):
         workers: AbstractContextManager[list[WorkerHandle]] | None = None,
     ) -> Iterator[Runner]:
         """`options` are the command's own, with which `resume` can call it again."""
+        rules = self.model.model_dump(include=set(self.model.rules), exclude_defaults=True)
+        parts = [name, self.dataset.name, self._label_column, rules and wording.setting_name(rules)]
+        name = "-".join(filter(None, parts))[:240]
         again = {**options, **self._common}
         invocation = Invocation(
             kind, again, self.dataset.digest, weights_digests=self.weights_digests
@@ -63,7 +68,7 @@ class Opening(Planner):
         dataset, run = self.dataset, session.run
         run.log(config=params, tags={DATASET_DIGEST: dataset.digest})
         counts = {split: len(items) for split, items in dataset.splits.items()}
-        run.log_dataset(dataset.root, dataset.digest, counts)
+        run.log_dataset(dataset.name, dataset.root, dataset.digest, counts)
         with run.artifacts() as folder:
             run_files.write_config(folder, params)
             tables.write_split(folder, dataset)

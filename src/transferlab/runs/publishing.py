@@ -4,6 +4,7 @@ import math
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 from transferlab.config import ModelOptions
@@ -31,7 +32,7 @@ from transferlab.training.methods import METHODS
 def model_name(job: Job, dataset: Dataset) -> str:
     """Such as flowers-resnet18-finetune, in the characters that MLflow allows."""
     parts = (
-        dataset.root.stem[:60],
+        PurePath(dataset.name).with_suffix("").as_posix()[:60],
         wording.network(job.settings.model_name),
         job.model_config.method,
     )
@@ -71,7 +72,7 @@ def publish(opening: Opening, runner: Runner, job: Job, test: bool = True) -> Mo
     name, params = model_name(job, dataset), job.params | options.rules
     noun = wording.capital(METHODS[job.model_config.method].noun)
     report = ModelReport(
-        f"{noun} of {job.settings.model_name} on {dataset.root.name}", scores, params, result
+        f"{noun} of {job.settings.model_name} on {dataset.name}", scores, params, result
     )
     report.model_config, report.otherwise = predictor.config, how_to_predict(session.run_id)
     report.run_id, report.model_uri = session.run_id, f"runs:/{session.run_id}/{name}"
@@ -95,7 +96,9 @@ def publish(opening: Opening, runner: Runner, job: Job, test: bool = True) -> Mo
         report.write(folder)
         logging.result()
     if job.kind:
-        run.describe(f"{job.title}:\n{report.verdict}", {"Its study": session.page()})
+        own = {"Report": session.page(run.id, "report.html")} if run.id else {}
+        own["Its study"] = session.page()
+        run.describe(f"{job.title}:\n{report.verdict}", own)
         _show_on_parent(session, report, result)
     return report
 

@@ -15,7 +15,8 @@ _last_said = 0.0
 
 _USER_INFO = re.compile(r"(?<=://)(?:([^\s/:@]*:)\S*|[^\s/:@]+)@")
 _SECRET_QUERY = re.compile(
-    r"([?&;](?!orderByKey=)[\w-]*(?:password|passwd|pwd|token|secret|key|sig|signature)=)[^\s&;]+",
+    r"([?&;](?!viewStateShareKey=)"
+    r"[\w-]*(?:password|passwd|pwd|token|secret|key|sig|signature)=)[^\s&;]+",
     re.IGNORECASE,
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

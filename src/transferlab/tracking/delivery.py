@@ -31,6 +31,11 @@ _SUBJECTS = {
     "discard": "artifacts",
     "input": "the data set's description",
     "model": "the model",
+    "view": "the view of a ranked table",
+}
+_HARMLESS = {
+    "discard": "to delete weights that are no longer needed, so they stay",
+    "view": "to save a view in the experiment, so the link to a ranked table will not work",
 }
 
 
@@ -130,7 +135,7 @@ class Uploader:
     def _refuse(self, record: Message, error: Exception) -> None:
         subject = _SUBJECTS[record.action]
         if record.body.get("harmless"):
-            what = "to delete weights that are no longer needed, so they stay"
+            what = _HARMLESS[record.action]
             self._forget([record])
         else:
             what = subject
@@ -177,6 +182,9 @@ class Uploader:
 
             root = client.get_run(run_id).info.artifact_uri
             get_artifact_repository(root, self._store.uri).delete_artifacts(body["path"])
+        elif action == "view":
+            tag = f"mlflow.sharedViewState.{body['key']}"
+            client.set_experiment_tag(self._experiment, tag, body["view"])
         elif action == "input":
             context = [InputTag("mlflow.data.context", body["context"])]
             client.log_inputs(run_id, [DatasetInput(Dataset(**body["dataset"]), context)])

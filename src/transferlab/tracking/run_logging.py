@@ -40,12 +40,12 @@ def escaped(text: str) -> str:
 
 
 def markdown(text: str, links: Mapping[str, str]) -> str:
-    """A run's description: the opening sentences, the links, and any details as a list."""
+    """A run's description: the links, the opening sentences, and any details as a list."""
     opening, _, details = escaped(text).partition("\n\n")
     anchors = " · ".join(f"[{label}]({address})" for label, address in links.items())
     parts = [
-        # In one paragraph, as the UI folds away all but the first few lines.
-        " ".join(filter(None, [opening.replace("\n", " "), anchors])),
+        # The UI shows only the first few lines, and its fade takes the clicks from the third on.
+        "  \n".join(filter(None, [anchors, opening.replace("\n", " ")])),
         re.sub(r"(?m)^( *)(?=\S)", r"\1- ", details),
     ]
     return "\n\n".join(filter(None, parts))
@@ -116,9 +116,13 @@ class Run:
         shown = f"[{', '.join(roles)}] {plain}"[:250] if roles else plain
         self.log(tags={"mlflow.runName": shown, ROLE: ", ".join(roles)})
 
-    def log_dataset(self, source: Path, digest: str, counts: Mapping[str, int]) -> None:
+    def share_view(self, key: str, view: str) -> None:
+        """Save a view of the table of runs, which the UI then opens by this key."""
+        self._outbox.add(self.key, "view", {"key": key, "view": view, "harmless": True})
+
+    def log_dataset(self, name: str, source: Path, digest: str, counts: Mapping[str, int]) -> None:
         dataset = {
-            "name": _text(source.name)[:500] or "images",
+            "name": _text(name)[:500],
             "digest": digest,
             "source_type": "local",
             "source": json.dumps({"uri": str(source)}),

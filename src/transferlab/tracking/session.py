@@ -9,7 +9,7 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,6 +57,7 @@ class RunTarget:
     parent: str | None = None
     resume: str | None = None
     began: float = field(default_factory=time.monotonic)  # When the command was called.
+    name: str | None = None  # In place of the one that the command would give its run.
 
 
 class RunSession:
@@ -109,8 +110,18 @@ class RunSession:
         """The address in the UI of this run or another, or of one of its artifacts."""
         return ui_links.run_page(self._experiment, run_id or self.run_id, artifact)
 
-    def link_children(self, label: str, kind: str, metric: Metric, by: str = "best_val") -> None:
-        self.links[label] = ui_links.children(self._experiment, self.run_id, kind, metric, by)
+    def link_children(
+        self,
+        label: str,
+        kind: str,
+        metric: Metric,
+        by: str = "best_val",
+        settings: Iterable[str] = ("model_name", "img_size"),
+    ) -> None:
+        """Link to a ranked table of the children of one kind, with their scores and settings."""
+        key = f"{self.run_id}-{kind}"
+        self.run.share_view(key, ui_links.ranking(self.run_id, kind, metric, by, settings))
+        self.links[label] = ui_links.ranked_table(self._experiment, key)
 
     @property
     def uploader(self) -> Uploader:
@@ -232,7 +243,8 @@ def _run_for(
         tags[PARENT], experiment = parent, store.run(parent).info.experiment_id
     else:
         experiment = store.experiment_id(options.experiment)
-    run = store.client.create_run(experiment, tags=tags, run_name=as_text(name))
+    name = store.unused_name(experiment, as_text(target.name or name))
+    run = store.client.create_run(experiment, tags=tags, run_name=name)
     return run.info.run_id, experiment
 
 
@@ -261,9 +273,10 @@ def record(
             session.close_open_runs("KILLED")
             (session.folder / RESULT).unlink(missing_ok=True)
             session.run.set_status("RUNNING")
-            unnamed = launched and direct_calls.has_random_name(target.store, run_id)
-            named = {"mlflow.runName": name} if unnamed else {}
-            session.run.log(tags={KIND: invocation.kind} | named)
+            tags = {KIND: invocation.kind}
+            if launched and direct_calls.has_random_name(target.store, run_id):
+                tags["mlflow.runName"] = target.store.unused_name(experiment, as_text(name))
+            session.run.log(tags=tags)
             session.connect(experiment)
         except BaseException as error:
             if not target.resume:  # Nothing on disk would tell a later command to close it.

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -191,6 +192,14 @@ class Store:
             for first in range(0, len(experiments), _EXPERIMENTS_A_SEARCH):
                 some = experiments[first : first + _EXPERIMENTS_A_SEARCH]
                 yield from _all_pages(partial(self.client.search_runs, some, query, view))
+
+    def unused_name(self, experiment: str, name: str) -> str:
+        """The name, with a number after it if a run of the experiment has it already."""
+        pattern = re.sub(r"[^A-Za-z0-9-]", "_", name)  # In LIKE, _ stands for any one character.
+        alike = self._search([experiment], f"attributes.run_name LIKE '{pattern}%'")
+        taken = {run.info.run_name for run in alike}
+        names = (name if number == 1 else f"{name} #{number}" for number in count(1))
+        return next(each for each in names if each not in taken)
 
     def children(self, run_id: str) -> list[Run]:
         """The oldest first."""

@@ -74,4 +74,5 @@ def notes(sizes: Counter[str]) -> list[str]:
             for name in sizes
             if name.lower() in _PERHAPS_NONE
         ]
-    return found[:5]
+    more = [f"There are {len(found) - 5:,} more such doubts about names."] if found[5:] else []
+    return found[:5] + more

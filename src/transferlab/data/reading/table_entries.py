@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from transferlab.data.hints import Hint
 from transferlab.data.reading import columns, folders, list_labels, names
 from transferlab.data.reading.manifests import Manifest, Row
 from transferlab.data.reading.tree import Entry, Tree, has_held_out
@@ -61,7 +62,8 @@ def _note_columns(tree: Tree, manifest: Manifest) -> None:
     table, (chosen, *others) = manifest.table, manifest.choice_titles
     source = f"The labels are from column {chosen[:200]} of {table.title}."
     if others:
-        tree.notes.append(f"{source} Others that --label-column could name: {abbreviate(others)}.")
+        could = f"Others that --label-column could name: {abbreviate(others)}."
+        tree.notes.append(Hint(f"{source} {could}"))
     elif not manifest.certain:
         tree.notes.append(source)
     if columns.group_column(table, tree.options) is not None or tree.options.group_pattern:

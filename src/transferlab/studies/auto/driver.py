@@ -78,10 +78,12 @@ def auto(
                 folder / "report.html",
                 "auto",
                 result=result,
+                data=dataset.name,
                 metric=metric,
                 reasons=reasons,
                 config=params,
             )
+        storage.show_verdict(study, result.headline(), runner.url(session.run_id))
         return session.finish(result)
 
 

@@ -118,13 +118,13 @@ def sweep(
         device = base if here else DeviceOptions()
         opening.target = replace(target, resume=parent)
         with opening.run("sweep", name, again, device, _workers(options)) as runner:
-            session = runner.session
+            session, varied = runner.session, [*plan.distributions, "seed"]
             study.set_user_attr(storage.RUN_ID, session.run_id)
             if DATASET_DIGEST not in store.run(session.run_id).data.tags:
                 design = plan.spec.model_dump(include={"sampler", "pruner", "seeds", "screen"})
                 session.run.log(tags={"optuna.study": name, "optuna.storage": url})
                 opening.log_start(session, plan.fixed_params | design)
-            session.link_children("Trials, ranked", "trial", base.metric)
+            session.link_children("Trials, ranked", "trial", base.metric, settings=varied)
             storage.close_dead_trials(study, store)
             warn = None if known else partial(_warn_of_little_gain, dataset, base.metric)
             search = Search(plan, study, runner, jobs, budget, warn)
@@ -141,13 +141,16 @@ def sweep(
             label = f"The winner ({winner.name}, seed {seed})"
             job = replace(job, key=winner.keys[seed], kind="winner", label=label)
             if selection.finalists:
-                session.link_children("Finalists, ranked", "confirmation", base.metric)
+                session.link_children(
+                    "Finalists, ranked", "confirmation", base.metric, settings=varied
+                )
                 runner.log_weights(job.key)
             published = publishing.publish(opening, runner, job, test=False)
             result = report.conclude(opening, search, selection, job, published.model_uri, url)
             study.set_user_attr("seconds", clock.spent())
             study.set_user_attr("minutes_used_up", plan.spec.minutes if search.out_of_time else 0)
             session.run.log(tags={_CONCLUDED: _extent(study, plan, model)})
+            storage.show_verdict(study, result.headline(), runner.url(session.run_id))
             return session.finish(result)
 
 

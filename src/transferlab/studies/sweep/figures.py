@@ -23,6 +23,8 @@ def ranking(ranked: Sequence[Ranked], metric: Metric) -> bytes:
     text, options = literal("\n".join(shorten(each.name, 75) for each in shown))
     plot.set_yticks(range(len(shown)), text.split("\n"), size=8, **options)
     plot.set(xlabel=f"validation {metric.label}, with 95% intervals", ylim=(-0.6, len(shown) - 0.4))
+    if len(shown) < len(ranked):
+        plot.set_title(f"The best {len(shown)} of {len(ranked)} settings", size=10)
     if metric.is_share:
         plot.xaxis.set_major_formatter(PercentFormatter(1))
     return png(figure)
@@ -59,10 +61,13 @@ def batch_by_rate(points: Sequence[tuple[int, float, float]], metric: Metric) ->
     figure.colorbar(dots, label=f"validation {metric.label}")
     plot.set(xscale="log", yscale="log", xlabel="learning rate", ylabel="batch size")
     for axis, values in ((plot.xaxis, sorted(set(rates))), (plot.yaxis, sorted(set(batches)))):
-        # Each value gets a tick of its own only where no two labels would meet.
-        if all(np.diff(np.log(values)) > np.log(values[-1] / values[0]) / 7):
-            axis.set_ticks(values, [wording.decimal(float(value)) for value in values], size=8)
-            axis.minorticks_off()
+        ticks = values[:1]
+        for value in values[1:]:  # One too near the last would overprint it, and gets no label.
+            if np.log(value / ticks[-1]) > np.log(values[-1] / values[0]) / 10:
+                ticks.append(value)
+        axis.set_ticks(ticks, [wording.decimal(float(value)) for value in ticks], size=8)
+        axis.minorticks_off()
+    plot.tick_params("x", labelrotation=90)
     plot.margins(0.12)
     return png(figure)
 

@@ -166,7 +166,7 @@ def _write_page(folder: Path, result: SweepResult, search: Search, dataset: Data
         "published": _published(search, complete, dataset),
         "metric": metric,
         "baseline": search.setting(plan.baseline, {}).name,
-        "data": dataset.root.name,
+        "data": dataset.name,
     }
     pages.write(folder / "report.html", "sweep", result=result, config=plan.fixed_params, **values)
 

@@ -5,7 +5,6 @@ import socket
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from typing import Any, Literal
 
 import optuna
@@ -25,6 +24,7 @@ from transferlab.runtime.formats import FORMAT_VERSION, check_version
 from transferlab.runtime.tasks import METRICS, Metric
 from transferlab.studies.sweep.spec import Plan
 from transferlab.text.console import redact
+from transferlab.tracking.run_logging import markdown
 from transferlab.tracking.session import Invocation
 from transferlab.tracking.store import Store
 
@@ -177,10 +177,23 @@ def check_same(study: optuna.Study, wanted: dict[str, Any]) -> None:
 def show_link(study: optuna.Study, trial: optuna.Trial | FrozenTrial) -> None:
     """Repeat a trial's link in its note, which is where optuna-dashboard lets it be clicked."""
     if url := trial.user_attrs.get(RUN_URL):
-        store = partial(study._storage.set_study_system_attr, study._study_id)
-        note = f"dashboard:{trial._trial_id}:note"
-        store(f"{note}_str:0", f"[Open this trial's run in MLflow]({url})")
-        store(f"{note}_ver", 1)
+        link = f"[Open this trial's run in MLflow]({url})"
+        _write_note(study, f"dashboard:{trial._trial_id}:note", link)
+
+
+def show_verdict(study: optuna.Study, verdict: str, url: str) -> None:
+    """As attributes of the study, and in its note."""
+    study.set_user_attr("verdict", verdict)
+    study.set_user_attr(RUN_URL, url)
+    _write_note(study, "dashboard:note", markdown(verdict, {"Open this study in MLflow": url}))
+
+
+def _write_note(study: optuna.Study, note: str, text: str) -> None:
+    """A note that someone has edited in the dashboard has a later version, and is left alone."""
+    storage, study_id = study._storage, study._study_id
+    if storage.get_study_system_attrs(study_id).get(f"{note}_ver", 1) == 1:
+        storage.set_study_system_attr(study_id, f"{note}_str:0", text)
+        storage.set_study_system_attr(study_id, f"{note}_ver", 1)
 
 
 def counts(trial: FrozenTrial) -> bool:

@@ -86,7 +86,7 @@ def train(
     per: str = "class",
 ) -> Arms:
     """Train every arm. The first `keep` replicates keep their weights."""
-    runner.session.link_children("Trainings, ranked", "arm", metric, "test")
+    runner.session.link_children("Trainings, ranked", "arm", metric, "test", ["seed"])
     kept = {arm.name for arm in arms if arm.replicate < keep}
     jobs = (_as_arm(job_for(arm), arm, per) for arm in arms)
     ended = runner.run(jobs, "Trainings", len(arms), keep=lambda job, _: job.key in kept)

@@ -25,7 +25,7 @@ from transferlab.runtime import networks
 from transferlab.runtime.errors import InputError
 from transferlab.studies.transfer import arms, report
 from transferlab.studies.transfer.interface import TransferOptions, TransferResult
-from transferlab.text import console
+from transferlab.text import console, wording
 from transferlab.tracking.session import RunTarget
 from transferlab.training.finetune.timing import side_by_side
 from transferlab.training.job import Job
@@ -83,11 +83,14 @@ def transfer(
     params = full.params | design.model_dump(mode="json", exclude={"workers"})
     if not only_probes:
         console.say(augment.describe(settings))
-    name, workers = f"transfer-{settings.model_name}", handles.local(design.workers or 1)
+    name, workers = (
+        f"transfer-{wording.network(settings.model_name)}",
+        handles.local(design.workers or 1),
+    )
     with opening.run("transfer", name, as_params(settings, design), settings, workers) as runner:
         opening.log_start(runner.session, params)
         ended = arms.train(runner, planned, job_for, keep=1, metric=settings.metric, per=per)
-        title = f"How many labels does {dataset.root.name} need?"
+        title = f"How many labels does {dataset.name} need?"
         task = (
             f"{settings.model_name} learnt from only a few training images of each {per}. Each "
             f"score is the mean over {design.seeds} replicates, which drew different ones."
