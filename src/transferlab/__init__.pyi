@@ -326,7 +326,7 @@ def evaluate(
         precision: Number format. auto predicts in fp32, and trains in bf16 where that is native.
         split: The images to score: val, or the new ones of a folder with no splits.
         costs: Price the model's answers at these costs, as defect=10. The default is its own.
-        figure: Draw images with their answers, in this .png file.
+        figure: Draw the worst and the least sure answers, in this .png file.
         data_root: Folder of images, a zip archive, or a table such as a CSV manifest.
         task: What is predicted: a class, a grade, a number, or any number of labels.
         grades: The grades from lowest to highest, as mild,moderate,severe. It implies ordinal.

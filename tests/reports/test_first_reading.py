@@ -202,6 +202,7 @@ def test_names_tell_runs_and_data_apart_and_a_hint_is_said_once(client, backbone
     frame.assign(colour=["x", "y"] * 8).to_csv("line 3/it's 100%.csv", index=False)
     small = {"model_name": "test_resnet", "weights": backbone_file, "img_size": 32}
     asked = [("line 3/it's 100%.csv", {})] * 2 + [("line 3", {"seed": 1}), (frame, {})]
+    asked.append(("line 3/it's 100%.csv", {"label_column": "colour"}))
     results = [transferlab.probe(data, **small, **more) for data, more in asked]
     runs = [client.get_run(each.run_id) for each in results]
     assert [each.info.run_name.removeprefix("probe-test_resnet-img_size32-") for each in runs] == [
@@ -209,7 +210,9 @@ def test_names_tell_runs_and_data_apart_and_a_hint_is_said_once(client, backbone
         "line 3/it's 100%.csv #2",
         "seed1-line 3",
         "DataFrame-16-rows",
+        "line 3/it's 100%.csv (colour)",
     ]
+    assert results[-1].model_uri.endswith("/line_3_it_s_100_colour-test_resnet-probe")
     assert runs[0].inputs.dataset_inputs[0].dataset.name == "line 3/it's 100%.csv"
     assert not {"lr", "val_loss", "train_loss"} & runs[0].data.metrics.keys()
     assert capsys.readouterr().err.count("could name: colour") == 1
@@ -217,7 +220,10 @@ def test_names_tell_runs_and_data_apart_and_a_hint_is_said_once(client, backbone
 
     other = transferlab.probe("line 3", **small | {"img_size": 48})
     said = transferlab.compare(results[2], other).text()
-    assert f"img_size48-line 3 is run {other.run_id[:8]}, with image size 48." in said
+    assert (
+        f"img_size48-line 3 is run {other.run_id[:8]}, with model test_resnet, image size 48"
+        in said
+    )
 
 
 @pytest.mark.parametrize("span", [(1e-3, 6e-3), (1.23e-6, 1e-2), (1e-4, 1.1e-4)])

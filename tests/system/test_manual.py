@@ -131,6 +131,9 @@ def test_a_documented_command_works(line, here):
     assert done.exit_code == 0, done.output
     if run_id := json.loads(done.stdout).get("run_id"):
         assert Store().run(run_id).info.status == "FINISHED"
+    if name == "demo":
+        parts = [child.info.run_name for child in Store().children(run_id)]
+        assert parts == ["demo-synthetic", "demo-probe", "demo-finetune", "demo-sweep"]
 
 
 @pytest.mark.parametrize("line", lines("mlflow run"))

@@ -54,7 +54,7 @@ class Commands(click.Group):
         headings = _headings(_COMMANDS)
         width = max(map(len, self.commands))
         sections: dict[str, list[tuple[str, str]]] = {}
-        for name in headings | self.commands:
+        for name in dict.fromkeys([*headings, *self.commands]):
             row = name.ljust(width), self.commands[name].get_short_help_str()
             sections.setdefault(headings.get(name, "Other commands"), []).append(row)
         for heading, rows in sections.items():

@@ -165,7 +165,7 @@ def compare(
 
 
 def _which_is_which(groups: dict[str, list[_Scored]], sides: dict[str, "SeedRuns"]) -> list[str]:
-    """For each side, its runs and the settings in which it is not like all the others."""
+    """For each side, its runs, its network and the settings in which the sides differ."""
     settings = [group[0].settings for group in groups.values()]
     shared = [name for name in TrainingOptions.model_fields if name not in _INCIDENTAL]
     # A probe has no learning rate, say, which is no difference worth telling.
@@ -174,7 +174,7 @@ def _which_is_which(groups: dict[str, list[_Scored]], sides: dict[str, "SeedRuns
     for (key, group), own in zip(groups.items(), settings, strict=True):
         runs = joined([each.key[:8] for each in group])
         source = "a folder" if key == group[0].name else f"run{'s' if group[1:] else ''} {runs}"
-        told = {name: own[name] for name in differing if own.get(name)}
+        told = {name: own[name] for name in ("model_name", *differing) if own.get(name)}
         lines.append(f"{sides[key].name} is {source}{f', with {spelt_out(told)}' if told else ''}.")
     return lines
 

@@ -94,9 +94,9 @@ def audit(
     )
     notes = found.notes + leaks.notes(found, items, reasons)
     if found.look_alikes and not found.groups:
-        alike = f"{count(found.look_alikes, 'image')} look like others but differ in detail"
+        seen = f"{count(found.look_alikes, 'image')} look like others but differ in detail"
         remedy = "If they are frames of one scene, give them a group with --group-pattern."
-        notes.append(hints.Hint(f"{alike}, and count as different. {remedy}"))
+        notes.append(hints.Hint(f"{seen}, and count as different. {remedy}"))
     if earlier and sides:
         known = sum(map(bool, sides))
         notes.append(
@@ -109,12 +109,14 @@ def audit(
 
 def _name(found: Inventory, options: DataOptions) -> str:
     """A folder or archive goes by its own name, and a table by its folder's and its own."""
-    given = options.data_root
+    given, name = options.data_root, found.root.name or Dataset.name
     if given and given.name == FRAME:
-        return f"DataFrame-{len(found.items)}-rows"
-    if given and given.is_file() and found.root.is_dir():
-        return f"{given.parent.name}/{given.name}"
-    return found.root.name or Dataset.name
+        name = f"DataFrame-{len(found.items)}-rows"
+    elif given and given.is_file() and found.root.is_dir():
+        name = f"{given.parent.name}/{given.name}"
+    if not options.label_column:
+        return name
+    return f"{name} ({abbreviate(options.label_column.split(','), 4)})"
 
 
 def load(

@@ -55,6 +55,7 @@ def escapes(scores: Predictions, names: Sequence[str], images: str) -> bytes:
     """What each threshold on a class's probability would let escape, and send to a person."""
     figure, ((plot,),) = grid(1, 1, 6.4, 3.8)
     unfamiliar, marked = np.asarray(scores.reasons) == UNFAMILIAR, gates.marked(scores)
+    widest = 0.05  # Far enough to show each rule, and where its class's last escape is caught.
     for name in names:
         present, given = gates.present_and_given(scores, name)
         unseen, count = ~given & ~unfamiliar, max(1, present.sum())
@@ -64,11 +65,12 @@ def escapes(scores: Predictions, names: Sequence[str], images: str) -> bytes:
         label, options = literal(f" {shorten(name, 30)}")
         (line,) = plot.step(sent, (found[-1] - found) / count, where="post")
         chosen = marked.mean(), (present & ~given & ~marked).sum() / count
+        widest = max(widest, chosen[0], sent[found.argmax()])
         plot.plot(*chosen, "o", color=line.get_color(), clip_on=False)
         plot.annotate(label, chosen, va="bottom", color=line.get_color(), **options)
     plot.set_title(f"On the {images}. A dot is this model's rule.", size=10)
     plot.set(xlabel="share of images sent to a person", ylabel="escapes, as a share of the class")
-    plot.set(xlim=(0, 1), ylim=(0, None))
+    plot.set(xlim=(0, min(1, 1.2 * widest)), ylim=(0, None))
     for axis in (plot.xaxis, plot.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     return png(figure)

@@ -182,7 +182,9 @@ class ModelReport:
                 "probably help, which `transferlab transfer` can test."
             )
         if self.training.best.epoch == len(self.training.history):
-            steps.append("The last epoch was the best, so more epochs (--epochs) may still help.")
+            steps.append(
+                "The last epoch was the best, so more epochs (finetune --epochs) may help."
+            )
         return steps
 
     def write(self, folder: Path) -> None:

@@ -35,7 +35,6 @@ class Opening(Planner):
         cross_validates: bool = False,
     ) -> None:
         self.target, self.output, self.model = target, output, model or ModelOptions()
-        self._label_column = data.label_column
         self._common = as_params(data, output, *filter(None, [model]))
         review_rules.check(dataset, self.model, cross_validates)
         super().__init__(dataset, data, Clock(target.began, output.dry_run))
@@ -51,8 +50,8 @@ class Opening(Planner):
     ) -> Iterator[Runner]:
         """`options` are the command's own, with which `resume` can call it again."""
         rules = self.model.model_dump(include=set(self.model.rules), exclude_defaults=True)
-        parts = [name, self.dataset.name, self._label_column, rules and wording.setting_name(rules)]
-        name = "-".join(filter(None, parts))[:240]
+        parts = [name, self.dataset.name, *([wording.setting_name(rules)] if rules else [])]
+        name = "-".join(parts)[:240]
         again = {**options, **self._common}
         invocation = Invocation(
             kind, again, self.dataset.digest, weights_digests=self.weights_digests

@@ -4,7 +4,6 @@ import math
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import PurePath
 from typing import Any
 
 from transferlab.config import ModelOptions
@@ -32,7 +31,7 @@ from transferlab.training.methods import METHODS
 def model_name(job: Job, dataset: Dataset) -> str:
     """Such as flowers-resnet18-finetune, in the characters that MLflow allows."""
     parts = (
-        PurePath(dataset.name).with_suffix("").as_posix()[:60],
+        re.sub(r"\.\w+(?= \(|$)", "", dataset.name)[:60],  # Without a file's extension.
         wording.network(job.settings.model_name),
         job.model_config.method,
     )

@@ -33,6 +33,5 @@ def ranking(parent: str, kind: str, metric: Metric, prefix: str, settings: Itera
         "orderByKey": score,
         "orderByAsc": not metric.higher_is_better,
         "selectedColumns": columns,
-        "columnWidths": {"attributes.`Run Name`": 260, score: 170},
     }
     return json.dumps(view)
