@@ -27,7 +27,16 @@ def failing(monkeypatch, error):
     return Pool([InProcess()]).run(iter(jobs), steps), begun
 
 
-@pytest.mark.parametrize("error", [MemoryError(), torch.OutOfMemoryError("CUDA out of memory.")])
+@pytest.mark.parametrize(
+    "error",
+    [
+        MemoryError(),
+        torch.OutOfMemoryError("CUDA out of memory."),
+        RuntimeError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"),
+    ],
+)
 def test_a_job_that_lacks_memory_fails_alone_and_once(monkeypatch, error):
     ended, begun = failing(monkeypatch, error)
     assert ["Out of memory" in str(failure) for _, failure in ended] == [True, True]

@@ -5,7 +5,6 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from transferlab.config import ModelOptions
 from transferlab.data.dataset import Dataset, Item
@@ -92,10 +91,7 @@ class RuleFitter:
             folds = folds_of(sample, self._job.settings.seed)
             self._of_sample = familiarity.cross_fitted(features, folds)
         if not self._job.val:
-            everything = torch.tensor(method.features(predictor, train)[1]).to(
-                predictor.hardware.device
-            )
-            self._distances[OUT_OF_FOLD] = predictor.inspector.novelty(everything).cpu().numpy()
+            self._distances[OUT_OF_FOLD] = predictor.novelty(method.features(predictor, train)[1])
             self._distances[OUT_OF_FOLD][places] = self._of_sample
 
     def measure(self, split: str, dataset: Dataset) -> Predictions:

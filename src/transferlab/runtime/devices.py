@@ -14,7 +14,7 @@ from .view import View
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Only CUDA's allocator has an error type for this. MPS, the CPU, cuBLAS and cuDNN say it in words.
-_NO_MEMORY = re.compile("out of memory|Invalid buffer size|DefaultCPUAllocator|ALLOC_FAILED")
+_NO_MEMORY = re.compile("out of memory|Invalid buffer size|DefaultCPUAllocator|ALLOC(ATION)?_FAIL")
 _one_thread = threading.RLock()
 
 

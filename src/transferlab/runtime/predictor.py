@@ -67,6 +67,15 @@ class Predictor:
         """The logits, and the novelty: above 1, an image is unfamiliar."""
         return self.run(self.inspector, pixels)
 
+    def novelty(self, features: np.ndarray) -> np.ndarray:
+        """The novelty of images whose features are known."""
+
+        def compute(rows: slice) -> torch.Tensor:
+            return self.inspector.novelty(torch.tensor(features[rows], device=self.hardware.device))
+
+        return torch.cat(Batcher(512).map(compute, len(features))).cpu().numpy()
+
+    @within_memory()
     def explained(self, pixels: np.ndarray, *weights: np.ndarray) -> list[np.ndarray]:
         """The same, and a heat map of each input: for its answer, or for these output weights."""
         with self.hardware.turn():

@@ -31,12 +31,13 @@ class Worker:
         except TrainingFailed as error:
             why = str(error)
         except (MemoryError, RuntimeError) as error:
-            if _DEVICE_FAULT.search(str(error)):
+            if is_out_of_memory(error):
+                why = f"Out of memory: {first_line(error)}"
+            elif _DEVICE_FAULT.search(str(error)):
                 # The device is of no more use to this process, and the job may well be sound.
                 raise TransferlabError(f"The GPU failed: {first_line(error)}") from None
-            if not is_out_of_memory(error):
+            else:
                 raise
-            why = f"Out of memory: {first_line(error)}"
         # Out here, no traceback holds the failed job's tensors and graphs into the next job.
         self.release()
         raise TrainingFailed(why)

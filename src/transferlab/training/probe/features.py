@@ -17,6 +17,7 @@ from transferlab.data.cached_splits import CachedSplit
 from transferlab.data.dataset import Item
 from transferlab.evaluation.predictions import Predictions
 from transferlab.runtime import networks, probe_network
+from transferlab.runtime.devices import Batcher
 from transferlab.runtime.errors import InputError, TrainingFailed
 from transferlab.runtime.images import preprocess
 from transferlab.runtime.model_config import ModelConfig
@@ -166,11 +167,10 @@ class FeatureCache:
         """The probe's predictions and each image's novelty, from cached features."""
         split, predictor = self.split(items), self._predictor
         network: Any = predictor.model
-        outputs, novelty = [], []
-        for start in range(0, len(split), _PIECE):
-            piece = torch.tensor(
-                split.array[start : start + _PIECE], device=predictor.hardware.device
-            )
-            outputs.append(network.classify(piece))
-            novelty.append(predictor.inspector.novelty(piece))
-        return split.predictions(torch.cat(outputs).cpu().numpy()), torch.cat(novelty).cpu().numpy()
+
+        def classify(rows: slice) -> torch.Tensor:
+            features = torch.tensor(split.array[rows], device=predictor.hardware.device)
+            return network.classify(features).cpu()
+
+        outputs = torch.cat(Batcher(_PIECE).map(classify, len(split)))
+        return split.predictions(outputs.numpy()), predictor.novelty(split.array)
