@@ -16,15 +16,18 @@ from support import TINY
 from timm.models._hub import save_config_for_hf
 
 from transferlab import InputError
-from transferlab.config import Settings
+from transferlab.config import ProbeOptions, Settings
 from transferlab.data import audit
 from transferlab.data.options import DataOptions
-from transferlab.runs.planner import Planner, resolve
+from transferlab.runs.planner import Planner, resolve, resolve_probe
 from transferlab.runtime import networks
 from transferlab.runtime.devices import Hardware
 from transferlab.runtime.errors import InvalidSettings
 from transferlab.runtime.predictor import Predictor
+from transferlab.runtime.tasks import Classification
+from transferlab.training import weights
 from transferlab.training.finetune.loop import Trainer
+from transferlab.training.probe.features import choose_taps
 
 SMALL_FIRST = [
     *("^test", "atto", "femto", "pico", "nano", "xxs|xxt", "tiny|_ti(_|$)", "mini(_|$)", "_xs"),
@@ -97,6 +100,42 @@ def test_several_heads_and_shared_tensors(job, name, tmp_path):
     if not timm.is_model(name):
         pytest.skip("this timm lacks it")
     works(job, name, tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("name", "last"),
+    [
+        ("twins_svt_small", "blocks.3.3"),
+        ("mvitv2_tiny", "stages.3.blocks.1"),
+        ("hrnet_w18_small", "incre_modules.3.0"),
+        ("coat_tiny", "parallel_blocks.5"),
+        ("tnt_s_patch16_224", "blocks.11"),
+        ("crossvit_tiny_240", "blocks.2.blocks.1.3"),
+    ],
+)
+def test_features_and_maps_come_from_five_depths_down_to_the_last_block(name, last):
+    config = weights.make_config(Settings(model_name=name, img_size=64), Classification(("a", "b")))
+    taps = choose_taps(config)
+    assert len(taps) == 5 and [*taps][-1] == last
+    as_probe = replace(config, taps=tuple(taps), features=sum(width for width, _ in taps.values()))
+    pixels = np.random.default_rng(0).integers(0, 256, (1, *config.view.shape), np.uint8)
+    for each in (as_probe, config):
+        predictor = Predictor(
+            each, networks.build(each).state_dict(), Hardware.choose("cpu", "fp32")
+        )
+        logits, _, heat = predictor.explained(pixels)
+        np.testing.assert_allclose(logits, predictor.logits(pixels), atol=1e-4)
+        assert heat.shape[1] == heat.shape[2] > 1 and heat.max() == 1
+
+
+def test_a_probe_keeps_the_size_of_a_backbone_that_takes_no_other(photos, tmp_path, monkeypatch):
+    planner = Planner(audit.load(DataOptions(data_root=photos)), DataOptions())
+    monkeypatch.setattr(weights, "check_fits", lambda *_: None)  # It takes seconds at this size.
+    name = "crossvit_15_dagger_408"
+    save_file(timm.create_model(name).state_dict(), file := tmp_path / "start.safetensors")
+    for crop in ("whole", "center"):
+        settings = resolve_probe(ProbeOptions(weights=file, crop=crop), name)
+        assert (settings.img_size, planner.shaped(settings).img_size) == (224, 408)
 
 
 def test_a_model_whose_logits_are_not_its_classifiers_is_refused(job, monkeypatch):

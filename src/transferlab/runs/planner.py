@@ -1,7 +1,7 @@
 """From settings and a data set to jobs, refusing bad settings before any run begins."""
 
 from collections.abc import Collection, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -126,18 +126,24 @@ class Planner:
     def shaped[S: (ResolvedSettings, ProbeSettings)](
         self, settings: S, asked: int | str | None = None
     ) -> S:
-        """With the pictures' proportions, unless a size was `asked` for or the network refuses."""
-        if asked or settings.crop != "whole":
+        """With the pictures' proportions, unless a size was `asked` for or the network refuses.
+
+        A probe whose backbone takes no smaller size gets the backbone's own.
+        """
+        if asked:
             return settings
-        share = shapes.PROBE_SHARE if isinstance(settings, ProbeSettings) else 1
-        budget = share * pixels_in(settings.img_size)
-        size = shapes.nearest(self._aspect, budget, settings.model_name)
-        shaped = settings.changed(img_size=as_size(size))
-        try:
-            self.network(shaped)
-        except InputError:  # Any fault but the size is met again when the network is used.
-            return settings
-        return shaped
+        is_probe, sizes = isinstance(settings, ProbeSettings), []
+        if settings.crop == "whole":
+            budget = (shapes.PROBE_SHARE if is_probe else 1) * pixels_in(settings.img_size)
+            sizes.append(as_size(shapes.nearest(self._aspect, budget, settings.model_name)))
+        own = networks.defaults(settings.model_name).input_size[-1]
+        if is_probe and own != settings.img_size:
+            sizes += [settings.img_size, own]
+        for size in sizes:
+            with suppress(InputError):  # Any fault but the size is met again when it is used.
+                self.network(shaped := settings.changed(img_size=size))
+                return shaped
+        return settings
 
     def network(self, settings: ResolvedSettings | ProbeSettings) -> tuple[ModelConfig, str | None]:
         """The model's description, and the cache key of its starting weights."""

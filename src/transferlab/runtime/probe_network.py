@@ -52,12 +52,17 @@ _pass = threading.local()
 
 
 def _tap(name: str, _block: nn.Module, _inputs: object, output: Any) -> Any:
-    if hasattr(_pass, "outputs"):
-        if name in _pass.traced and not output.requires_grad:
-            # Gradients are recorded from here on, and the earlier blocks keep nothing for them.
-            output = output + output.new_zeros((), requires_grad=True)
-        _pass.outputs[name] = output
-    return output
+    if not hasattr(_pass, "outputs"):
+        return output
+    several = type(output) in (tuple, list)
+    parts = [*output] if several else [output]
+    # Some blocks also pass on sizes, states or finer branches.
+    place = max(range(len(parts)), key=lambda each: (getattr(parts[each], "ndim", 0), each))
+    if name in _pass.traced and not parts[place].requires_grad:
+        # Gradients are recorded from here on, and the earlier blocks keep nothing for them.
+        parts[place] = parts[place] + parts[place].new_zeros((), requires_grad=True)
+    _pass.outputs[name] = parts[place]
+    return type(output)(parts) if several else parts[0]
 
 
 def watch(network: nn.Module, taps: Sequence[str]) -> list[RemovableHandle]:
@@ -89,10 +94,18 @@ def block_outputs(backbone: Any, images: torch.Tensor) -> dict[str, Any]:
 
 
 def block_names(backbone: Any) -> list[str]:
-    """The blocks of each stage that timm declares as giving features, in order."""
-    stages = getattr(backbone, "feature_info", [])
+    """The blocks of each stage that timm declares as giving features, in order.
+
+    Some families declare stages that are no modules of their own. Their blocks are known by type.
+    """
+    declared = getattr(backbone, "feature_info", [])
+    stages = [each["module"] for each in getattr(declared, "info", declared)]
     modules, names = dict(backbone.named_modules()), []
-    for stage in (each["module"] for each in getattr(stages, "info", stages)):
+    if len(modules.keys() & stages) < len(stages):
+        kinds = ("Block", "Bottleneck")
+        if blocks := [n for n, each in modules.items() if type(each).__name__.endswith(kinds)]:
+            return blocks
+    for stage in stages:
         holder = next((n for n in (f"{stage}.blocks", stage) if n in modules), "")
         if isinstance(modules[holder], nn.Sequential | nn.ModuleList) and len(modules[holder]):
             names += [f"{holder}.{name}" for name, _ in modules[holder].named_children()]
@@ -114,7 +127,7 @@ def try_blocks(
         name: output
         for name in names
         if isinstance(output := outputs.get(name), torch.Tensor)
-        and output.ndim in (3, 4)
+        and (output.ndim == 4 or (output.ndim == 3 and output.shape[1] > 1))
         and len(output) == len(images)
     }
 
@@ -147,12 +160,15 @@ def grid(output: torch.Tensor, backbone: Any, images: torch.Tensor) -> torch.Ten
     """A block's patches as (images, rows, columns, channels), if they form a grid."""
     if output.ndim == 4:
         return _channels_last(output, backbone, images)
-    patches = output[:, getattr(backbone, "num_prefix_tokens", 0) :]
-    count, (height, width) = patches.shape[1], images.shape[2:]
-    shapes = [(rows, count // rows) for rows in range(1, count + 1) if count % rows == 0]
-    exact = math.sqrt(count * height / width)
-    shape = min(shapes, key=lambda shape: abs(math.log(shape[0] / exact)), default=None)
-    return patches.unflatten(1, shape) if shape and _is_grid(*shape, images) else None
+    # Some families have a class token that they do not declare, or add it in their last blocks.
+    for prefix in (getattr(backbone, "num_prefix_tokens", 0), 0, 1):
+        count, (height, width) = output.shape[1] - prefix, images.shape[2:]
+        shapes = [(rows, count // rows) for rows in range(1, count + 1) if count % rows == 0]
+        exact = math.sqrt(max(count, 0) * height / width)
+        shape = min(shapes, key=lambda shape: abs(math.log(shape[0] / exact)), default=None)
+        if shape and _is_grid(*shape, images):
+            return output[:, prefix:].unflatten(1, shape)
+    return None
 
 
 def normalised(positions: torch.Tensor) -> torch.Tensor:
