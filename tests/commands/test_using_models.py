@@ -198,6 +198,19 @@ def test_exports_agree_through_timms_own_preprocessing(model, expected, tmp_path
     assert network.pretrained_cfg["label_names"] == list(AWKWARD)
     assert json.loads((tmp_path / "onnx/model.json").read_text())["classes"] == list(AWKWARD)
 
+    folder = shutil.copytree(model.images[0].parents[1], tmp_path / "new [1]")
+    (folder / "notes.txt").write_text("no image")
+    (folder / "._hidden.jpg").write_text("no image")
+    printed = run(sys.executable, tmp_path / "onnx/classify.py", folder).stdout
+    agree(pd.DataFrame(map(json.loads, printed.splitlines())), expected)
+    run(sys.executable, tmp_path / "onnx/classify.py", tmp_path / "timm", status=2)
+    if hasattr(os, "sched_setaffinity") and os.cpu_count() > 1:
+        pinned = (
+            "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); import classify; "
+            "print(classify.SESSION.get_session_options().intra_op_num_threads)"
+        )
+        assert run(sys.executable, "-c", pinned, cwd=tmp_path / "onnx").stdout.strip() == "1"
+
 
 def test_an_output_file_is_whole_or_absent_when_the_reader_leaves(model, tmp_path):
     shutil.copyfile(model.images[0], image := tmp_path / f"{'long' * 30}.png")
