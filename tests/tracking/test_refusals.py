@@ -23,6 +23,7 @@ from support import TINY, all_runs, artifact, free_port, history, mlflow_server,
 import transferlab
 from transferlab import InputError, TransferlabError
 from transferlab.config import RunOptions
+from transferlab.host.process import borrowed
 from transferlab.results import Tracked
 from transferlab.tracking import outbox, store_errors
 from transferlab.tracking.session import Invocation, RunTarget, record
@@ -232,8 +233,8 @@ def no_more_pages(connection, *_):
     connection.execute("PRAGMA max_page_count = 1")
 
 
-def test_a_full_disk_under_the_database_is_a_refusal(client):
-    with pytest.raises(TransferlabError, match="disk is full"), recording() as held:
+def test_a_full_disk_under_the_database_is_a_refusal_without_tracebacks(client, capsys):
+    with pytest.raises(TransferlabError, match="disk is full"), borrowed(), recording() as held:
         sqlalchemy.event.listen(sqlalchemy.Pool, "checkout", no_more_pages)
         try:
             held.run.log(tags={f"tag{n}": "x" * 4000 for n in range(90)})
@@ -241,6 +242,8 @@ def test_a_full_disk_under_the_database_is_a_refusal(client):
         finally:
             sqlalchemy.event.remove(sqlalchemy.Pool, "checkout", no_more_pages)
     assert client.get_run(held.run_id).info.status == "FAILED"
+    (said,) = capsys.readouterr().err.splitlines()
+    assert "disk is full" in said
 
 
 def test_a_full_state_folder_leaves_no_run_running(client, photos, monkeypatch):

@@ -37,11 +37,19 @@ def borrowed() -> Iterator[None]:
     level = logger.level or before.get("MLFLOW_LOGGING_LEVEL", "INFO").upper()
     os.environ.update(_MLFLOW_DEFAULTS | before)
     logger.setLevel(os.environ["MLFLOW_LOGGING_LEVEL"].upper())  # It may be imported already.
+
+    def is_not_raised(record: logging.LogRecord) -> bool:
+        """MLflow logs each database error with its tracebacks, and then raises it for us to say."""
+        return not record.exc_info or logger.isEnabledFor(logging.DEBUG)
+
+    database = logging.getLogger("mlflow.store.db.utils")
+    database.addFilter(is_not_raised)
     try:
         with _random_state():
             yield
     finally:
         logger.setLevel(level)
+        database.removeFilter(is_not_raised)
         for name in os.environ.keys() - before:
             del os.environ[name]
         # The run that `mlflow run` made is used once, so its variable stays away.
