@@ -56,6 +56,22 @@ def as_size(value: Any) -> int | str | None:
 Size = Annotated[int | str | None, BeforeValidator(as_size), Auto]
 
 
+def model_name_fault(name: str) -> str | None:
+    """Why the registry could not hold this name, or a URI such as models:/NAME/1 not give it."""
+    if re.search("[/:%@?]", name) or not name.isprintable():
+        return "a registered model's name has only printable characters, and none of / : % @ ?"
+    # The registry has room for 256, and the lock of `promote` adds to the name.
+    if not name.strip(" .") or len(name) > 240:
+        return "a registered model's name needs more than dots and spaces, within 240 characters"
+    return None
+
+
+def _registrable(name: str | None) -> str | None:
+    if name is not None and (fault := model_name_fault(name)):
+        raise ValueError(fault)
+    return name
+
+
 def setting(default: Any, help: str, **limits: Any) -> Any:
     return Field(default, description=help, **limits)
 
@@ -113,8 +129,8 @@ class ModelOptions(Options):
     unfamiliar_share: float = setting(
         0.02, "Share of ordinary images that may be marked unfamiliar. 0 marks none.", ge=0, le=0.5
     )
-    register_as: str | None = setting(
-        None, "Register the model under this name.", alias="register", pattern=r"^[^/:%@]+$"
+    register_as: Annotated[str | None, AfterValidator(_registrable)] = setting(
+        None, "Register the model under this name.", alias="register"
     )
 
     @property

@@ -130,6 +130,23 @@ def test_the_lock_of_a_dead_promote_is_taken_over(client, probe, photos, monkeyp
     assert transferlab.promote(probe(photos), "sorter@live").promoted
 
 
+def test_a_name_is_only_text_to_the_registry(client, probe, photos):
+    result = probe(photos, register='Ann\'s "best"')
+    assert result.delivered and result.version == 1
+    for name in ('Ann\'s "best"', 'Ann\'s "BEST"', "back\\", "a#b; é"):
+        assert transferlab.promote(result, f"{name}@live").version == 1
+        assert transferlab.promote(result, f"{name}@live").verdict == "same"
+
+
+@pytest.mark.parametrize("name", ["why?", "a/b", "a\tb", "..", " ", "x" * 241])
+def test_a_name_that_could_not_be_used_is_refused_before_any_work(client, probe, photos, name):
+    with pytest.raises(InputError, match="registered model's name"):
+        probe(photos, register=name)
+    with pytest.raises(InputError, match="registered model's name"):
+        transferlab.promote("0" * 32, f"{name}@live")
+    assert not client.search_runs(["0"])
+
+
 def test_a_long_history_fits_the_registry_and_spares_what_people_wrote(client):
     client.create_registered_model("sorter", description="Ask the day shift.")
     for number in range(40):

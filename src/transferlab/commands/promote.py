@@ -8,7 +8,7 @@ from pydantic import computed_field
 
 from transferlab.commands.base import Target, command
 from transferlab.commands.compare import JudgingOptions
-from transferlab.config import setting
+from transferlab.config import model_name_fault, setting
 from transferlab.data.options import DataOptions
 from transferlab.evaluation.comparisons import ClassScore, Comparison, Promotion, could_be_missed
 from transferlab.results import Record, Result, Verdict
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from transferlab.tracking.store import Store
 
 # MLflow keeps `latest` and `v1`, `v2` and so on for itself.
-_DESTINATION = re.compile(r"(?:models:/)?([^/:%@]+)@(?!(?i:latest|v\d+)$)([A-Za-z0-9_-]{1,255})")
+_DESTINATION = re.compile(r"(?:models:/)?([^@]+)@(?!(?i:latest|v\d+)$)([A-Za-z0-9_-]{1,255})")
 _GROUNDS = {
     "better": "it is better",
     "no_worse": "it is within the margin",
@@ -97,6 +97,8 @@ def promote(
             "digits, - and _, and cannot be `latest` or a v with a number."
         )
     store, (name, alias) = target.store, parts.groups()
+    if fault := model_name_fault(name):
+        raise InputError(f"Cannot promote to {destination!r}: {fault}.")
     newcomer = registry.logged_model(store, run)
     while True:
         holder = registry.holder(store, name, alias)

@@ -49,6 +49,15 @@ def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
         yield from (page := search(page_token=page.token))
 
 
+def _named(name: str) -> str:
+    """A filter that finds this name. Equality is the one that every registry takes."""
+    for quote in "'\"":
+        if quote not in name and "\\" not in name:
+            return f"name = {quote}{name}{quote}"
+    # MLflow's filters have no escapes. In LIKE, _ stands for any one character.
+    return "name LIKE '" + re.sub(r"['\\]", "_", name) + "'"
+
+
 class Store:
     """Nothing is created or contacted until it is needed."""
 
@@ -264,11 +273,9 @@ class Store:
         """Add a logged model to the registry, unless it is there. Returns its version."""
         self.claim(name)
         model = self.client.get_logged_model(model_uri.removeprefix("models:/"))
-        # By name, which is the one filter that every registry takes.
-        query = f'name = "{name}"' if "'" in name else f"name = '{name}'"
-        versions = _all_pages(partial(self.client.search_model_versions, query))
+        versions = _all_pages(partial(self.client.search_model_versions, _named(name)))
         sources = (model_uri, model.artifact_location)
-        version = next((each for each in versions if each.source in sources), None)
+        version = next((v for v in versions if v.name == name and v.source in sources), None)
         version = version or self.client.create_model_version(
             name, model_uri, model.source_run_id, model_id=model.model_id
         )
