@@ -13,6 +13,7 @@ _scratch = tempfile.TemporaryDirectory(prefix="transferlab-tests-", ignore_clean
 os.environ["XDG_CACHE_HOME"] = f"{_scratch.name}/cache"
 os.environ["XDG_DATA_HOME"] = f"{_scratch.name}/data"
 os.environ["WIN_PD_OVERRIDE_LOCAL_APPDATA"] = _scratch.name  # Windows has no XDG.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "3600"  # For plain timm too; see training/checkpoints.py.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("TRANSFERLAB_TEST_GPU", "")
 for name in [name for name in os.environ if name.startswith("MLFLOW_")]:

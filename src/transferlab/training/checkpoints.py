@@ -11,10 +11,14 @@ import huggingface_hub
 import numpy as np
 import timm
 import torch
+from huggingface_hub import constants
 
 from transferlab.host.paths import user_path
 from transferlab.runtime.errors import InputError, first_line
 from transferlab.runtime.tensorfile import Tensors
+
+# Mirrors set this very high to mean no limit, and above 24 days the hub's client fails to connect.
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 24 * 3600)
 
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")  # In a timm model's folder.
 _CONFIG = "config.json"
