@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import AWKWARD
+from support import AWKWARD, TINY
 
 import transferlab
 from transferlab.evaluation.predictions import Predictions
@@ -101,8 +101,13 @@ def test_a_page_never_replaces_another_commands_report(model, photos, tmp_path):
     before = {name: (model.out / name).read_bytes() for name in ("report.html", "split.csv")}
     with pytest.raises(transferlab.InputError, match="another command's report"):
         transferlab.check(photos, save_dir=model.out)
+    with pytest.raises(transferlab.InputError, match="another command's report"):
+        transferlab.evaluate(model.result, save_dir=model.out)
     assert before == {name: (model.out / name).read_bytes() for name in before}
     for _ in range(2):
         transferlab.check(photos, save_dir=tmp_path)
     with pytest.raises(transferlab.InputError, match="another command's report"):
         transferlab.compare(model.result, model.out, data_root="photos", save_dir=tmp_path)
+    with pytest.raises(transferlab.InputError, match="another command's report"):
+        transferlab.finetune(photos, **TINY, save_dir=tmp_path)
+    assert "<title>Audit of" in (tmp_path / "report.html").read_text("utf-8")

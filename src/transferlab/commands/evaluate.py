@@ -70,11 +70,13 @@ def evaluate(
     """Score a model on its own held-out images, or on new labelled ones."""
     from transferlab.data import cached_splits
     from transferlab.evaluation.statistics import model_interval
-    from transferlab.reports import galleries
+    from transferlab.reports import galleries, pages
     from transferlab.reports.model_report import Calibration, ModelReport
     from transferlab.runs import fair_images, model_answers, model_lookup, run_files
     from transferlab.tracking.session import Invocation, record
 
+    if output.save_dir:
+        pages.report_in(output.save_dir, "Evaluation of")
     predictor = model_lookup.load(run, options.device, options.precision)
     task_options.check(predictor.config.task, dict(options))
     prices = costs.by_class(options.costs, predictor.config.task.outputs)

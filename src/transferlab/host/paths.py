@@ -87,3 +87,12 @@ def results_folder(folder: Path, data_root: Path | None) -> Path:
     if data_root and folder.resolve().is_relative_to(data_root.resolve()):
         raise InputError(f"--save-dir {folder} is inside the data folder. Choose one outside it.")
     return writable_folder(folder)
+
+
+def run_folder(folder: Path, data_root: Path | None = None) -> Path:
+    """A run's --save-dir. It may replace another run's files, as MLflow keeps those too."""
+    if (folder / "report.html").exists() and not (folder / "config.json").exists():
+        raise InputError(
+            f"{folder} holds another command's report.html. Choose another --save-dir."
+        )
+    return results_folder(folder, data_root)

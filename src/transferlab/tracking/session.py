@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 
 from transferlab.config import RunOptions
 from transferlab.data.files import as_text
-from transferlab.host.paths import results_folder, write_whole
+from transferlab.host.paths import run_folder, write_whole
 from transferlab.migrations import records
 from transferlab.results import Tracked
 from transferlab.runtime.errors import InputError, TrainingFailed, TransferlabError, first_line
@@ -255,7 +255,7 @@ def record(
     """Own a run. The body ends with `finish`; an exception ends the run as KILLED or FAILED."""
     if options.save_dir:
         root = invocation.options.get("data_root")
-        results_folder(options.save_dir, root and Path(root))
+        run_folder(options.save_dir, root and Path(root))
     launched = "MLFLOW_RUN_ID" in os.environ and not target.resume
     with target.store.reachable():
         run_id, experiment = _run_for(target, name, invocation, options)

@@ -20,7 +20,7 @@ from mlflow.models import Model
 from mlflow.tracking.default_experiment.registry import get_experiment_id as default_experiment
 
 from transferlab.host.databases import absolute_url, create_once, sqlite_file, sqlite_url
-from transferlab.host.paths import digest, is_disk_full
+from transferlab.host.paths import digest, is_disk_full, run_folder
 from transferlab.runtime.errors import InputError, TransferlabError
 from transferlab.text import shell
 from transferlab.text.console import redact
@@ -289,6 +289,7 @@ class Store:
         """--save-dir and --register, for a run that has finished already."""
         model_uri = run.data.tags[MODEL_URI]
         if save_dir:
+            run_folder(save_dir)
             for uri, target in ((run.info.artifact_uri, save_dir), (model_uri, save_dir / "model")):
                 with self.download(uri) as folder:
                     shutil.copytree(folder, target, dirs_exist_ok=True)
