@@ -1,6 +1,7 @@
 """--max-missed and --max-review, from training to every consumer."""
 
 import json
+import re
 import sys
 
 import numpy as np
@@ -42,7 +43,12 @@ def test_escapes_are_limited_and_counted_apart_from_false_alarms(client, parts, 
     assert "The promise is 6% at most" in gate.text() and "cannot be promised" not in gate.text()
     assert transferlab.evaluate(gate, split="test").decisions == gate.decisions
     page = artifact(client, gate.run_id, "report.html").read_text("utf-8")
-    assert "Escapes against the share sent to a person" in page and "marked for a person" in page
+    assert "Escapes against the share sent to a person" in page
+    # Its mistakes are the cross-validated ones, and most of the missed defects go to a person.
+    pair = r"<summary>defect taken for ok \((\d+), of which (\d+) marked for a person\)"
+    missed, caught = map(int, re.search(pair, page).groups())
+    assert missed / 2 < caught <= missed
+    assert "-max_missed(defect=0.06)" in client.get_run(gate.run_id).info.run_name
 
     transferlab.export(gate, format="onnx", save_dir="onnx")
     printed = run(sys.executable, "onnx/classify.py", *files).stdout

@@ -218,12 +218,10 @@ def test_names_tell_runs_and_data_apart_and_a_hint_is_said_once(client, backbone
     assert capsys.readouterr().err.count("could name: colour") == 1
     assert "could name: colour" in transferlab.check("line 3/it's 100%.csv").text()
 
-    other = transferlab.probe("line 3", **small | {"img_size": 48})
+    other = transferlab.probe("line 3", **small | {"img_size": 48}, costs="a=2")
     said = transferlab.compare(results[2], other).text()
-    assert (
-        f"img_size48-line 3 is run {other.run_id[:8]}, with model test_resnet, image size 48"
-        in said
-    )
+    own = f"is run {other.run_id[:8]}, with model test_resnet, image size 48, costs a=2"
+    assert f"img_size48-costs(a=2)-line 3 {own}" in said and "None" not in said
 
 
 @pytest.mark.parametrize("span", [(1e-3, 6e-3), (1.23e-6, 1e-2), (1e-4, 1.1e-4)])

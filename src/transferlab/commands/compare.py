@@ -174,7 +174,8 @@ def _which_is_which(groups: dict[str, list[_Scored]], sides: dict[str, "SeedRuns
     for (key, group), own in zip(groups.items(), settings, strict=True):
         runs = joined([each.key[:8] for each in group])
         source = "a folder" if key == group[0].name else f"run{'s' if group[1:] else ''} {runs}"
-        told = {name: own[name] for name in ("model_name", *differing) if own.get(name)}
+        # MLflow's params are text, so a setting that was not given reads "None".
+        told = {n: own[n] for n in ("model_name", *differing) if (own.get(n) or "None") != "None"}
         lines.append(f"{sides[key].name} is {source}{f', with {spelt_out(told)}' if told else ''}.")
     return lines
 

@@ -95,7 +95,8 @@ class Review(Record):
         ]
 
     def sentences(self, split: str) -> list[str]:
-        images = "the images" if split == "all" else f"the {SPLIT_NAMES.get(split, split)} images"
+        kind = "cross-validated" if split == "cv" else SPLIT_NAMES.get(split, split)
+        images = "the images" if split == "all" else f"the {kind} images"
         gates = [gate.sentence(images) for gate in self.gates]
         if not self.makes_promises:
             share = f"{self.unfamiliar:.1%}" if self.unfamiliar else "none"

@@ -44,7 +44,7 @@ def remarks(scores: Predictions, split: str, metric: Metric) -> list[str]:
         lines.append(f"Its answer is two or more grades off for {share} of the {images}.")
     if lines or metric.needs == "grades":
         order = task.decode(np.argsort(task.grades))
-        lines.append(f"Kappa takes the classes in this order: {abbreviate(order, 20)}.")
+        lines.append(f"Kappa takes the grades in this order: {abbreviate(order, 20)}.")
     if metric.needs == "grades" and task.name != Ordinal.name and task.classes[2:]:
         lines.append("For a model that prefers a near miss to a far one, give --task ordinal.")
     return lines

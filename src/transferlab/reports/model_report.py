@@ -1,6 +1,6 @@
 """The report on one model: its verdict, its advice and its page."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -192,6 +192,12 @@ class ModelReport:
         if self.curves:
             (folder / "curves.png").write_bytes(self.curves)
         split, detail = next(iter(self.scores.items()))
+        if detail.reasons is None and self.model_config and self.model_config.makes_promises:
+            # Cross-validated images beside a validation split: only their novelty is unknown.
+            uncertain = self.model_config.reasons(
+                detail.values, detail.predicted, np.zeros(len(detail))
+            )
+            detail = replace(detail, reasons=uncertain)
         pages.write(
             folder / "report.html",
             detail.task.report,

@@ -69,12 +69,12 @@ def joined(parts: Sequence[str]) -> str:
 
 def setting_name(params: Mapping[str, Any]) -> str:
     """A run's name, which says what differs, such as bs16-lr1e-4."""
-    parts = [
-        value
-        if isinstance(value, str) and value != "none"
-        else _SHORT.get(key, key) + number(value)
-        for key, value in params.items()
-    ]
+    parts = []
+    for key, value in params.items():
+        if isinstance(value, str) and value != "none":
+            parts.append(f"{key}({value})" if "=" in value else value)  # As in costs(glass=5).
+        else:
+            parts.append(_SHORT.get(key, key) + number(value))
     return "-".join(parts) or "defaults"
 
 
