@@ -117,6 +117,7 @@ def test_label_twenty_images_and_train_on_them(page, small, kind):
     expected = {}
     for place, pick in enumerate(result.selected[:21]):
         assert page.inner_text("#name") == pick.path
+        assert page.get_attribute("#picture", "src") == labelling_page._picture(pick.path, 10**5)
         if place == 5:
             page.keyboard.press("s")
             continue

@@ -6,6 +6,7 @@
 const element = (id) => document.getElementById(id);
 const job = JSON.parse(element("job").textContent);
 const images = job.images;
+const pictureAt = (place) => element("pictures").content.children[place].textContent;
 const isNumber = job.kind === "regression";
 const isList = job.kind === "multilabel";
 const canAdd = isList || job.kind === "classification";
@@ -246,7 +247,7 @@ function show() {
   element("stage").hidden = element("stageHelp").hidden = work.grid;
   element("grid").hidden = element("gridHelp").hidden = !work.grid;
   if (work.grid) showGrid(places);
-  else element("picture").src = image.picture;
+  else element("picture").src = pictureAt(work.at);
   showGuess();
   showClasses();
   showConfirm();
@@ -308,7 +309,7 @@ function showGrid(places) {
 
 function tile(image, place) {
   const figure = make("figure");
-  const picture = Object.assign(make("img"), { loading: "lazy", src: image.picture, alt: image.name });
+  const picture = Object.assign(make("img"), { loading: "lazy", src: pictureAt(place), alt: image.name });
   figure.append(picture, make("figcaption"));
   figure.ondblclick = switchView;
   figure.onclick = (click) => {

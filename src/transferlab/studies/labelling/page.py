@@ -40,15 +40,15 @@ def write(
 ) -> None:
     """The questions are about the table's first rows."""
     task, most = dataset.task, _BYTES // min(len(questions) or 1, _SHARED_BY)
-    pictures = map_threads(lambda each: _picture(each.item.path, most), questions)
+    pictures = list(map_threads(lambda each: _picture(each.item.path, most), questions))
     images = []
-    for question, row, picture in zip(questions, table.rows, pictures, strict=False):
+    for question, row in zip(questions, table.rows, strict=False):
         item = question.item
         label: str | list[str] | None = item.label or None
         if label and isinstance(task, Multilabel | Regression):
             label = names_in(item.label) if isinstance(task, Multilabel) else row[1]
         words = {"name": item.name, "guess": question.guess, "caution": question.caution}
-        images.append(words | {"label": label, "row": row, "picture": picture})
+        images.append(words | {"label": label, "row": row})
     others = io.StringIO()
     tables.write_rows(others, table.rows[len(questions) :])
     groups = [item.own_group for item in dataset.splits["train"] if item.own_group]
@@ -68,8 +68,9 @@ def write(
         "otherRows": base64.b64encode(gzip.compress(others.getvalue().encode())).decode(),
     }
     about = [*result.headline().split("\n")[:2], *result.notes()]
+    words = {"title": title, "options": result.options}
     with replacing(Path(result.page)) as partial:
-        pages.write(partial, "labelling", title=title, job=job, about=about, options=result.options)
+        pages.write(partial, "labelling", job=job, about=about, pictures=pictures, **words)
 
 
 def _ask(dataset: Dataset, column: str | None) -> str:
