@@ -62,6 +62,30 @@ def test_live_runs_and_other_peoples_are_left_alone(client):
         transferlab.resume(foreign)
 
 
+@pytest.mark.parametrize("away", [False, True])
+def test_an_interruption_during_delivery_says_that_the_work_is_done(
+    client, monkeypatch, capsys, away
+):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    def unreachable(*_, **__):
+        raise ConnectionError("away")
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), recording() as held:
+        patch.setenv("TRANSFERLAB_PATIENCE_SECONDS", "0")
+        patch.setattr(held, "deliver", interrupted)
+        if away:
+            patch.setattr(MlflowClient, "log_artifacts", unreachable)
+        held.finish(Tracked(run_id=held.run_id))
+    said = capsys.readouterr().err.splitlines()[-1]
+    assert said.startswith("The work was done") and said.endswith(f"resume {held.run_id}")
+    status = client.get_run(held.run_id).info.status
+    assert ("all in MLflow" in said) == (status == "FINISHED") != away
+    assert transferlab.resume(held.run_id).run_id == held.run_id
+    assert client.get_run(held.run_id).info.status == "FINISHED"
+
+
 def test_an_interruption_saves_and_resume_wants_the_same_data(client, photos, tmp_path):
     root = shutil.copytree(photos, tmp_path / "photos")
     with interrupted_after(epoch=2):

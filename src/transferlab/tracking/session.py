@@ -325,7 +325,10 @@ def _abandon(session: RunSession, error: BaseException, resumable: bool) -> bool
     except sqlite3.OperationalError:
         session.close_directly(status)
     else:
-        session.settle(_HASTE_SECONDS)
+        delivered = session.settle(_HASTE_SECONDS) and not session.uploader.refusals
+        if killed and not unfinished:
+            rest = "it is all in MLflow. To see" if delivered else "it is kept on disk. To deliver"
+            console.say(f"The work was done, and {rest} its result: {session.resume_command}")
     return resumable
 
 
