@@ -27,11 +27,12 @@ def blobs(rng, images, features, classes=3, distance=1.0):
 
 def _split(features, labels, groups=None):
     salt = str(features.sum())
+    names = [chr(ord("a") + label) for label in range(labels.max() + 1)]
     items = [
-        Item(None, str(i), "abc"[label], f"{salt}-{i}", group=str(groups[i] if groups else i))
+        Item(None, str(i), names[label], f"{salt}-{i}", group=str(groups[i] if groups else i))
         for i, label in enumerate(labels)
     ]
-    task = Classification(tuple("abc")[: labels.max() + 1])
+    task = Classification(tuple(names))
     return InMemory("", np.arange(len(items)), items, task, features)
 
 

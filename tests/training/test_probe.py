@@ -12,7 +12,7 @@ from transferlab.runtime.tasks import Classification
 from transferlab.runtime.tasks.classification import softmax
 from transferlab.studies import probing
 from transferlab.training.probe import linear_fit
-from transferlab.training.probe.trainer import assign_folds
+from transferlab.training.probe.trainer import ProbeTrainer, assign_folds
 
 
 @pytest.mark.parametrize(("images", "width"), [(60, 200), (200, 20), (2500, 8)])
@@ -32,6 +32,29 @@ def test_the_fit_is_scikit_learns(images, width):
         )
     linear = (torch.tensor(features) - design.centre) @ design.feature_weights(fit.weights[:, 0]).T
     np.testing.assert_allclose(linear + fit.bias[0], fit.logits(0, np.arange(images)), atol=1e-3)
+
+
+def test_subsets_are_fitted_a_few_at_a_time_to_the_same_result(monkeypatch):
+    data = blobs(np.random.default_rng(0), 120, 10, distance=1.5)
+    together = fitted(*data)[1].scores["cv"].values
+    sizes, fit = [], linear_fit._fit
+    monkeypatch.setattr(linear_fit, "_MOST_OUTPUTS", 10)
+    monkeypatch.setattr(linear_fit, "_fit", lambda *a: sizes.append(a[-1].numel()) or fit(*a))
+    np.testing.assert_allclose(fitted(*data)[1].scores["cv"].values, together, atol=0.02)
+    assert max(sizes) == 9
+
+
+@pytest.mark.parametrize("distance", [2, 12])
+def test_a_strength_from_some_of_many_classes_does_about_as_well(monkeypatch, distance):
+    features, labels = blobs(np.random.default_rng(0), 1500, 30, classes=150, distance=distance)
+    train, test = (features[:750], labels[:750]), (features[750:], labels[750:])
+    job, sampled = fitted(*train, test=test)
+    _, _, _, of_all = ProbeTrainer(job)._cross_validate(
+        job.train, [slice(None)], linear_fit.STRENGTHS, nested=False
+    )
+    assert sampled.cross_validation.loss < 1.03 * of_all.loss + 0.02
+    claimed, found = (sampled.scores[split].metrics["accuracy"] for split in ("cv", "test"))
+    assert claimed < found + 0.02
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30)), min_size=2), st.integers(0, 9))

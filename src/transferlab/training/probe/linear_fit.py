@@ -5,7 +5,9 @@ minutes on thousands of features. Here the folds share each pass over a mapped f
 """
 
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 import torch
@@ -18,6 +20,9 @@ STRENGTHS = (5e-3, 1e-3, 2e-4, 4e-5, 8e-6, 1.6e-6, 3e-7, 6e-8)
 _BASIS_IMAGES = 2048
 _CHUNK = 2048
 _ITERATIONS = 50
+# Of all the subsets that are fitted at once. L-BFGS holds some twenty copies of their weights.
+_MOST_OUTPUTS = 1024
+_STEP_IMAGES = 600  # L-BFGS's own work on the weights takes about as long as so many images.
 
 
 class Design:
@@ -66,8 +71,31 @@ class Fit:
         return (torch.cat(products) + self.bias[subset]).numpy()
 
 
-def fit_path(design: Design, task: Task, targets: np.ndarray, shares: np.ndarray) -> Iterator[Fit]:
-    """A fit for each of STRENGTHS, each starting from the last.
+def pass_seconds(images: int, features: int, outputs: int) -> float:
+    """About how long the loss and its gradient take on this machine, for one subset."""
+    weights = min(images, features, _BASIS_IMAGES) * outputs
+    return 2 * (images + _STEP_IMAGES) * weights * _product_seconds()
+
+
+@cache
+def _product_seconds() -> float:
+    """Of one multiplication and addition within a large product of matrices."""
+    square, times = torch.ones(1024, 1024), []
+    for _ in range(5):
+        began = time.perf_counter()
+        torch.mm(square, square)
+        times.append(time.perf_counter() - began)
+    return float(np.median(times)) / 1024**3
+
+
+def fit_path(
+    design: Design,
+    task: Task,
+    targets: np.ndarray,
+    shares: np.ndarray,
+    strengths: Sequence[float] = STRENGTHS,
+) -> Iterator[Fit]:
+    """A fit for each strength, each starting from the last.
 
     `shares` (images, subsets) is each image's weight in each subset's loss. Columns sum to 1.
     """
@@ -75,13 +103,20 @@ def fit_path(design: Design, task: Task, targets: np.ndarray, shares: np.ndarray
     chunks = list(zip(*(column.split(_CHUNK) for column in columns), strict=True))
     bias = torch.zeros(shares.shape[1], len(task.outputs))
     weights = torch.zeros(len(design.variances), *bias.shape)
-    for strength in STRENGTHS:
-        weights, bias = _fit(chunks, task, design.variances, strength, weights, bias)
+    at_once = max(1, _MOST_OUTPUTS // len(task.outputs))
+    for strength in strengths:
+        weights, bias = weights.clone(), bias.clone()
+        for start in range(0, len(bias), at_once):
+            some = slice(start, start + at_once)
+            own = [(images, labels, share[:, some]) for images, labels, share in chunks]
+            weights[:, some], bias[some] = _fit(
+                own, task, design.variances, strength, weights[:, some].contiguous(), bias[some]
+            )
         yield Fit(design, weights, bias)
 
 
 def _fit(
-    chunks: list[tuple[torch.Tensor, ...]],
+    chunks: Sequence[tuple[torch.Tensor, ...]],
     task: Task,
     variances: torch.Tensor,
     strength: float,
@@ -97,7 +132,7 @@ def _fit(
     curvature = 0.0
     for images, _, shares in chunks:
         of_each = task.curvature(outputs(images, weights, bias))
-        curvature += float((shares.view(-1, 1) * of_each).sum()) / bias.numel()
+        curvature += float((shares.reshape(-1, 1) * of_each).sum()) / bias.numel()
     scale = (curvature * variances + strength).rsqrt()[:, None, None]
     bias_scale = (curvature + strength) ** -0.5
     free_weights, free_bias = (

@@ -1,5 +1,6 @@
 """The probe as a way of training. training/methods.py says what each part is for."""
 
+import math
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -17,13 +18,22 @@ from transferlab.runtime.model_config import ModelConfig
 from transferlab.runtime.predictor import Predictor
 from transferlab.training import weights
 from transferlab.training.job import Job
+from transferlab.training.probe import linear_fit
 from transferlab.training.probe.features import FeatureCache, as_probe, probe_weights
-from transferlab.training.probe.trainer import ProbeTrainer
+from transferlab.training.probe.trainer import (
+    FOLDS,
+    SAMPLED_CLASSES,
+    ProbeTrainer,
+    has_many_classes,
+)
 
 if TYPE_CHECKING:
     from transferlab.runs.planner import Planner
 
-_FIT_SECONDS = 0.0015  # Per image, with up to 16 outputs. It is a small part of the whole.
+_FIT_SECONDS = 0.0015  # Per image, with few outputs. It is then a small part of the whole.
+_STORING_SECONDS = 5e-6  # To calibrate and write one output of one image.
+# How often a fit usually computes its loss: for all the strengths, and for a single one.
+_PASSES, _PASSES_OF_ONE = 100, 60
 
 
 class Probe:
@@ -73,11 +83,22 @@ class Probe:
 
     def seconds(self, settings: ProbeSettings, sizes: Sequence[int] | None = None) -> float:
         train, val = self._splits["train"], self._splits.get("val", [])
-        sizes, outputs = sizes or [len(train)], len(self._planner.dataset.task.outputs)
-        fitting = sum(1 + _FIT_SECONDS * size * max(1, outputs / 16) for size in sizes)
-        fitting *= 2 if self.backbone(settings).config.skews else 1
+        sizes = sizes or [len(train)]
+        fitting = sum(self._fit_seconds(self.backbone(settings).config, size) for size in sizes)
         passing = self.backbone(settings).seconds(train[: sum(sizes)])
         return fitting + passing + self.backbone(settings, exact=True).seconds(val)
+
+    def _fit_seconds(self, config: ModelConfig, images: int) -> float:
+        outputs = len(config.task.outputs)
+        usual = 1 + images * (_FIT_SECONDS + _STORING_SECONDS * outputs)
+        width = config.features - config.skews
+        each = linear_fit.pass_seconds(images, width, outputs)
+        if has_many_classes(config.task):
+            sampled = images * SAMPLED_CLASSES // outputs
+            choosing = _PASSES * linear_fit.pass_seconds(sampled, width, SAMPLED_CLASSES)
+            return usual + (1 + FOLDS) * (choosing + _PASSES_OF_ONE * each)
+        subsets = 1 + FOLDS + (0 if "val" in self._splits else math.comb(FOLDS, 2))
+        return max(usual, subsets * _PASSES * each) * (2 if config.skews else 1)
 
     def testing_seconds(self, settings: ProbeSettings, models: int = 1) -> float:
         return self.backbone(settings, exact=True).seconds(self._splits.get("test", []))

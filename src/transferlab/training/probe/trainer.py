@@ -13,12 +13,18 @@ import torch
 from transferlab.config import ProbeSettings
 from transferlab.data.cached_splits import CachedSplit
 from transferlab.host.paths import digest
+from transferlab.runtime.tasks import Classification, Task
 from transferlab.runtime.tensorfile import Tensors
 from transferlab.training.job import CrossValidation, Epoch, Job, TrainingResult
 from transferlab.training.probe import features, linear_fit
 
 FOLDS = 5
 OUT_OF_FOLD = "cv"  # The name of the out-of-fold predictions among a result's splits.
+SAMPLED_CLASSES = 64  # With over twice as many, the strength is chosen on these alone.
+
+
+def has_many_classes(task: Task) -> bool:
+    return task.name == Classification.name and len(task.outputs) > 2 * SAMPLED_CLASSES
 
 
 def assign_folds(strata: Sequence[object], units: Sequence[str], seed: int) -> np.ndarray:
@@ -46,7 +52,8 @@ class ProbeTrainer:
     """Fits a job whose splits hold features. It has no epochs, and nothing to save meanwhile.
 
     With no validation images, the out-of-fold predictions are the model's only score. Each fold's
-    strength is then chosen without that fold, so that the choice cannot flatter it.
+    strength is then chosen without that fold, so that the choice cannot flatter it. With many
+    classes that takes too long, and one choice, from a small share of the images, serves all folds.
     """
 
     def __init__(self, job: Job[ProbeSettings]) -> None:
@@ -61,7 +68,16 @@ class ProbeTrainer:
 
     def result(self) -> TrainingResult:
         began, job = time.perf_counter(), self.job
-        fit, columns, out_of_fold, found = self._cross_validate()
+        skews = job.model_config.skews
+        # Skewness finds a small defect, and is noise beside the rest where there is none.
+        choices = [slice(-skews), slice(-skews, None)] if skews else [slice(None)]
+        strengths: Sequence[float] = linear_fit.STRENGTHS
+        nested = not job.val
+        if has_many_classes(job.train.task):
+            choices, strengths, nested = choices[:1], (self._sampled_strength(choices[0]),), False
+        fit, columns, out_of_fold, found = self._cross_validate(
+            job.train, choices, strengths, nested
+        )
         centre, bias = torch.zeros(job.train.array.shape[1]), fit.bias[0].clone()
         weight = torch.zeros(len(bias), len(centre))
         centre[columns] = fit.design.centre
@@ -90,17 +106,28 @@ class ProbeTrainer:
         assert self.job.backbone
         return features.probe_weights(self.job.model_config, self.job.backbone) | self._head
 
-    def _cross_validate(self) -> tuple[linear_fit.Fit, slice, np.ndarray, CrossValidation]:
+    def _sampled_strength(self, columns: slice) -> float:
+        train, classes = self.job.train, self.job.train.task.outputs
+        places = np.linspace(0, len(classes) - 1, SAMPLED_CLASSES).round().astype(int)
+        sample = train.subset(np.flatnonzero(np.isin(train.targets, places)))
+        sample = replace(sample, task=Classification(tuple(classes[place] for place in places)))
+        found = self._cross_validate(sample, [columns], linear_fit.STRENGTHS, nested=False)[-1]
+        # The loss is a mean, so this keeps the penalty's weight against that of each image.
+        return max(found.strength * len(sample) / len(train), linear_fit.STRENGTHS[-1])
+
+    def _cross_validate(
+        self, train: CachedSplit, choices: list[slice], strengths: Sequence[float], nested: bool
+    ) -> tuple[linear_fit.Fit, slice, np.ndarray, CrossValidation]:
         """The best fit, whose subset 0 is all the images, its columns, and out-of-fold outputs."""
-        job, task = self.job, self.job.train.task
-        targets = task.for_loss(job.train.targets)
-        folds = folds_of(job.train, job.settings.seed)
+        settings, task = self.job.settings, train.task
+        targets = task.for_loss(train.targets)
+        folds = folds_of(train, settings.seed)
         rows = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
         numbers = range(len(rows))
-        nested = not job.val and len(rows) > 2
+        nested = nested and len(rows) > 2
         # The folds that each subset leaves out. A pair serves the inner loop of both its folds.
         left_out = [(), *combinations(numbers, 1), *(combinations(numbers, 2) if nested else ())]
-        weight = job.train.weights(job.settings.class_weight)
+        weight = train.weights(settings.class_weight)
         shares = np.stack([weight * ~np.isin(folds, out) for out in left_out], axis=1)
 
         def loss(fit: linear_fit.Fit, fold: int, also_out: int | None = None) -> float:
@@ -112,13 +139,11 @@ class ProbeTrainer:
         # Row 0 chooses for the model. Row 1 + k chooses for fold k, from the other folds if nested.
         best = np.full(1 + len(rows), np.inf)
         chosen: dict[int, tuple[float, linear_fit.Fit, slice]] = {}
-        # Skewness finds a small defect, and is noise beside the rest where there is none.
-        skews = job.model_config.skews
-        for columns in (slice(-skews), slice(-skews, None)) if skews else (slice(None),):
-            design = linear_fit.Design(job.train.array[:, columns], job.train.rows)
-            path = linear_fit.fit_path(design, task, targets, shares / shares.sum(0))
+        for columns in choices:
+            design = linear_fit.Design(train.array[:, columns], train.rows)
+            path = linear_fit.fit_path(design, task, targets, shares / shares.sum(0), strengths)
             lowest = np.full_like(best, np.inf)
-            for strength, fit in zip(linear_fit.STRENGTHS, path, strict=True):
+            for strength, fit in zip(strengths, path, strict=True):
                 overall = sum(loss(fit, fold) for fold in numbers)
                 inner = [
                     sum(loss(fit, j, k) for j in numbers if j != k) if nested else overall
