@@ -61,7 +61,8 @@ def job(photos):
 
 
 def at_the_smallest_size(job, name, **options):
-    for size in (32, 64, 96, 128, 224):
+    """A rectangle, if the network takes one."""
+    for size in ("32x64", "64x96", "96x128", "128x256", 32, 64, 96, 128, 224):
         try:
             return job(model_name=name, img_size=size, **options)
         except InvalidSettings as error:
@@ -136,6 +137,17 @@ def test_a_probe_keeps_the_size_of_a_backbone_that_takes_no_other(photos, tmp_pa
     for crop in ("whole", "center"):
         settings = resolve_probe(ProbeOptions(weights=file, crop=crop), name)
         assert (settings.img_size, planner.shaped(settings).img_size) == (224, 408)
+
+
+@pytest.mark.parametrize("name", ["swin_tiny_patch4_window7_224", "test_vit"])
+def test_a_network_of_fixed_size_takes_a_rectangle(job, name):
+    plan = job(model_name=name, img_size="96x32")
+    assert networks.build(plan.model_config)(torch.zeros(1, 3, 96, 32)).shape[0] == 1
+
+
+def test_a_network_that_takes_only_squares_refuses_a_rectangle_with_the_cause(job):
+    with pytest.raises(InputError, match=r"size 128x256: Model only handles square inputs"):
+        job(model_name="nest_tiny", img_size="128x256")
 
 
 def test_a_model_whose_logits_are_not_its_classifiers_is_refused(job, monkeypatch):
