@@ -102,6 +102,26 @@ def test_grades_prefer_a_near_miss_in_training_and_in_answers():
     assert Ordinal(("low", "high")).answer(np.array([0.3, 0.7]), None).expected == 0.7
 
 
+def test_the_cuts_between_grades_undo_a_pull_towards_the_common_ones():
+    drawn = [simulated("ordinal", seed, 4000) for seed in (0, 1)]
+    task = drawn[0].task
+    held_out, new = (
+        predictions(task, each.targets, 0.7 * each.values + 0.3 * simulation.GRADES)
+        for each in drawn
+    )
+    fitted = task.fitted(held_out.values, held_out.targets, held_out.group_numbers)
+    kappa = predictions(fitted, new.targets, new.values).metrics["kappa"]
+    assert kappa > new.metrics["kappa"] + 0.03
+    honest = task.fitted(drawn[0].values, drawn[0].targets, held_out.group_numbers)
+    assert honest.cuts == pytest.approx([0.5, 1.5, 2.5, 3.5], abs=0.06)
+
+
+@pytest.mark.parametrize("stated", [[0, 0, 0], [2, 2, 2], [2, 1, 0]])
+def test_a_certain_grade_stays_the_answer_whatever_the_cuts_were_fitted_on(stated):
+    task = Ordinal(("low", "mid", "high")).fitted(np.eye(3)[stated], np.arange(3), np.arange(3))
+    assert task.decide(np.eye(3)).tolist() == [0, 1, 2]
+
+
 @pytest.mark.parametrize("temperature", [0.3, 1, 3])
 def test_thresholds_reach_nearly_the_best_f1_however_the_model_is_calibrated(temperature):
     drawn = [simulated("multilabel", seed, 4000).tempered(temperature) for seed in (0, 1)]

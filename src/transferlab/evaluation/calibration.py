@@ -22,8 +22,8 @@ def decided(scores: dict[str, Predictions], task: Task) -> dict[str, Predictions
     those, so a training must not be judged by its raw ones.
     """
     first = next(iter(scores.values()))
-    task = task.fitted(first.values, first.targets, first.group_numbers)
     temperature = fit_temperature(first) if task.weighs_probabilities else 1
+    task = task.fitted(first.tempered(temperature).values, first.targets, first.group_numbers)
     return {
         split: replace(each, task=task).decided(task.costs, temperature)
         for split, each in scores.items()

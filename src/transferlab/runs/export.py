@@ -37,7 +37,7 @@ _MAP_TOLERANCE = 1e-2  # Noise, on which an export is checked, has a nearly flat
 _NOVELTY_TOLERANCE = 1e-3
 # How to read the logits of a timm model, where it is not their softmax.
 _READING = {
-    "ordinal": "The grade is the mean place under their softmax, rounded.",
+    "ordinal": "The grade's place is how many `cuts` the mean place under their softmax exceeds.",
     "regression": "The number is logit * spread + centre. Square that if `scale` is root, take its "
     "exponential if it is log, and let it be negative only if `signed`.",
     "multilabel": "A label applies where the sigmoid of its logit reaches its `thresholds` entry.",

@@ -22,11 +22,12 @@ FAR_ERRORS = Metric(
     steady=False,  # It would reward an early epoch that gives a middle grade to all.
 )
 _DISTANCE = 4.0  # The weight of the ranked probability score, beside the cross-entropy.
+_LEEWAY = 0.3  # How far from halfway a cut may lie. Under a half, a certain grade stays the answer.
 
 
 @dataclass(frozen=True)
 class GradePrediction(Prediction):
-    """`label` is the grade nearest to `expected`."""
+    """`label` is one of the two grades beside `expected`."""
 
     expected: float  # In the grades' own numbers if they are numbers, and else counted from 0.
 
@@ -34,6 +35,8 @@ class GradePrediction(Prediction):
 @dataclass(frozen=True)
 class Ordinal(Classification):
     """As classification, with `classes` in order from the lowest grade."""
+
+    cuts: tuple[float, ...] = ()  # The mean places past which the next grade is the answer.
 
     name: ClassVar[str] = "ordinal"
     noun: ClassVar[str] = "grade"
@@ -88,7 +91,19 @@ class Ordinal(Classification):
 
     def decide(self, values: Array) -> Array:
         """The grade of least expected squared distance, which is what kappa counts."""
-        return (self.mean_place(values)[:, None] > places_in(values) + 0.5).sum(1)
+        cuts = like(values, self.cuts) if self.cuts else places_in(values) + 0.5
+        return (self.mean_place(values)[:, None] > cuts).sum(1)
+
+    def fitted(self, values: np.ndarray, targets: np.ndarray, groups: np.ndarray) -> Self:
+        """Mean places shrink towards the common grades, which a temperature cannot undo.
+
+        So the cuts lie where the least-squares line from them to the true grades is halfway.
+        """
+        places, halfway = self.mean_place(values), self.grades[:-1] + 0.5
+        centred = places - places.mean()
+        slope = max(1, share(centred @ targets, centred @ centred))
+        cuts = places.mean() + (halfway - targets.mean()) / slope
+        return replace(self, cuts=tuple(cuts.clip(halfway - _LEEWAY, halfway + _LEEWAY).tolist()))
 
     def errors(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return np.abs(answers - targets)
