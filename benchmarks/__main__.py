@@ -6,7 +6,18 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from benchmarks import accuracy, decisions, gpu_check, interfaces, kernels, stock, sweeps, timing
+from benchmarks import (
+    accuracy,
+    decisions,
+    gpu_check,
+    interfaces,
+    kernels,
+    kinds,
+    pictures,
+    stock,
+    sweeps,
+    timing,
+)
 from benchmarks.bench import Bench, machine, markdown
 
 # A part takes the Bench and yields rows. The first line of its docstring is its help.
@@ -29,12 +40,22 @@ PARTS = {
     "review": decisions.review,
     "review-kinds": decisions.review_kinds,
     "select": decisions.select,
+    "kinds": kinds.scores,
+    "whole-picture": pictures.whole_picture,
+    "strips": pictures.strips,
+    "padding": pictures.padding,
+    "heat-maps": pictures.heat_maps,
+    "stamp": pictures.stamp,
     "gpu-check": gpu_check.check,
 }
 
 
 def absolute(text: str) -> Path:
     return Path(text).absolute()
+
+
+def size(text: str) -> int | str:
+    return text if "x" in text else int(text)
 
 
 def parse() -> argparse.Namespace:
@@ -49,20 +70,18 @@ def parse() -> argparse.Namespace:
     add("--data", type=absolute, nargs="+", default=[], help="Sets of photos, in any layout.")
     add("--tiny", action="store_true", help="Try the parts on generated images and a tiny model.")
     add("--in-process", action="store_true", help="Save starting a process for each command.")
-    add(
-        "--only", nargs="+", help="Contenders of accuracy, inputs of interfaces, gpu-check's steps."
-    )
+    add("--only", nargs="+", help="Some of a part's contenders, inputs, sets or steps.")
     add("--out", type=absolute, default=".", help="Where accuracy and gpu-check write files.")
     add("--minutes", type=float, help="For each contender of accuracy [8], or gpu-check [9.5].")
-    add("--images", type=int, help="To train on, beside stock scripts, in estimates or gpu-check.")
+    add("--images", type=int, help="For stock scripts, estimates, padding and gpu-check.")
     add("--repeats", type=int, help="Of each run beside stock scripts. [3]")
-    add("--model-name", help="For screening.")
-    add("--img-size", type=int, help="For screening and gpu-check.")
+    add("--model-name", help="For screening, and the fine-tune of heat-maps.")
+    add("--img-size", type=size, help="Likewise, for gpu-check, and for knees in kinds.")
     add("--freeze-epochs", type=int, help="For gpu-check, and beside stock scripts.")
     add("--epochs", type=int, help="Likewise.")
     add("--precision", default="auto", help="For kernels, and the parts from costs to select.")
     add("--device", choices=["cuda", "cpu"], default="cuda", help="For gpu-check.")
-    add("--against", metavar="COMMIT", help="The commit that screening is set against.")
+    add("--against", metavar="COMMIT", help="What screening and whole-picture are set against.")
     add("--fastai", type=absolute, metavar="PYTHON", help="For accuracy, if this one lacks fastai.")
     add("--autogluon", type=absolute, metavar="PYTHON", help="Likewise, for autogluon.multimodal.")
     add("--extrapolate", action="store_true", help="Let accuracy time finetune by one epoch.")

@@ -4,6 +4,7 @@ import argparse
 import json
 import platform
 import shutil
+import subprocess
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
@@ -16,7 +17,7 @@ import torch
 from safetensors.torch import save_file
 
 from benchmarks import images
-from benchmarks.home import Home, HomeInProcess
+from benchmarks.home import ROOT, Home, HomeInProcess
 from transferlab.runtime.devices import Hardware
 
 T = TypeVar("T")
@@ -51,6 +52,17 @@ class Bench:
         if not (folder / "mlflow.db").exists():  # Copying a store is quicker than making one.
             shutil.copy(self._empty_store, folder)
         return home
+
+    def versions(self, name: str) -> dict[str, Home]:
+        """A home for this code, and one for that of the commit that --against names."""
+        homes = {"this version": self.home(name)}
+        if against := self.args.against:  # Other code needs a process of its own.
+            old = homes[against] = Home(self.folder / "old-homes" / name)
+            archive = old.folder / "code.tar"
+            subprocess.run(["git", "archive", "-o", archive, against, "src"], cwd=ROOT, check=True)
+            shutil.unpack_archive(archive, old.folder)
+            old.environment["PYTHONPATH"] = str(old.folder / "src")
+        return homes
 
     @cached_property
     def _empty_store(self) -> Path:

@@ -30,6 +30,7 @@ class Measured:
     # Resident memory that no file backs, in the largest process: a sum would count forks twice.
     peak_gb: float
     output: str
+    cpu_seconds: float = 0
 
     @property
     def last_line(self) -> str:
@@ -79,7 +80,7 @@ class Home:
 
     def process(self, *arguments: Any, **options: Any) -> Measured:
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-            began, peak = time.monotonic(), 0
+            began, used, peak = time.monotonic(), sum(os.times()[2:4]), 0
             process = self.start(command_line(*arguments, **options), out, err)
             while process.poll() is None:
                 with suppress(psutil.NoSuchProcess):
@@ -95,7 +96,7 @@ class Home:
             if process.returncode:
                 said = (out.read()[-1500:] + err.read()[-1500:]).strip()
                 raise RuntimeError(f"It ended with status {process.returncode}:\n{said}")
-            return Measured(seconds, peak / 1e9, out.read())
+            return Measured(seconds, peak / 1e9, out.read(), sum(os.times()[2:4]) - used)
 
     @contextmanager
     def entered(self) -> Iterator[None]:

@@ -97,11 +97,19 @@ def on_input(
 
     found = {f"`{command}`, cold": f"{each.seconds:.1f} s" for command, each in cold.items()}
     found["a fine-tune's epochs"] = f"{home.outcome()['seconds']:.1f} s"
+    others: dict[str, Call] = {
+        f"`probe --task {kind}`": (["probe"], data | backbone | {"task": kind})
+        for kind in (("ordinal", "regression", "multilabel") if photos else ())
+    }
+    others["`predict`, with heat maps"] = ["predict", run, str(root)], {"output": "a.html"}
+    for what, (arguments, options) in others.items():
+        found[what] = f"{home.product(*arguments, **options).seconds:.1f} s"
     files, began = sorted(root.rglob("*.*g")), time.perf_counter()
     with served(home, newer["model_uri"]) as request_ms:
         found["starting the served model"] = f"{time.perf_counter() - began:.1f} s"
         found["a request with 1 image"] = f"{request_ms(files[:1]):.0f} ms"
         found["a request with 16 images"] = f"{request_ms(files[:16]):.0f} ms"
+        found["the same, with heat maps"] = f"{request_ms(files[:16], explain=True):.0f} ms"
     yield from ({name: what, "time": cell} for what, cell in found.items())
 
 
@@ -132,16 +140,16 @@ def times(bench: Bench, home: Home, name: str, call: Call) -> dict[str, float]:
 
 
 @contextmanager
-def served(home: Home, model: str) -> Iterator[Callable[[list[Path]], float]]:
+def served(home: Home, model: str) -> Iterator[Callable[..., float]]:
     """Gives a function that times a request, as the median of five."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
 
-    def request_ms(files: list[Path]) -> float:
+    def request_ms(files: list[Path], explain: bool = False) -> float:
         encoded = [base64.b64encode(file.read_bytes()).decode() for file in files]
-        body, seconds = json.dumps({"inputs": {"image": encoded}}).encode(), []
-        headers = {"Content-Type": "application/json"}
+        body = json.dumps({"inputs": {"image": encoded}, "params": {"explain": explain}}).encode()
+        headers, seconds = {"Content-Type": "application/json"}, []
         for _ in range(5):
             began = time.perf_counter()
             request = urllib.request.Request(f"{url}/invocations", body, headers)

@@ -1,7 +1,5 @@
 """What a sweep gains by screening, and by its sampler and pruner."""
 
-import shutil
-import subprocess
 from collections.abc import Iterator
 from itertools import product
 from statistics import mean, stdev
@@ -12,7 +10,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from benchmarks import images
 from benchmarks.bench import Bench, Row
-from benchmarks.home import ROOT, Home, Measured
+from benchmarks.home import Home, Measured
 from transferlab.data import audit
 from transferlab.runs.planner import Planner, resolve
 from transferlab.studies.sweep import sampling, spec
@@ -28,23 +26,14 @@ SEED_NOISE = 0.015
 
 def screening(bench: Bench) -> Iterator[Row]:
     """`sweep quick`, beside the same command at the commit that --against names."""
-    folder, against = bench.folder / "screening", bench.args.against
-    folder.mkdir()
-    if against:
-        subprocess.run(["git", "archive", "-o", folder / "old.tar", against], cwd=ROOT, check=True)
-        shutil.unpack_archive(folder / "old.tar", folder / "old")
     given = {"model_name": bench.args.model_name, "img_size": bench.args.img_size}
     options = bench.network | {name: value for name, value in given.items() if value}
     options |= bench.size({}, {"trials": 2, "epochs": 1})
     for data in bench.sets:
-        sample = options["data_root"] = folder / "images" / data.name
+        sample = options["data_root"] = bench.folder / "screening" / data.name
         for split, items in images.splits(data, duplicates="auto").items():
             images.link(items, SAMPLE[split], sample / split)
-        versions = {"this version": bench.home(f"screening/{data.name}")}
-        if against:  # Other code needs a process of its own.
-            old = versions[against] = Home(folder / "old-homes" / data.name)
-            old.environment["PYTHONPATH"] = str(folder / "old/src")
-        for version, home in versions.items():
+        for version, home in bench.versions(f"screening/{data.name}").items():
             sweep = home.product("sweep", "quick", **options)
             yield {"set": data.name, "code": version} | spent_and_found(home, sweep)
 

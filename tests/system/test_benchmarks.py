@@ -39,6 +39,16 @@ ROWS = {
     "select": [
         ["4 at random", "8 at random", "4 by `select`, at once", "4 by `select`, in four rounds"]
     ],
+    "kinds": [
+        ["the first run", "classification", "ordinal", "regression", "multilabel"],
+        ["classification", "ordinal"],
+        ["mean", "least", "most"],
+    ],
+    "whole-picture": [["generated"]],
+    "strips": [["probe", "probe --crop center", "finetune"]],
+    "padding": [["waste"]],
+    "heat-maps": [["probe", "finetune"], ["probe"]],
+    "stamp": [["0"]],
     "gpu-check": [["tests", "probe", "reference", "rows"]],
 }
 WORDS = {"code", "pruner", "result"}  # The columns, after the first, that hold no figure.

@@ -7,6 +7,8 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import timm
 from click.testing import CliRunner
@@ -39,6 +41,12 @@ HELP = "\n".join(CliRunner().invoke(cli, [name, "--help"]).output for name in CO
 CLASSES = ["blue", "green", "red"]
 NETWORK = {"model_name": "test_resnet", "weights": "start.safetensors"}
 SHORT = {"img_size": 32, "epochs": 1}
+ROW = np.arange(60)
+DISEASES = ("miner", "rust", "phoma", "cercospora")
+TABLES = {
+    "coffee": {"severity": ROW // 20} | {name: ROW >> bit & 1 for bit, name in enumerate(DISEASES)},
+    "portions": {"grams": 50 + 2.5 * ROW, "portion": ROW // 2},
+}
 # Added to each command, where they win over its own options.
 SMALLER = {
     "synthetic": {"seeds": 2},
@@ -72,6 +80,10 @@ def inputs(tmp_path_factory):
         write_classes(folder / name, CLASSES, 50)
     for place, file in enumerate(sorted(folder.glob("knees/*/*"))):
         file.rename(file.with_name(f"{place // 2}_{place % 2}.png"))
+    for name, columns in TABLES.items():
+        files = sorted(write_classes(folder / name, CLASSES, 20).glob("*/*"))
+        paths = [file.relative_to(folder / name) for file in files]
+        pd.DataFrame({"path": paths, **columns}).to_csv(folder / name / "labels.csv", index=False)
     for seed, name in enumerate(("new-photos", "more-photos"), 1):
         write_classes(folder / name, CLASSES, 2, seed)
     for name in ("photo.jpg", "new.jpg", "a.jpg"):
