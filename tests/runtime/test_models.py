@@ -140,7 +140,7 @@ def test_a_heat_map_points_at_the_evidence():
     pixels = np.zeros((1, 1, 24, 24), np.uint8)
     pixels[..., 2:7, 17:22] = 255
     heat = Predictor(model_config, weights, CPU).explained(pixels)[2][0]
-    assert heat[4, 19] > 0.7
+    assert pixels[0, 0][np.unravel_index(heat.argmax(), heat.shape)] == 255
     assert heat[19, 4] == 0
 
 

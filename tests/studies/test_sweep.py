@@ -199,7 +199,8 @@ def test_a_model_carries_its_own_params_and_scores_only(sweep, client, photos, t
     spec = {"space": SPACE, "finalists": 1, "confirm_seeds": 2}
     first = sweep({"trials": 1, "save_dir": "out"}, **spec)
     model, winner = logged_model(client, first.run_id), client.get_run(first.best.run_id).data
-    rules = {"calibrate": "True", "max_error": "None", "unfamiliar_share": "0.02"}
+    rules = {"calibrate": "True", "unfamiliar_share": "0.02"}
+    rules |= dict.fromkeys(("max_error", "max_missed", "max_review"), "None")
     assert model.params == winner.params | {f"config.{k}": v for k, v in rules.items()}
     assert model.params["config.seed"] in ("1042", "1043") and "config.lr" in model.params
     assert {m.key: m.value for m in model.metrics}["test_accuracy"] == winner.metrics[

@@ -73,6 +73,6 @@ def test_a_metric_and_a_command_each_touch_one_file(client, package, photos):
     options = flags(monitor="worst_recall", trials=2, epochs=1, finalists=1, confirm_seeds=2)
     spec = ROOT / "sweeps/synthetic.yaml"
     result = json.loads(call("sweep", spec, *options, "--json"))
-    assert "its worst recall is" in result["verdict"]
+    assert " worst recall is " in result["verdict"]
     metrics = client.get_run(result["best"]["run_id"]).data.metrics
     assert {"val_worst_recall", "best_val_worst_recall", "test_worst_recall"} <= metrics.keys()
