@@ -79,7 +79,8 @@ class Budget:
         elif confirmations and spec.drop != "never":
             notes.append("Pruned trials and dropped finalists may make it shorter.")
         self.clock.planned = trials * trial + confirming
-        kind = "cheap screening trials" if spec.screen else "trials"
+        kind = "trial" if trials == 1 else "trials"
+        kind = f"cheap screening {kind}" if spec.screen else kind
         then = f", then up to {confirmations} full trainings on fresh seeds"
         notes.insert(0, f"That is {trials} {kind}{then if confirmations else ''}.")
         return int(trials + confirmations), notes
