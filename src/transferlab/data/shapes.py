@@ -12,7 +12,7 @@ from transferlab.data import cached_rows
 from transferlab.data.dataset import Item
 from transferlab.runtime.images import decode
 
-# Of the pixels that its backbone is used to. docs/performance.md has the measurements.
+# Of the pixels that its backbone is used to. The rest of that time pays for a report's heat maps.
 PROBE_SHARE = 0.85
 _SAMPLE = 200
 
