@@ -57,7 +57,8 @@ class Steps:
         home = self.home("tests")
         if self.device == "cuda":
             home.environment["TRANSFERLAB_TEST_GPU"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
-        found = home.process(sys.executable, "-m", "pytest", "-qm", "cuda", ROOT / "tests")
+        which = self.bench.size([ROOT / "tests", "-n4"], [ROOT / "tests/training"])
+        found = home.process(sys.executable, "-m", "pytest", "-qm", "cuda", *which)
         table.append({"result": found.last_line})
 
     def probe(self, table: list[Row]) -> None:
