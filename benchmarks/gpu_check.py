@@ -57,7 +57,7 @@ class Steps:
         home = self.home("tests")
         if self.device == "cuda":
             home.environment["TRANSFERLAB_TEST_GPU"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
-        which = self.bench.size([ROOT / "tests", "-n4"], [ROOT / "tests/training"])
+        which = self.bench.size([f"{ROOT}/tests", "-n4"], [f"{ROOT}/tests/training"])
         found = home.process(sys.executable, "-m", "pytest", "-qm", "cuda", *which)
         table.append({"result": found.last_line})
 

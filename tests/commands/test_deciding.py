@@ -169,5 +169,5 @@ def test_bad_rules_are_refused_before_any_run(client, parts, small, command, opt
 
 @pytest.mark.parametrize("destination", ["parts", "parts@", "parts@latest", "parts@v2", "a/b@c"])
 def test_a_bad_alias_is_refused(client, destination):
-    with pytest.raises(InputError, match="NAME@ALIAS"):
+    with pytest.raises(InputError, match="none of /" if "/" in destination else "NAME@ALIAS"):
         transferlab.promote("0" * 32, destination)
