@@ -10,7 +10,7 @@ from transferlab.runtime.review_reasons import CONFIDENCE, EVERY_IMAGE, UNCERTAI
 from transferlab.runtime.tasks import Interval
 from transferlab.runtime.tasks.classification.metrics import ACCURACY, COST
 from transferlab.text.console import count
-from transferlab.text.wording import SPLIT_NAMES
+from transferlab.text.wording import split_adjective
 
 
 class Cost(Record):
@@ -95,8 +95,7 @@ class Review(Record):
         ]
 
     def sentences(self, split: str) -> list[str]:
-        kind = "cross-validated" if split == "cv" else SPLIT_NAMES.get(split, split)
-        images = "the images" if split == "all" else f"the {kind} images"
+        images = "the images" if split == "all" else f"the {split_adjective(split)} images"
         gates = [gate.sentence(images) for gate in self.gates]
         if not self.makes_promises:
             share = f"{self.unfamiliar:.1%}" if self.unfamiliar else "none"

@@ -89,7 +89,11 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
 
 
+def split_adjective(split: str) -> str:
+    """The word for a split that goes before "images"."""
+    return "cross-validated" if split == "cv" else SPLIT_NAMES.get(split, split)
+
+
 def images_of(split: str, number: int) -> str:
     """Such as "378 test images"."""
-    kind = {"all": "", "cv": "cross-validated "}.get(split, f"{SPLIT_NAMES.get(split, split)} ")
-    return count(number, f"{kind}image")
+    return count(number, "image" if split == "all" else f"{split_adjective(split)} image")

@@ -68,9 +68,16 @@ def write(
         "otherRows": base64.b64encode(gzip.compress(others.getvalue().encode())).decode(),
     }
     about = [*result.headline().split("\n")[:2], *result.notes()]
-    words = {"title": title, "options": result.options}
     with replacing(Path(result.page)) as partial:
-        pages.write(partial, "labelling", job=job, about=about, pictures=pictures, **words)
+        pages.write(
+            partial,
+            "labelling",
+            title=title,
+            job=job,
+            about=about,
+            pictures=pictures,
+            options=result.options,
+        )
 
 
 def _ask(dataset: Dataset, column: str | None) -> str:
